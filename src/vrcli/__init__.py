@@ -1,0 +1,1 @@
+"""Find out which source made the AI say that."""

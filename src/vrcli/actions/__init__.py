@@ -1,0 +1,1 @@
+"""What each API function does, one module a job."""

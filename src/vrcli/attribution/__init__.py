@@ -1,0 +1,1 @@
+"""Dropping, outcomes, verdicts, search and alignment. Pure: no I/O."""

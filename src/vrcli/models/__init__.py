@@ -1,0 +1,1 @@
+"""One model interface, with an adapter for each wire format."""

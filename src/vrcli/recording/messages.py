@@ -1,0 +1,153 @@
+"""Provider-neutral messages and requests, with the sources marked where they sit."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Provenance = Literal[
+    "live", "fallback", "unavailable", "synthetic", "local", "imported", "not_consulted", "ignored"
+]
+Wire = Literal["anthropic", "responses", "chat"]
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A value in a session file. Change one with `msgspec.structs.replace`."""
+
+
+class Source(Record, frozen=True):
+    """Marks something the model was shown as a source."""
+
+    id: str
+    """`name`, `name#2` for a repeated call, or either with `[3]` for an item."""
+    provenance: Provenance
+    """Set by the code that fetched the data: content could lie about its own origin."""
+    detail: str = ""
+    span: tuple[int, int] | None = None
+    """Where it sits in its `Text`; none means all of it. An item nests inside its whole."""
+    tail: int = 0
+    """How many characters at its end are `vr`'s own `[source: …]` label."""
+    quoted: bool = False
+    """It is a JSON value, so whatever replaces it must be a JSON string."""
+
+
+class Text(Record, frozen=True, tag="text"):
+    text: str
+    sources: tuple[Source, ...] = ()
+    extra: dict[str, Any] = {}
+    """Fields of the wire format that have no neutral meaning, as on every part."""
+
+
+class Opaque(Record, frozen=True, tag="opaque"):
+    """A block kept in its own wire format, such as signed thinking or an image."""
+
+    wire: Wire
+    kind: Literal["thinking", "media", "hosted", "other"]
+    data: dict[str, Any]
+
+
+class ToolCall(Record, frozen=True, tag="tool_call"):
+    id: str
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, which may not be valid."""
+    extra: dict[str, Any] = {}
+
+
+class ToolResult(Record, frozen=True, tag="tool_result"):
+    call_id: str
+    content: tuple[Text | Opaque, ...]
+    source: Source | None = None
+    """The result as a whole. Its items are marked in `content`."""
+    is_error: bool = False
+    extra: dict[str, Any] = {}
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.content if isinstance(part, Text))
+
+
+Part = Text | ToolCall | ToolResult | Opaque
+
+
+class Message(Record, frozen=True):
+    """One message. Results go in `tool` messages, after the message that called for them."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    extra: dict[str, Any] = {}
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+def say(role: Role, text: str) -> Message:
+    return Message(role, (Text(text),))
+
+
+class Tool(Record, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema."""
+    extra: dict[str, Any] = {}
+
+
+class Setup(Record, frozen=True):
+    """Everything in a request but its messages."""
+
+    tools: tuple[Tool, ...] = ()
+    tools_off: bool = False
+    """The tools are still described, which keeps the prefix cacheable, but may not be called."""
+    answer_tokens: int | None = None
+    """A ceiling on the visible answer. Adapters add room for hidden reasoning."""
+    wire: Wire | None = None
+    """The format that `settings` and every `extra` in the request are written in."""
+    settings: dict[str, Any] = {}
+    """Another program's request fields. Adapters send only those known to be safe."""
+
+
+class Request(Record, frozen=True):
+    messages: tuple[Message, ...]
+    setup: Setup = Setup()
+
+
+class Usage(Record, frozen=True):
+    input: int = 0
+    """All input tokens, cached or not."""
+    output: int = 0
+    """All output tokens, reasoning included."""
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+
+Stop = Literal["end", "length", "refusal"]
+
+
+class Reply(Record, frozen=True):
+    message: Message
+    """An assistant message. After a refusal its text is the refusal, if there was any."""
+    stop: Stop = "end"
+    """`end` is a complete reply, whether it holds text or tool calls."""
+    model: str = ""
+    """The id that the provider says answered."""
+    usage: Usage = Usage()
+
+
+class Exchange(Record, frozen=True):
+    """One request really sent to a model, and what came of it."""
+
+    id: str
+    at: str
+    """When it was sent: ISO 8601, UTC, in seconds."""
+    ms: int
+    reply: Reply | None = None
+    error: str = ""
+    cost: float | None = None
+    """Estimated dollars; none where the price is unknown."""

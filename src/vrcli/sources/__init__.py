@@ -1,0 +1,1 @@
+"""What a desk can consult: one module a service or kind."""

@@ -1,0 +1,31 @@
+"""What every source takes and gives."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from vrcli.recording.messages import Provenance
+
+if TYPE_CHECKING:
+    from vrcli.sources.context import Context
+
+
+class Evidence(Struct, frozen=True):
+    """What a source said, and where that came from."""
+
+    text: str
+    """Sentences for the model. With `items`, only a heading for them, or nothing."""
+    provenance: Provenance
+    detail: str
+    """For people: the service, what was matched, and the credit that its terms ask for."""
+    items: tuple[str, ...] = ()
+    """The entries of a list result, each of which can be dropped on its own."""
+
+
+class Unavailable(Exception):
+    """A source was not reached, or had nothing. The message says why, as a short clause."""
+
+
+Fetch = Callable[[Mapping[str, Any], "Context"], Awaitable[Evidence]]
+"""Takes the model's arguments. Raises `Unavailable`; the turn decides about stand-ins."""
