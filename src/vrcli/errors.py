@@ -10,7 +10,16 @@ from collections.abc import Iterable
 from typing import Literal
 
 Failure = Literal[
-    "auth", "rate_limit", "overloaded", "timeout", "connection", "cut_off", "bad_reply", "rejected"
+    "auth",
+    "rate_limit",
+    "overloaded",
+    "timeout",
+    "connection",
+    "cut_off",
+    "bad_reply",
+    "rejected",
+    "refusal",
+    "ceiling",
 ]
 
 
@@ -18,6 +27,8 @@ class VrError(Exception):
     """Base of the errors whose message is fit to show to a user."""
 
     exit_code = 2
+    result: object = None
+    """What the command had achieved when it failed, such as a partial or unsaved answer."""
 
 
 class UsageError(VrError):
@@ -25,7 +36,7 @@ class UsageError(VrError):
 
 
 class ProviderError(VrError):
-    """A model call gave no reply."""
+    """A model gave no complete reply."""
 
     exit_code = 5
 

@@ -1,0 +1,92 @@
+"""Reading and writing files, with errors that a user can act on."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from vrcli.errors import DiskError, UsageError
+
+LOCK_SECONDS = 60
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The whole of an ordinary file of at most `limit` bytes."""
+    try:
+        found = path.stat()
+        if not stat.S_ISREG(found.st_mode):
+            raise UsageError(f"{path} is not a file. Check the path.")
+        if found.st_size > limit:
+            raise UsageError(
+                f"{path} is {found.st_size / 1e6:,.1f} MB, and the limit is {limit / 1e6:g} MB. "
+                "Use a smaller file."
+            )
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise UsageError(f"There is no file {path}. Check the path.") from None
+    except OSError as error:
+        raise DiskError(f"Could not read {path}: {error.strerror}. Check the file.") from None
+
+
+def read_text(path: Path, limit: int) -> str:
+    """A UTF-8 file as any editor saves it: no byte-order mark, and lines ended by `\\n`."""
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise UsageError(
+            f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8."
+        ) from None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the file system's refusals into a `DiskError` about `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise DiskError(
+            f"Could not write {path}: {error.strerror or error}. "
+            "Free some space, or choose a folder that you can write to."
+        ) from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace a file whole or not at all, synced, and readable only by the user."""
+    scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    with writing(path):
+        try:
+            with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as out:
+                out.write(data)
+                out.flush()
+                os.fsync(out.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    # The rename is durable once the folder is synced, which Windows cannot do.
+    with suppress(OSError):
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Exclude every other writer to a folder. The lock dies with its process."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".vr.lock", timeout=LOCK_SECONDS)
+    with writing(folder):
+        try:
+            lock.acquire(poll_interval=0.005)
+        except Timeout:
+            raise DiskError(
+                f"Another vr has held the lock on {folder} for {LOCK_SECONDS} seconds. "
+                "Stop it and try again."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
