@@ -1,0 +1,100 @@
+"""Where each provider is, and the credentials that belong to it alone."""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from vrcli.errors import UsageError
+from vrcli.models.keys import custom_headers, key_for, setting
+from vrcli.recording.messages import Wire
+
+
+@dataclass(frozen=True)
+class Service:
+    title: str
+    wire: Wire
+    variable: str
+    """The only thing that can change the URL."""
+    url: str
+    """The default, or an example where the variable is required."""
+    required: bool = False
+
+
+SERVICES = {
+    "anthropic": Service(
+        "Anthropic", "anthropic", "ANTHROPIC_BASE_URL", "https://api.anthropic.com"
+    ),
+    "openai": Service("OpenAI", "responses", "OPENAI_BASE_URL", "https://api.openai.com/v1"),
+    "azure": Service(
+        "Azure OpenAI",
+        "responses",
+        "AZURE_OPENAI_ENDPOINT",
+        "https://RESOURCE.openai.azure.com",
+        required=True,
+    ),
+    "compatible": Service(
+        "The model server", "chat", "VR_COMPATIBLE_URL", "http://localhost:11434/v1", required=True
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: str
+    url: str
+    key: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+
+    @property
+    def service(self) -> Service:
+        return SERVICES[self.provider]
+
+    @property
+    def host(self) -> str:
+        """All of the URL that a message may show, since gateways put tokens in the path."""
+        return urlsplit(self.url).netloc
+
+
+def endpoint_for(provider: str) -> Endpoint:
+    """Read and check the user's configuration."""
+    key = key_for(provider)
+    return Endpoint(provider, _url(provider), key, _headers(provider))
+
+
+def _url(provider: str) -> str:
+    service = SERVICES[provider]
+    url = setting(service.variable)
+    remedy = f"Set it to a URL like {service.url}"
+    if not url and service.required:
+        raise UsageError(f"The {provider} provider needs {service.variable}. {remedy}")
+    url = url or service.url
+    if provider == "azure":
+        # The portal shows the resource, its v1 API and whole deployment URLs.
+        url = re.sub(r"(?<!/)/openai([/?].*)?$", "", url).rstrip("/") + "/openai/v1"
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise UsageError(f"{service.variable} is not an http or https URL. {remedy}")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise UsageError(
+            f"{service.variable} may not hold a password, a query or a fragment. "
+            f"Remove it, and give any key to `vr keys set {provider}`."
+        )
+    return url.rstrip("/")
+
+
+def _headers(provider: str) -> dict[str, str]:
+    if provider not in ("anthropic", "openai"):
+        return {}
+    variable = f"{provider.upper()}_CUSTOM_HEADERS"
+    found = [(variable, name, value) for name, value in custom_headers(variable).items()]
+    if provider == "openai":
+        account = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
+        found += [(var, name, setting(var)) for var, name in account.items() if setting(var)]
+    for origin, name, value in found:
+        if not (re.fullmatch(r"[!-~]+", name) and re.fullmatch(r"[\t -~]*", value)):
+            raise UsageError(f"{origin} cannot be sent as an HTTP header. Correct it or unset it.")
+    return {name: value for _, name, value in found}

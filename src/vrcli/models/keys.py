@@ -1,0 +1,144 @@
+"""One key slot for each provider: a variable in the environment, else a private file."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from vrcli.errors import DiskError, UsageError, unknown
+from vrcli.files import write_atomically
+
+PROVIDERS = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai": "OPENAI_API_KEY",
+    "azure": "AZURE_OPENAI_API_KEY",
+    "compatible": "VR_COMPATIBLE_KEY",
+}
+"""Each provider that takes a key, and the variable that may hold it."""
+
+# What editors, shells and web pages put around a pasted key.
+_PADDING = " \t\r\n\ufeff\u00a0\u200b"
+
+
+class KeyStatus(msgspec.Struct, frozen=True):
+    """Where a provider's key comes from. It never holds any part of the key."""
+
+    provider: str
+    origin: Literal["stored", "environment"] | None
+    variable: str
+
+
+def set_key(provider: str, key: str) -> None:
+    provider = _known(provider)
+    key = _usable(key, "That key", f"Copy it again and run `vr keys set {provider}`.")
+    keys = {**stored_keys(), provider: key}
+    path = _key_file()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise _refused("create", path.parent, error) from None
+    write_atomically(path, msgspec.json.encode(keys))
+
+
+def list_keys() -> list[KeyStatus]:
+    """The key that each provider would use."""
+    stored = stored_keys()
+    statuses = []
+    for provider, variable in PROVIDERS.items():
+        if setting(variable):
+            statuses.append(KeyStatus(provider, "environment", variable))
+        else:
+            statuses.append(KeyStatus(provider, "stored" if provider in stored else None, variable))
+    return statuses
+
+
+def forget_keys() -> list[str]:
+    """Erase every stored key. Returns the providers that had one, as far as the file tells."""
+    try:
+        held = stored_keys()
+    except (UsageError, DiskError):
+        held = {}
+    path = _key_file()
+    try:
+        # Through a link, removing only the name would leave the keys behind.
+        Path(os.path.realpath(path)).unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise _refused("erase", path, error) from None
+    return [provider for provider in PROVIDERS if provider in held]
+
+
+def key_for(provider: str) -> str:
+    """The provider's key. Only `compatible` may have none, which gives an empty string."""
+    provider = _known(provider)
+    variable = PROVIDERS[provider]
+    if key := setting(variable):
+        return _usable(key, f"The key in {variable}", "Set the variable again, or unset it.")
+    if key := stored_keys().get(provider, ""):
+        return _usable(key, f"The stored {provider} key", f"Run `vr keys set {provider}`.")
+    if provider == "compatible":
+        return ""
+    raise UsageError(
+        f"There is no key for {provider}. Run `vr keys set {provider}`, or set {variable}."
+    )
+
+
+def stored_keys() -> dict[str, str]:
+    path = _key_file()
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, str])
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise _refused("read", path, error) from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise UsageError(
+            f"The key file {path} is damaged. Run `vr keys forget`, then set your keys again."
+        ) from None
+
+
+def setting(variable: str) -> str:
+    """An environment variable, without the padding that pasting adds."""
+    return os.environ.get(variable, "").strip(_PADDING)
+
+
+def custom_headers(variable: str) -> dict[str, str]:
+    """Headers from a variable, one `Name: value` a line, as the SDKs read them."""
+    lines = (line.partition(":") for line in os.environ.get(variable, "").split("\n"))
+    return {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+
+def _key_file() -> Path:
+    if folder := os.environ.get("VR_CONFIG_DIR"):
+        return Path(folder).expanduser() / "keys.json"
+    from platformdirs import user_config_path
+
+    return user_config_path("vr", appauthor=False) / "keys.json"
+
+
+def _known(provider: str) -> str:
+    if provider.lower() in PROVIDERS:
+        return provider.lower()
+    # A key typed in the provider's place must not be echoed.
+    if len(provider) > 14 or not provider.isalpha():
+        raise UsageError(f"That is not a provider. Choose from: {', '.join(PROVIDERS)}.")
+    raise unknown("provider", provider, PROVIDERS)
+
+
+def _usable(key: str, subject: str, remedy: str) -> str:
+    key = key.strip(_PADDING)
+    if not key:
+        raise UsageError(f"{subject} is empty. {remedy}")
+    if not all("!" <= character <= "~" for character in key):
+        raise UsageError(
+            f"{subject} holds a space, a line break or a character outside ASCII. {remedy}"
+        )
+    return key
+
+
+def _refused(action: str, path: Path, error: OSError) -> DiskError:
+    return DiskError(
+        f"Could not {action} {path}: {error.strerror}. "
+        "Check its permissions, or set VR_CONFIG_DIR to another folder."
+    )
