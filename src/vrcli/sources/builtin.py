@@ -1,0 +1,20 @@
+"""The built-in sources by name. Each is imported when it is first asked for."""
+
+from importlib import import_module
+from typing import cast
+
+from vrcli.errors import unknown
+from vrcli.sources.base import Fetch
+
+SERVICES: dict[str, tuple[str, ...]] = {
+    "weather": ("place", "day"),
+    "place": ("place",),
+    "crowd": ("place", "day"),
+}
+"""The arguments of each source. Only the first is required."""
+
+
+def service(name: str) -> Fetch:
+    if name not in SERVICES:
+        raise unknown("built-in source", name, SERVICES)
+    return cast(Fetch, import_module(f"vrcli.sources.{name}").fetch)
