@@ -1,0 +1,107 @@
+"""A simulated model with planted causes, and a driver that counts what a plan spends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from random import Random
+from typing import Generic, NamedTuple, TypeVar
+
+from vrcli.attribution.plan import Draw, Miss, Plan, Probe, run
+
+T = TypeVar("T")
+
+RECORDED = "GO"
+
+
+class Shape(NamedTuple):
+    """How the outcome depends on a few sources."""
+
+    size: int
+    chance: Callable[..., float]
+    """Of the recorded outcome before noise, given whether each of those sources is kept."""
+
+
+SHAPES = {
+    "one cause": Shape(1, lambda a: a),
+    "either of two": Shape(2, lambda a, b: a or b),
+    "both of two": Shape(2, lambda a, b: a and b),
+    "no source": Shape(0, lambda: 1),
+    "one overrides another": Shape(2, lambda a, b: a or not b),
+    "any of three": Shape(3, lambda *kept: any(kept)),
+    "two of three": Shape(3, lambda *kept: sum(kept) >= 2),
+    "all of three": Shape(3, lambda *kept: all(kept)),
+    "graded, 0.9 to 0.4": Shape(1, lambda a: 0.9 if a else 0.4),
+    "a and (b or c)": Shape(3, lambda a, b, c: a and (b or c)),
+    "a or (b and c)": Shape(3, lambda a, b, c: a or (b and c)),
+    "(a or b) and (c or d)": Shape(4, lambda a, b, c, d: (a or b) and (c or d)),
+    "(a and b) or (c and d)": Shape(4, lambda a, b, c, d: (a and b) or (c and d)),
+    "any of four": Shape(4, lambda *kept: any(kept)),
+    "all of five": Shape(5, lambda *kept: all(kept)),
+    "either overrides a third": Shape(3, lambda a, b, c: a or b or not c),
+    "a cause and an overrider": Shape(3, lambda a, b, c: a and (b or not c)),
+    "five of nine": Shape(9, lambda *kept: sum(kept) >= 5),
+}
+
+
+class Model:
+    """Replies by a shape planted at random positions among `count` sources."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        count: int,
+        seed: int | str,
+        *,
+        noise: float = 0.0,
+        void: float = 0.0,
+        others: tuple[str, ...] = ("STOP",),
+    ) -> None:
+        self.rng = Random(seed)
+        self.shape, self.count = shape, count
+        self.noise, self.void, self.others = noise, void, others
+        self.planted = self.rng.sample(range(count), shape.size)
+
+    def chance(self, probe: Probe) -> float:
+        return self.shape.chance(*(source not in probe for source in self.planted))
+
+    def reply(self, probe: Probe) -> Draw:
+        if self.rng.random() < self.void:
+            return Miss.VOID
+        holds = self.rng.random() < self.chance(probe)
+        flipped = self.rng.random() < self.noise
+        return RECORDED if holds != flipped else self.rng.choice(self.others)
+
+    def causes(self) -> tuple[tuple[int, ...], ...]:
+        """The right answer, by brute force: the minimal drops that lower the chance."""
+        found: list[tuple[int, ...]] = []
+        for size in range(1, self.shape.size + 1):
+            for drop in combinations(sorted(self.planted), size):
+                lower = self.chance(frozenset(drop)) < self.chance(frozenset())
+                if lower and not any(set(cause) <= set(drop) for cause in found):
+                    found.append(drop)
+        return tuple(sorted(found))
+
+
+@dataclass
+class Run(Generic[T]):
+    """What a plan concluded, and the probes that were sent for it."""
+
+    result: T
+    waves: list[list[Probe]]
+
+    @property
+    def calls(self) -> int:
+        return sum(map(len, self.waves))
+
+
+def drive(plan: Plan[T], reply: Callable[[Probe], Draw], cap: int = 200) -> Run[T]:
+    """Run a plan as `vr` does, refusing every call beyond the cap."""
+    waves: list[list[Probe]] = []
+
+    def draw(wave: list[Probe]) -> list[Draw]:
+        sent = wave[: cap - sum(map(len, waves))]
+        if sent:
+            waves.append(sent)
+        return [*map(reply, sent), *[Miss.UNSENT] * (len(wave) - len(sent))]
+
+    return Run(run(plan, draw), waves)

@@ -1,0 +1,120 @@
+"""Choosing what to drop next."""
+
+from collections.abc import Iterable, Mapping
+from math import log2
+from random import Random
+
+from vrcli.attribution.plan import Probe
+from vrcli.attribution.search.explanation import (
+    Causes,
+    Explanation,
+    causes_of,
+    predict,
+    sources_in,
+    supports,
+    with_kept,
+)
+
+_PARTICLES = 256
+_CANDIDATES = 128
+_TEMPER = 0.8
+"""Flattening the weights gives the runners-up a say while one explanation dominates."""
+
+
+def entropy(weights: Mapping[Explanation, float]) -> float:
+    """The bits still to learn."""
+    total = sum(weights.values())
+    return -sum(share * log2(share) for w in weights.values() if (share := w / total))
+
+
+def informative(
+    weights: Mapping[Explanation, float], count: int, width: int, rng: Random
+) -> list[Probe]:
+    """A wave of probes on which the likely explanations disagree the most.
+
+    Each probe is chosen to halve every group of explanations that the wave's earlier probes
+    leave together, since all are sent before any is answered.
+    """
+    particles = _resample(weights, rng)
+    candidates = [_candidate(rng.choice(particles), count, rng) for _ in range(_CANDIDATES)]
+    everything = (1 << _CANDIDATES) - 1
+    columns = with_kept(_transpose(candidates, count), everything)
+    predictions = {p: predict(p, columns, everything) for p in dict.fromkeys(particles)}
+    splits = _transpose([predictions[p] for p in particles], _CANDIDATES)
+
+    everyone = (1 << len(particles)) - 1
+    overall = [_evenness(everyone, split) for split in splits]
+    shortlist = sorted(range(_CANDIDATES), key=lambda i: -overall[i])[: _CANDIDATES // 3]
+    groups = [everyone]
+    wave = []
+    for _ in range(width):
+        # Overall evenness counts too: replies are noisy, so a good question bears repeating.
+        best = max(
+            shortlist,
+            key=lambda i: overall[i] / 2 + sum([_evenness(group, splits[i]) for group in groups]),
+        )
+        parts = [part for g in groups for part in (g & splits[best], g & ~splits[best])]
+        groups = sorted(filter(None, parts), key=int.bit_count)[-16:]
+        wave.append(frozenset(s for s in range(count) if candidates[best] >> s & 1))
+    return wave
+
+
+def halves(causes: Causes, count: int, width: int, rng: Random) -> list[Probe]:
+    """Complementary random halves that contain no cause.
+
+    A source that overrides another shows only when it is dropped and the other is kept. One of a
+    complementary pair does that half the time.
+    """
+    wave: list[Probe] = []
+    while len(wave) < width:
+        spared = rng.choice(supports(causes))
+        rest = [source for source in range(count) if source not in spared]
+        rng.shuffle(rest)
+        wave += [frozenset(rest[::2]), frozenset(rest[1::2])]
+    return wave[:width]
+
+
+def _resample(weights: Mapping[Explanation, float], rng: Random) -> list[Explanation]:
+    """Equally weighted explanations, each repeated in proportion to its tempered weight."""
+    step = sum(weight**_TEMPER for weight in weights.values()) / _PARTICLES
+    due = rng.random() * step
+    particles = []
+    for explanation, weight in weights.items():
+        due -= weight**_TEMPER
+        while due < 0:
+            due += step
+            particles.append(explanation)
+    return particles
+
+
+def _candidate(explanation: Explanation, count: int, rng: Random) -> int:
+    """A random drop, as a mask, that only just meets or only just misses the explanation."""
+    everyone = (1 << count) - 1
+    drop = everyone
+    for _ in range(rng.choice((0, 1, 1, 1, 2, 2, 3, 4))):
+        drop &= rng.getrandbits(count)
+    if rng.random() < 0.5:
+        drop ^= everyone
+    if not explanation:
+        return drop
+    named = _mask(sources_in(explanation))
+    if rng.random() < 0.5:
+        clause = rng.choice(tuple(explanation))
+        return drop & ~named | _mask(c for c in clause if c >= 0)
+    causes = causes_of(explanation)
+    return (drop | _mask(sources_in(causes))) & ~_mask(rng.choice(supports(causes)))
+
+
+def _evenness(group: int, split: int) -> float:
+    size, inside = group.bit_count(), (group & split).bit_count()
+    return inside * (size - inside) / size
+
+
+def _mask(sources: Iterable[int]) -> int:
+    return sum([1 << source for source in sources])
+
+
+def _transpose(rows: list[int], width: int) -> list[int]:
+    """Bit `i` of result `j` is bit `j` of row `i`."""
+    text = "".join([format(row, f"0{width}b") for row in reversed(rows)])
+    return [int(text[width - 1 - j :: width], 2) for j in range(width)]

@@ -1,0 +1,71 @@
+"""A verdict for each source of a small desk, from the same draws as the search."""
+
+from collections import Counter
+
+from vrcli.attribution.findings import Judgement
+from vrcli.attribution.plan import BASELINE, Probe
+from vrcli.attribution.search.evidence import Evidence
+from vrcli.attribution.search.explanation import Causes
+from vrcli.attribution.verdict import Rule, look, tally
+
+SMALL_DESK = 6
+"""Up to this many sources, each gets a verdict of its own."""
+
+
+class Desk:
+    """The verdicts, read off the first draws of the baseline and of each single drop.
+
+    Those draws may have been made for the search or for a claim. That does no harm: every source
+    is judged, at the planned looks, so each verdict is the one `judge` gives on the same draws.
+    """
+
+    def __init__(self, evidence: Evidence, rule: Rule) -> None:
+        self.evidence = evidence
+        self.rule = rule
+        self.sources = range(evidence.count if evidence.count <= SMALL_DESK else 0)
+
+    def opening(self) -> list[Probe]:
+        """Each source dropped alone and kept alone, which is every subset of three sources."""
+        everyone = frozenset(self.sources)
+        singles = [BASELINE, *(frozenset({source}) for source in self.sources)]
+        return [*dict.fromkeys([*singles, *(everyone - single for single in singles)]), *singles]
+
+    def wants(self) -> Counter[Probe]:
+        """The draws that take each open verdict to its next look."""
+        wanted: Counter[Probe] = Counter()
+        for source in self.sources:
+            if isinstance(size := self._progress(source), int):
+                arms = (BASELINE, frozenset({source}))
+                wanted |= Counter({arm: size - len(self.evidence.draws(arm)) for arm in arms})
+        return wanted
+
+    def verdicts(self) -> dict[int, Judgement]:
+        """Every verdict. One that is still open was stopped by a cap."""
+        verdicts = {}
+        for source in self.sources:
+            progress = self._progress(source)
+            if isinstance(progress, int):
+                baseline, dropped = (
+                    tally(self.evidence.recorded, self.evidence.draws(arm))
+                    for arm in (BASELINE, frozenset({source}))
+                )
+                progress = Judgement("inconclusive", baseline, dropped, doubt="cap")
+            verdicts[source] = progress
+        return verdicts
+
+    def changed(self) -> set[Probe]:
+        return {frozenset({s}) for s, j in self.verdicts().items() if j.verdict == "changed"}
+
+    def agrees(self, causes: Causes) -> bool:
+        """Whether the sources judged `changed` are exactly those that are a cause alone."""
+        return not self.sources or self.changed() == {c for c in causes if len(c) == 1}
+
+    def _progress(self, source: int) -> Judgement | int:
+        """The verdict, or the size of the look that it waits for."""
+        baseline, dropped = self.evidence.draws(BASELINE), self.evidence.draws(frozenset({source}))
+        for n in self.rule.looks:
+            if min(len(baseline), len(dropped)) < n:
+                return n
+            if judgement := look(self.evidence.recorded, baseline[:n], dropped[:n], self.rule):
+                return judgement
+        raise AssertionError("the last look always concludes")
