@@ -133,7 +133,7 @@ def _search(words):
     hits = [
         {"title": title, "snippet": text[:160]}
         for title, text in (pages | fixture("articles.json")).items()
-        if title.split(" (")[0].split(",")[0].lower() in words.lower()
+        if title.split(" (")[0].lower().removeprefix("the ") in words.lower()
     ]
     return {"search": hits}
 

@@ -10,6 +10,12 @@ SERVICES: dict[str, tuple[str, ...]] = {
     "weather": ("place", "day"),
     "place": ("place",),
     "crowd": ("place", "day"),
+    "itunes": ("film", "year"),
+    "plot": ("film", "year"),
+    "reception": ("film", "year"),
+    "filings": ("company",),
+    "insiders": ("company",),
+    "sentiment": ("company",),
 }
 """The arguments of each source. Only the first is required."""
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import date, timedelta
+from difflib import get_close_matches
 from typing import Literal
 
 from msgspec import Struct
@@ -94,7 +95,7 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], Day]]] = [
     (r"day after tomorrow", lambda _: Day("ahead", 2)),
     (rf"{_COUNT} from (?:now|today)", _count),
     (rf"in {_COUNT}(?: time)?", _count),
-    (r"tomorrow", lambda _: Day("ahead", 1)),
+    (r"tom+or+ow|tmrw", lambda _: Day("ahead", 1)),
     (r"today|tonight|right now|this (?:morning|afternoon|evening)", lambda _: Day("ahead")),
     (rf"{_NAME},? (?:of )?next week(?:end)?", _weekday("next_week")),
     (rf"next week(?:end)?,? (?:on )?{_NAME}", _weekday("next_week")),
@@ -117,7 +118,8 @@ _SHIFTED = re.compile(
     rf"|(?:{_WEEKDAY}|weekend) (?:after (?:next|that|this)|week)|weeks? from tomorrow)\b"
 )
 _VAGUE = re.compile(
-    rf"\b(?:yesterday|(?:next|last) (?:week|month|year|spring|summer|fall|autumn|winter)"
+    rf"\b(?:yesterday|mid-?week|weekday"
+    rf"|(?:next|last) (?:week|month|year|spring|summer|fall|autumn|winter)"
     rf"|(?:in|this|next|during|early|late|mid|of)[ -](?:the )?"
     rf"(?:{_MONTHS}|spring|summer|fall|autumn|winter)"
     rf"|in (?:\w+ ){{1,3}}(?:days|weeks|months?|years?|fortnight)|in 20\d\d|\w+ (?:ago|from now)"
@@ -129,10 +131,10 @@ _VAGUE = re.compile(
 
 def named_days(day: str, question: str, place: str = "") -> list[Day]:
     """Every naming of a day in the argument, or else in the question; by default Saturday."""
-    text = " ".join(re.sub(r"['\u2019]", "", day or question).lower().split())
+    text = _plain(day or question)
     if not day and place:
         # Friday Harbor is not a day.
-        text = re.sub(rf"\b{re.escape(place.lower())}\b", "_", text)
+        text = re.sub(rf"\b{re.escape(_plain(place))}\b", "_", text)
     unclear, found = _SHIFTED.search(text), []
     for pattern, read in _RULES:
         rule = re.compile(rf"\b(?:{pattern})\b")
@@ -140,12 +142,21 @@ def named_days(day: str, question: str, place: str = "") -> list[Day]:
         text = rule.sub("_", text)
     if day and (unclear or not found or _FILLER.sub("", text)):
         raise Unavailable(f"the day {day!r} was not understood; give a weekday or YYYY-MM-DD")
-    if unclear := unclear or _VAGUE.search(text):
+    if unclear := unclear or _VAGUE.search(text) or _misspelt(text):
         raise Unavailable(
             f"the day {unclear[0]!r} was not understood; give a weekday or YYYY-MM-DD"
         )
     found = [named for named in found if named.kind != "weekend"] or found
     return list(dict.fromkeys(found)) or [Day("weekday", weekday=SATURDAY)]
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.sub(r"['\u2019]", "", text).lower().split())
+
+
+def _misspelt(text: str) -> re.Match[str] | None:
+    words = re.finditer(r"\b(?:on|this|next) (\w{5,10})\b", text)
+    return next((m for m in words if get_close_matches(m[1], _WEEKDAY.split("|"), 1, 0.8)), None)
 
 
 def choose_date(named: list[Day], today: date) -> date:

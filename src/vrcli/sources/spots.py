@@ -7,6 +7,7 @@ and an article and a gazetteer entry count as one place only if their coordinate
 import asyncio
 import math
 import re
+import string
 from collections.abc import Awaitable
 from typing import Annotated, Any, TypeVar
 
@@ -49,6 +50,8 @@ class Spot(Struct):
     longitude: float
     entry: Entry | None
     article: Summary | None
+    guessed: bool = False
+    """Whether only the gazetteer's order put it ahead of its namesakes."""
 
     @property
     def label(self) -> str:
@@ -167,7 +170,10 @@ def _choose(
         phrases = (f"{place.name} {link}{area}" for area in areas for link in ("", "in "))
         return spot.fit(place.regions), any(mentions(question, phrase) for phrase in phrases)
 
-    return max((spot for spot in spots if spot.fit(place.regions) >= 0), key=rank, default=None)
+    best = max((spot for spot in spots if spot.fit(place.regions) >= 0), key=rank, default=None)
+    if best and not best.article:
+        best.guessed = sum(rank(spot) == rank(best) for spot in listed) > 1
+    return best
 
 
 def _pair(article: Summary, listed: list[Spot]) -> Spot:
@@ -189,7 +195,9 @@ async def _entries(place: PlaceName, context: Context) -> list[Entry]:
 
 async def _titled_article(place: PlaceName, context: Context) -> list[Summary]:
     # Titles are case-sensitive.
-    title = place.name.title() if place.name.islower() or place.name.isupper() else place.name
+    title = (
+        string.capwords(place.name) if place.name.islower() or place.name.isupper() else place.name
+    )
     return [await _article(title, place, context)]
 
 

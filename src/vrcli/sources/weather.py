@@ -85,8 +85,9 @@ async def fetch(arguments: Mapping[str, Any], context: Context) -> Evidence:
     if not outlook:
         raise Unavailable(f"Open-Meteo has no values for {day}")
     located_by = "GeoNames" if spot.entry else "Wikipedia"
+    doubt = " Other places have the same name." if spot.guessed else ""
     return Evidence(
-        f"Forecast for {spot.label} on {weekday_name(day)} {day}: {outlook}.",
+        f"Forecast for {spot.label} on {weekday_name(day)} {day}: {outlook}.{doubt}",
         "live",
         f"{spot.label}; Open-Meteo, CC BY 4.0, https://open-meteo.com; located by {located_by}",
     )

@@ -1,7 +1,5 @@
 """The three Wikipedia calls that the place and film sources use."""
 
-import html
-import re
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -10,6 +8,10 @@ from vrcli.sources.base import Unavailable
 from vrcli.sources.context import Context, Refused
 from vrcli.sources.endpoints import WIKIPEDIA, segment
 from vrcli.sources.text import shorten
+
+
+class NoArticle(Unavailable):
+    """Wikipedia answered, and the title is not that of an ordinary article."""
 
 
 class Coordinates(Struct):
@@ -28,11 +30,6 @@ class Summary(Struct):
 
 class Hit(Struct):
     title: str
-    snippet: str = ""
-
-    @property
-    def text(self) -> str:
-        return html.unescape(re.sub(r"<[^<>]*>", "", self.snippet))
 
 
 class Page(Struct):
@@ -111,9 +108,9 @@ async def _query(params: dict[str, str | float], context: Context) -> _Query:
     return reply.query
 
 
-def _no_article(title: str) -> Unavailable:
-    return Unavailable(f"Wikipedia has no article named {title!r}")
+def _no_article(title: str) -> NoArticle:
+    return NoArticle(f"Wikipedia has no article named {title!r}")
 
 
-def _ambiguous(title: str) -> Unavailable:
-    return Unavailable(f"Wikipedia has only a disambiguation page for {title!r}")
+def _ambiguous(title: str) -> NoArticle:
+    return NoArticle(f"Wikipedia has only a disambiguation page for {title!r}")
