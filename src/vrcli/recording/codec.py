@@ -1,0 +1,107 @@
+"""A session to and from bytes. Reading validates, and runs nothing."""
+
+import codecs
+from collections.abc import Iterator
+
+import msgspec
+
+from vrcli.errors import UsageError
+from vrcli.recording.messages import Text, ToolResult
+from vrcli.recording.schema import FORMAT, Ranges, Session
+
+MAX_BYTES = 512_000_000
+
+
+class _Header(msgspec.Struct):
+    format: int = 0
+
+
+def encode(session: Session) -> bytes:
+    """JSON with one record a line: small, readable with grep, and kind to diffs."""
+    dump = msgspec.json.encode
+    lines = []
+    for name in session.__struct_fields__:
+        value = getattr(session, name)
+        if value and isinstance(value, list):
+            rows = b",\n  ".join(map(dump, value))
+            lines.append(b' "%s": [\n  %s\n ]' % (name.encode(), rows))
+        elif value:
+            lines.append(b' "%s": %s' % (name.encode(), dump(value)))
+    return b"{\n%s\n}\n" % b",\n".join(lines)
+
+
+def decode(data: bytes, name: str) -> Session:
+    """Read a session, or say what is wrong with the file called `name`."""
+    data = data.removeprefix(codecs.BOM_UTF8)
+    try:
+        try:
+            session = msgspec.json.decode(data, type=Session)
+        except msgspec.ValidationError:
+            # A later format explains the mismatch better than the field that tripped on it.
+            _check_format(msgspec.json.decode(data, type=_Header).format, name)
+            raise
+        _check_format(session.format, name)
+        fault = next(faults(session), None)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        fault = str(error)
+    except RecursionError:
+        fault = "it is nested too deeply"
+    if fault is None:
+        return session
+    raise UsageError(
+        f"The session file {name} is damaged: {fault}. It was left as it is. "
+        "Restore a copy, or start afresh with `vr ask --new`."
+    )
+
+
+def _check_format(version: int, name: str) -> None:
+    if version > FORMAT:
+        raise UsageError(
+            f"{name} is in session format {version}, and this vr reads up to {FORMAT}. Upgrade vr."
+        )
+    if version < 1:
+        raise UsageError(f"{name} is not a vr session file: it has no `format`. Check the path.")
+
+
+def faults(session: Session) -> Iterator[str]:
+    """The references that point at nothing, which types alone cannot catch."""
+    messages, setups, turns = len(session.messages), len(session.setups), len(session.turns)
+
+    def dangles(setup: int | None, request: Ranges, *indexes: int | None) -> bool:
+        return (
+            (setup is not None and setup >= setups)
+            or any(index is not None and index >= messages for index in indexes)
+            or any(not start < stop <= messages for start, stop in request)
+        )
+
+    if not turns:
+        yield "it has no turn"
+    for number, turn in enumerate(session.turns, 1):
+        if dangles(turn.setup, turn.request, turn.reply, turn.question):
+            yield f"turn {number} refers to a message or setup that is not there"
+        if any(earlier >= number for earlier in turn.history):
+            yield f"turn {number} has a later turn as its history"
+    if len({call.id for call in session.calls}) < len(session.calls):
+        yield "a model call is in it twice"
+    for call in session.calls:
+        if call.turn > turns or dangles(call.setup, call.request, call.reply):
+            yield f"call {call.id} refers to a turn or message that is not there"
+    for table in (session.variants, session.reruns, session.proofs):
+        if any(row.turn > turns for row in table):
+            yield "a rerun refers to a turn that is not there"
+    variants = {variant.hash for variant in session.variants}
+    samples = {call.id for call in session.calls if call.probe in variants}
+    if any(rerun.sample and rerun.sample not in samples for rerun in session.reruns):
+        yield "a rerun refers to a sample that is not there"
+    if session.latest == "rerun" and not session.reruns:
+        yield "its latest rerun is not there"
+    for index, message in enumerate(session.messages):
+        for part in message.parts:
+            for text in part.content if isinstance(part, ToolResult) else (part,):
+                if isinstance(text, Text) and text.sources and not _spans_fit(text):
+                    yield f"a source in message {index} lies outside its text"
+
+
+def _spans_fit(text: Text) -> bool:
+    spans = (source.span for source in text.sources if source.span)
+    return all(0 <= start <= stop <= len(text.text) for start, stop in spans)

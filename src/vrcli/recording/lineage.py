@@ -1,0 +1,67 @@
+"""Forks: a session's first turns, copied so that they stand alone."""
+
+import hashlib
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from vrcli.recording.schema import Call, Lineage, Ranges, Session, Turn
+from vrcli.recording.writer import new_session
+
+
+def digest(text: str) -> str:
+    """What an ignored item is recognised by, wherever it turns up again."""
+    return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:16]
+
+
+def branch(parent: Session, origin: Lineage, keep: int) -> Session:
+    """A new session with the first `keep` turns and their paid samples, and nothing later."""
+    turns = parent.turns[:keep]
+    calls = [call for call in parent.calls if call.turn <= keep and call.feature != "explain"]
+    rows: list[Turn | Call] = [*turns, *calls]
+
+    # Counting where runs open and close keeps this linear, though requests overlap heavily.
+    opens = [0] * (len(parent.messages) + 1)
+    singles = [turn.question for turn in turns] + [row.reply for row in rows]
+    runs = [run for row in rows for run in row.request]
+    for start, stop in runs + [(index, index + 1) for index in singles if index is not None]:
+        opens[start] += 1
+        opens[stop] -= 1
+    used = [depth > 0 for depth in accumulate(opens)]
+    before = list(accumulate(used, initial=0))
+
+    def moved(index: int | None) -> int | None:
+        return None if index is None else before[index]
+
+    def shifted(ranges: Ranges) -> Ranges:
+        return tuple((before[start], before[stop]) for start, stop in ranges)
+
+    wanted = sorted({row.setup for row in rows if row.setup is not None})
+    setups = {old: new for new, old in enumerate(wanted)}
+
+    child = new_session(parent.desk)
+    child.parent = origin
+    child.ignored = parent.ignored
+    child.setups = [parent.setups[old] for old in wanted]
+    child.messages = [message for at, message in enumerate(parent.messages) if used[at]]
+    child.variants = [variant for variant in parent.variants if variant.turn <= keep]
+    child.turns = [
+        replace(
+            turn,
+            setup=setups[turn.setup],
+            request=shifted(turn.request),
+            question=moved(turn.question),
+            reply=moved(turn.reply),
+        )
+        for turn in turns
+    ]
+    child.calls = [
+        replace(
+            call,
+            setup=None if call.setup is None else setups[call.setup],
+            request=shifted(call.request),
+            reply=moved(call.reply),
+        )
+        for call in calls
+    ]
+    return child

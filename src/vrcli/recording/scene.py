@@ -1,0 +1,153 @@
+"""One recorded turn, with its request rebuilt and its sources laid out."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from vrcli.errors import UsageError, unknown
+from vrcli.recording.messages import Message, Provenance, Request, Source, Text, ToolResult
+from vrcli.recording.schema import Ranges, Session
+
+_ID = re.compile(r"(.*?)(?:#(\d{1,9}))?(?:\[(\d{1,9})\])?", re.DOTALL)
+
+
+class Shown(Struct, frozen=True):
+    """A source, with what it said."""
+
+    id: str
+    provenance: Provenance
+    detail: str
+    text: str
+
+
+def split_id(source: str) -> tuple[str, int | None, int | None]:
+    """`search#2[3]` as its name, call and item."""
+    match = _ID.fullmatch(source)
+    assert match  # the pattern takes any text
+    name, call, item = match.groups()
+    return name, int(call) if call else None, int(item) if item else None
+
+
+def whole_of(source: str) -> str | None:
+    """The id of the result that an item belongs to."""
+    return source[: source.rindex("[")] if split_id(source)[2] is not None else None
+
+
+def sources_in(message: Message) -> Iterator[Shown]:
+    def shown(source: Source, text: str) -> Shown:
+        start, stop = source.span or (0, len(text))
+        said = "" if source.provenance == "ignored" else text[start : stop - source.tail]
+        return Shown(source.id, source.provenance, source.detail, said)
+
+    for part in message.parts:
+        if isinstance(part, ToolResult) and part.source:
+            yield shown(part.source, part.text)
+        for text in part.content if isinstance(part, ToolResult) else (part,):
+            if isinstance(text, Text):
+                yield from (shown(source, text.text) for source in text.sources)
+
+
+def spoken(reply: Message) -> str:
+    """A reply as people read it: its text, then any calls that it makes."""
+    calls = (f"{call.name}({call.arguments})" for call in reply.tool_calls)
+    return "\n".join([reply.text, *calls]).strip()
+
+
+def names_behind(
+    session: Session, history: Iterable[int], sources: Iterable[Shown]
+) -> tuple[str, ...]:
+    """The names of the sources that a reply had in view, itself or through earlier replies."""
+    own = (each.id for each in sources if each.provenance not in ("ignored", "not_consulted"))
+    earlier = (name for number in history for name in session.turns[number - 1].saw)
+    return tuple(sorted({*(split_id(source)[0] for source in own), *earlier}))
+
+
+def messages_at(session: Session, ranges: Ranges) -> tuple[Message, ...]:
+    return tuple(message for start, stop in ranges for message in session.messages[start:stop])
+
+
+class Scene:
+    def __init__(self, session: Session, number: int) -> None:
+        self.session = session
+        self.number = number
+        self.turn = session.turns[number - 1]
+
+    @cached_property
+    def request(self) -> Request:
+        messages = messages_at(self.session, self.turn.request)
+        return Request(messages, self.session.setups[self.turn.setup])
+
+    @property
+    def reply(self) -> Message | None:
+        return None if self.turn.reply is None else self.session.messages[self.turn.reply]
+
+    @property
+    def answer(self) -> str:
+        return spoken(self.reply) if self.reply else ""
+
+    @property
+    def question(self) -> str:
+        return "" if self.turn.question is None else self.session.messages[self.turn.question].text
+
+    @cached_property
+    def _sent(self) -> list[Shown]:
+        return [source for message in self.request.messages for source in sources_in(message)]
+
+    @cached_property
+    def sources(self) -> list[Shown]:
+        """Those in the request, in its order, then those that are not."""
+        absent = [Shown(each.id, each.provenance, each.detail, "") for each in self.turn.absent]
+        return self._sent + absent
+
+    @cached_property
+    def consulted(self) -> list[int]:
+        """The positions of the sources that the model saw."""
+        return [at for at, source in enumerate(self._sent) if source.provenance != "ignored"]
+
+    @cached_property
+    def units(self) -> list[int]:
+        """The smallest things that can be dropped: a list counts as its items."""
+        lists = {whole_of(source.id) for source in self._sent}
+        return [at for at in self.consulted if self.sources[at].id not in lists]
+
+    @cached_property
+    def in_view(self) -> dict[int, set[str]]:
+        """For each earlier reply that a desk resent, the names of the sources behind it."""
+        messages = enumerate(self.request.messages)
+        replies = (at for at, message in messages if message.role == "assistant")
+        earlier = (self.session.turns[number - 1] for number in self.turn.history)
+        return {at: set(turn.saw) for turn, at in zip(earlier, replies, strict=False)}
+
+    def select(self, names: Iterable[str]) -> tuple[tuple[str, ...], frozenset[int]]:
+        """The names in their recorded spelling, and the positions of all that they cover."""
+        spelt: dict[str, None] = {}
+        chosen: set[int] = set()
+        parts = [split_id(source.id) for source in self.sources]
+        for typed in map(str.strip, names):
+            name, call, item = split_id(typed)
+            covered = [
+                at
+                for at, (its_name, its_call, its_item) in enumerate(parts)
+                if its_name.casefold() == name.casefold()
+                and (item is None or item == its_item)
+                and ((call is None and item is None) or (call or 1) == (its_call or 1))
+            ]
+            if not covered and not self.sources:
+                raise UsageError(f"Turn {self.number} has no sources, so there is none to drop.")
+            if not covered:
+                known = (source.id for source in self.sources)
+                raise unknown("source", typed, known, "`vr sources` lists them.")
+            suffix = (f"#{call}" if call else "") + (f"[{item}]" if item is not None else "")
+            spelt[parts[covered[0]][0] + suffix] = None
+            chosen.update(covered)
+        return tuple(spelt), frozenset(chosen)
+
+    def selector(self, source: str) -> str:
+        """The name that picks just this source: `search#1` where `search` would take more."""
+        return f"{source}#1" if source in self._repeated else source
+
+    @cached_property
+    def _repeated(self) -> set[str]:
+        return {name for name, call, _ in (split_id(each.id) for each in self.sources) if call}

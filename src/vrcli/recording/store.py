@@ -1,0 +1,116 @@
+"""The sessions folder: its files, and the local state that never travels with them."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from vrcli.errors import UsageError
+from vrcli.files import locked, read_bytes, write_atomically, writing
+from vrcli.recording import codec
+from vrcli.recording.schema import Session
+
+Folder = str | os.PathLike[str] | None
+
+_NAME = re.compile(r"(?![rR]?\d+$)\w[\w.-]{0,79}")
+
+
+class Choice(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The models that the user has chosen for a session, and so agreed to pay for."""
+
+    models: tuple[str, ...] = ()
+    """The latest choice is last."""
+    substitute: str = ""
+    """What reruns use where a turn's own model was not chosen."""
+
+
+class State(msgspec.Struct, omit_defaults=True):
+    folder: str = ""
+    """Where this was written. State that arrives from elsewhere chooses no model."""
+    current: str = ""
+    turn: int | None = None
+    """The cursor's turn, when it is not the current session's last."""
+    choices: dict[str, Choice] = {}
+    """By session id."""
+
+    def inherit(self, parent: Session, child: Session) -> None:
+        if parent.id in self.choices:
+            self.choices[child.id] = self.choices[parent.id]
+
+
+def load(path: Path) -> Session:
+    return codec.decode(read_bytes(path, codec.MAX_BYTES), str(path))
+
+
+def save(path: Path, session: Session) -> None:
+    """Write a session. The caller holds its folder's lock."""
+    write_atomically(path, codec.encode(session))
+
+
+@contextmanager
+def edit(path: Path, identity: str) -> Iterator[Session]:
+    """The session as it is now, to change; other processes may have added to it."""
+    with locked(path.parent):
+        session = load(path)
+        if session.id != identity:
+            raise UsageError(f"{path} was replaced while vr was working. Run the command again.")
+        yield session
+        save(path, session)
+
+
+class Store:
+    def __init__(self, folder: Folder = None) -> None:
+        self.folder = Path(folder or os.environ.get("VR_SESSIONS") or "sessions").expanduser()
+        self._state = self.folder / ".vr-state"
+
+    def path(self, name: str) -> Path:
+        if not _NAME.fullmatch(name) or name.lower().endswith(".json"):
+            raise UsageError(
+                f"{name[:100]!r} cannot name a session. Use up to 80 letters, digits, dots, dashes "
+                "and underscores, and nothing that reads as a turn (2), rerun (r2) or file (.json)."
+            )
+        return self.folder / f"{name}.json"
+
+    def names(self) -> list[str]:
+        return sorted(p.stem for p in self.folder.glob("*.json") if _NAME.fullmatch(p.stem))
+
+    def free_path(self, wanted: str) -> Path:
+        """A path near `wanted` that no session has. The caller holds the lock."""
+        stem = re.sub(r"[^\w-]+", "-", wanted).strip("-")[:70]
+        stem = stem if _NAME.fullmatch(stem) else f"session-{stem}".strip("-")
+        taken = {name.casefold() for name in os.listdir(self.folder)}  # noqa: PTH208
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        return self.path(next(name for name in names if f"{name}.json".casefold() not in taken))
+
+    def state(self) -> State:
+        try:
+            state = msgspec.json.decode(self._state.read_bytes(), type=State)
+        except (OSError, ValueError):
+            # Losing it costs only the cursor, and asks for the model to be chosen again.
+            return State()
+        if state.folder != str(self.folder.resolve()):
+            state.choices = {}
+        return state
+
+    def choice(self, session: Session) -> Choice:
+        return self.state().choices.get(session.id, Choice())
+
+    @contextmanager
+    def change(self) -> Iterator[State]:
+        """Lock the folder, making it if need be, and save any change to its state."""
+        with writing(self.folder):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # A folder that holds other things is not ours to hide from git.
+            if next(self.folder.iterdir(), None) is None:
+                (self.folder / ".gitignore").write_text("*\n")
+        with locked(self.folder):
+            state = self.state()
+            state.folder = str(self.folder.resolve())
+            before = msgspec.json.encode(state)
+            yield state
+            if (after := msgspec.json.encode(state)) != before:
+                write_atomically(self._state, after)
