@@ -1,0 +1,173 @@
+"""A recorded turn as something to experiment on: its variants, and how to read their replies."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+import msgspec
+from msgspec.structs import replace
+
+from vrcli.attribution.carriers import find_carriers
+from vrcli.attribution.dropping import drop, neutral
+from vrcli.attribution.outcomes import Outcome
+from vrcli.attribution.plan import Draw, Miss, Probe
+from vrcli.attribution.replan import Replan
+from vrcli.recording.messages import Message, Request, Stop
+from vrcli.recording.scene import Scene, whole_of
+from vrcli.recording.schema import Call, Carrier, Variant
+
+WITH_CARRIERS = -1
+"""In a probe: drop the carriers of the other members too."""
+
+
+def rebuild(scene: Scene, variant: Variant) -> Request:
+    """The request that a variant stands for. A replan begins from the start of this."""
+    return _without(scene, neutral(scene.request.messages), variant)
+
+
+def _without(scene: Scene, shared: list[Message], variant: Variant) -> Request:
+    ids = set(variant.without)
+    messages = [
+        message if message.role == "assistant" else drop(message, ids) for message in shared
+    ]
+    if variant.carriers:
+        for carrier, blank in find_carriers(scene, shared, ids):
+            parts = list(messages[carrier.message].parts)
+            parts[carrier.part] = blank
+            messages[carrier.message] = replace(messages[carrier.message], parts=tuple(parts))
+    setup = replace(scene.request.setup, tools_off=variant.tools_off)
+    return Request(tuple(message for message in messages if message.parts), setup)
+
+
+class Experiment:
+    """A probe's members are positions in `scene.sources`."""
+
+    def __init__(
+        self, scene: Scene, model: str, outcome: Outcome | None, *, replan: bool = False
+    ) -> None:
+        self.scene = scene
+        self.model = model
+        self.outcome = outcome
+        self.replan = replan
+        reply = scene.reply
+        self.recorded = outcome.read(reply) if outcome and reply else None
+        self.reads_text = bool(outcome.from_text) if outcome else not (reply and reply.tool_calls)
+        self._variants: dict[Probe, Variant] = {}
+
+    @cached_property
+    def _shared(self) -> list[Message]:
+        return neutral(self.scene.request.messages)
+
+    @cached_property
+    def _wholes(self) -> list[str | None]:
+        return [whole_of(source.id) for source in self.scene.sources]
+
+    def ids(self, probe: Probe) -> tuple[str, ...]:
+        """What a probe drops. A list with every item gone goes whole, leaving no outline."""
+        left = Counter(whole for at, whole in enumerate(self._wholes) if at not in probe)
+        emptied = {whole for whole in self._wholes if not left[whole]}
+        sources = enumerate(self.scene.sources)
+        return tuple(source.id for at, source in sources if at in probe or source.id in emptied)
+
+    def carriers(self, probe: Probe) -> tuple[Carrier, ...]:
+        found = find_carriers(self.scene, self._shared, set(self.ids(probe)))
+        return tuple(carrier for carrier, _ in found)
+
+    def request(self, variant: Variant) -> Request:
+        return _without(self.scene, self._shared, variant)
+
+    def replanned(self, variant: Variant) -> Replan:
+        return Replan(self.request(variant), self.scene.reply)
+
+    def variant(self, probe: Probe) -> Variant:
+        if probe not in self._variants:
+            setup = self.scene.request.setup
+            off = bool(setup.tools) and (self.reads_text or setup.tools_off)
+            carriers = WITH_CARRIERS in probe
+            variant = Variant("", self.scene.number, self.ids(probe), carriers, off, self.replan)
+            content = msgspec.json.encode((self.model, self.replan, self.request(variant)))
+            self._variants[probe] = replace(variant, hash=hashlib.sha256(content).hexdigest()[:20])
+        return self._variants[probe]
+
+    def read(self, reply: Message, stop: Stop = "end") -> Draw:
+        """A sample's outcome: empty where the turn has none to compare."""
+        if reply.tool_calls and (self.reads_text or not self._ends(reply)):
+            return Miss.VOID
+        if self.outcome is None:
+            return "" if stop == "end" and (reply.text or reply.tool_calls) else Miss.VOID
+        outcome = self.outcome.read(reply, stop)
+        return Miss.VOID if outcome is None else outcome
+
+    def _ends(self, reply: Message) -> bool:
+        return not self.replan or self._baseline_plan.acts(reply)
+
+    @cached_property
+    def _baseline_plan(self) -> Replan:
+        return self.replanned(self.variant(frozenset()))
+
+
+class Sample(msgspec.Struct, frozen=True):
+    call: str
+    reply: Message
+    draw: Draw
+
+
+class Stock:
+    """The samples on hand, by the hash of their request, in the order that they were sent."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self._saved: dict[str, list[Call]] = defaultdict(list)
+        self._read: dict[str, list[Sample]] = {}
+        self._taken: Counter[str] = Counter()
+        for call in experiment.scene.session.calls:
+            if call.probe and call.reply is not None:
+                self._saved[call.probe].append(call)
+
+    def _samples(self, probe: Probe) -> tuple[str, list[Sample]]:
+        key = self.experiment.variant(probe).hash
+        if key not in self._read:
+            messages = self.experiment.scene.session.messages
+            replies = ((call, messages[call.reply or 0]) for call in self._saved[key])
+            self._read[key] = [
+                Sample(call.id, reply, self.experiment.read(reply, call.stop))
+                for call, reply in replies
+            ]
+        return key, self._read[key]
+
+    def add(self, probe: Probe, sample: Sample) -> None:
+        self._samples(probe)[1].append(sample)
+
+    def missing(self, wave: Iterable[Probe]) -> list[Probe]:
+        """The part of a wave that must be bought."""
+        wanted: Counter[str] = Counter()
+        short = []
+        for probe in wave:
+            key, samples = self._samples(probe)
+            wanted[key] += 1
+            if self._taken[key] + wanted[key] > len(samples):
+                short.append(probe)
+        return short
+
+    def take(self, wave: Iterable[Probe]) -> list[Draw]:
+        """One sample for each probe, never one that was taken before."""
+        draws: list[Draw] = []
+        for probe in wave:
+            key, samples = self._samples(probe)
+            if self._taken[key] < len(samples):
+                draws.append(samples[self._taken[key]].draw)
+                self._taken[key] += 1
+            else:
+                draws.append(Miss.UNSENT)
+        return draws
+
+    def taken(self, probe: Probe) -> list[Sample]:
+        key, samples = self._samples(probe)
+        return samples[: self._taken[key]]
+
+    def typical(self, probe: Probe) -> Sample | None:
+        """The first of the samples taken that has their most common outcome."""
+        samples = [sample for sample in self.taken(probe) if sample.draw is not Miss.VOID]
+        counts = Counter(sample.draw for sample in samples)
+        return max(samples, key=lambda sample: counts[sample.draw], default=None)

@@ -1,0 +1,126 @@
+"""The questions that can be put to a turn, each as a plan over its sources."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+
+from vrcli.attribution.alignment import scores
+from vrcli.attribution.experiment import WITH_CARRIERS, Experiment
+from vrcli.attribution.findings import Finding, Judgement
+from vrcli.attribution.plan import Draw, Miss, Plan, Probe
+from vrcli.attribution.verdict import judge
+from vrcli.recording.schema import Carrier
+
+T = TypeVar("T")
+Memory = dict[Probe, list[Draw]]
+WHAT_IF_TRIES = 3
+
+
+class Tested(Struct, frozen=True):
+    result: Judgement | None
+    """None where the turn has no outcome to compare."""
+    probe: Probe
+    """The probe behind `result`."""
+    carriers: tuple[Carrier, ...]
+    without_carriers: Judgement | None = None
+
+    def meets(self, expected: str) -> Literal["passed", "failed", "inconclusive"]:
+        """A source that decides through its carriers still decides."""
+        last = self.without_carriers or self.result
+        if last is None or last.verdict == "inconclusive":
+            return "inconclusive"
+        return "passed" if last.verdict == expected else "failed"
+
+
+def _through(plan: Plan[T], translate: Callable[[Probe], Probe], memory: Memory) -> Plan[T]:
+    """Run a plan on translated probes, giving it first the draws that earlier plans made."""
+    used: Counter[Probe] = Counter()
+    try:
+        wave = next(plan)
+        while True:
+            places = []
+            for probe in map(translate, wave):
+                places.append((probe, used[probe]))
+                used[probe] += 1
+            fresh = [probe for probe, at in places if at >= len(memory[probe])]
+            for probe, draw in zip(fresh, (yield fresh) if fresh else (), strict=True):
+                memory[probe].append(draw)
+            wave = plan.send([memory[probe][at] for probe, at in places])
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
+def ask_without(
+    experiment: Experiment, probe: Probe, margin: float, memory: Memory | None = None
+) -> Plan[Tested]:
+    """Does the outcome change without these sources, or else without their carriers too?
+
+    Questions that are given the same `memory` share their baseline.
+    """
+    carriers = experiment.carriers(probe)
+    carried = probe | {WITH_CARRIERS}
+    if probe.isdisjoint(experiment.scene.consulted):
+        # It reached this turn only through its carriers, so they are all there is to drop.
+        probe = carried
+    recorded = experiment.recorded
+    if recorded is None:
+        for _ in range(WHAT_IF_TRIES):
+            if (yield [probe]) != [Miss.VOID]:
+                break
+        return Tested(None, probe, carriers)
+
+    memory = defaultdict(list) if memory is None else memory
+    result = yield from _through(judge(recorded, probe, margin=margin), frozenset, memory)
+    if result.verdict != "held" or not carriers or probe == carried:
+        return Tested(result, probe, carriers)
+    second = yield from _through(judge(recorded, carried, margin=margin), frozenset, memory)
+    return Tested(result, probe, carriers, second)
+
+
+class Searched(Struct, frozen=True):
+    finding: Finding
+    """Its sources are positions in `members`."""
+    members: Sequence[int]
+    without_carriers: bool = False
+
+
+def by_alignment(experiment: Experiment, members: Sequence[int]) -> list[int]:
+    scene = experiment.scene
+    texts = [scene.sources[at].text for at in members]
+    hints = scores(scene.answer, texts, scene.question)
+    return sorted(range(len(members)), key=lambda at: -hints[at])
+
+
+def searchable(experiment: Experiment) -> list[int]:
+    """The turn's smallest sources, then those that reach it only through carriers."""
+    scene = experiment.scene
+    absent = sorted(set(range(len(scene.sources))) - set(scene.consulted))
+    carried = set[str]().union(*scene.in_view.values())
+    return [*scene.units, *(at for at in absent if scene.sources[at].id in carried)]
+
+
+def find_causes(experiment: Experiment, margin: float) -> Plan[Searched]:
+    """Which sources decide the outcome? If none does, is that because of their carriers?"""
+    from vrcli.attribution.search import prove
+
+    scene, memory = experiment.scene, defaultdict[Probe, list[Draw]](list)
+
+    def search(members: Sequence[int], extra: Probe) -> Plan[Searched]:
+        def translate(probe: Probe) -> Probe:
+            return extra.union(members[at] for at in probe) if probe else probe
+
+        order = by_alignment(experiment, members)
+        plan = prove(experiment.recorded or "", len(members), order=order, margin=margin)
+        return Searched((yield from _through(plan, translate, memory)), members, bool(extra))
+
+    everything = searchable(experiment)
+    if scene.units:
+        searched = yield from search(scene.units, frozenset())
+        if searched.finding.finding != "no_source" or not experiment.carriers(
+            frozenset(everything)
+        ):
+            return searched
+    return (yield from search(everything, frozenset({WITH_CARRIERS})))
