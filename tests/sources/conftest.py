@@ -3,8 +3,9 @@
 import asyncio
 
 import pytest
-from fake_services import CREDENTIALS, FakeServices
 
+from fake_services import CREDENTIALS, FakeServices
+from vrcli.meter import metering
 from vrcli.sources.base import Evidence, Unavailable
 from vrcli.sources.builtin import service
 from vrcli.sources.context import Context
@@ -31,7 +32,8 @@ class Turn:
             finally:
                 await self.context.aclose()
 
-        return asyncio.run(main())
+        with metering() as self.meter:
+            return asyncio.run(main())
 
     def together(self, *calls, **options):
         """For each (name, arguments), its evidence or the reason that it was unavailable."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from fake_services import SUMMARY
 
+from fake_services import SUMMARY
 from vrcli.sources import sections, wikipedia
 from vrcli.sources.base import Unavailable
 from vrcli.sources.endpoints import SEC_DATA

@@ -1,6 +1,6 @@
 import pytest
-from fake_services import CREDENTIALS, FakeServices, fixture
 
+from fake_services import CREDENTIALS, FakeServices, fixture
 from vrcli.sources.base import Unavailable
 from vrcli.sources.endpoints import SEC, SEC_DATA, SEC_PACE, Pace
 from vrcli.sources.form4 import read_form4

@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from fake_services import Reply
 
+from fake_services import Reply
 from vrcli.errors import UsageError
 from vrcli.sources import context as context_module
 from vrcli.sources.base import Unavailable
@@ -26,7 +26,7 @@ def test_every_request_is_counted_including_redirects(turn, server):
     server.reply("/b", {"n": 1})
 
     assert get(turn) == {"n": 1}
-    assert turn.context.fetches == len(server.requests) == 2
+    assert turn.meter.fetches == len(server.requests) == 2
 
 
 def test_a_refused_connection_is_not_a_fetch(turn, monkeypatch):
@@ -35,7 +35,7 @@ def test_a_refused_connection_is_not_a_fetch(turn, monkeypatch):
         monkeypatch.setenv("VR_WIKIPEDIA_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(Unavailable, match="Wikipedia could not be reached"):
             get(turn)
-    assert turn.context.fetches == 0
+    assert turn.meter.fetches == 0
 
 
 @pytest.mark.parametrize(

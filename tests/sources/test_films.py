@@ -1,6 +1,6 @@
 import pytest
-from fake_services import Reply, fixture
 
+from fake_services import Reply, fixture
 from vrcli.sources import films
 
 FILM = "The Glass Harbor"
@@ -32,7 +32,7 @@ def test_the_three_sources_describe_one_film_in_three_requests(turn, server):
     assert "grossed" not in reception.text
     assert "CC BY-SA 4.0" in plot.detail
     assert not {"media", "entity"} & set(server.seen("/search")[0].query)
-    assert turn.context.fetches == 3
+    assert turn.meter.fetches == 3
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
-from fake_services import SUMMARY, Reply, fixture
 
+from fake_services import SUMMARY, Reply, fixture
 from vrcli.sources import spots
 from vrcli.sources.base import Unavailable
 from vrcli.sources.builtin import service
@@ -76,7 +76,7 @@ def test_weather_and_place_share_three_requests(turn, server):
     assert "CC BY-SA 4.0, https://en.wikipedia.org/wiki/Mission_Peak" in place.detail
     assert CALIFORNIA in weather.text
     assert server.seen("/v1/forecast")[0].query["latitude"] == "37.5124"
-    assert turn.context.fetches == 3
+    assert turn.meter.fetches == 3
 
 
 @pytest.mark.parametrize(

@@ -27,5 +27,9 @@ class Unavailable(Exception):
     """A source was not reached, or had nothing. The message says why, as a short clause."""
 
 
+class Unreached(Unavailable):
+    """No usable answer came, as against an answer of "nothing". Only this allows a stand-in."""
+
+
 Fetch = Callable[[Mapping[str, Any], "Context"], Awaitable[Evidence]]
 """Takes the model's arguments. Raises `Unavailable`; the turn decides about stand-ins."""

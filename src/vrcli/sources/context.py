@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 
-from vrcli.sources.base import Unavailable
+from vrcli.meter import count_fetch
+from vrcli.sources.base import Unreached
 from vrcli.sources.endpoints import Endpoint, user_agent
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ MAX_BYTES = 2_000_000
 MAX_REDIRECTS = 3
 
 
-class Refused(Unavailable):
+class Refused(Unreached):
     """The service answered with a status other than 200."""
 
     def __init__(self, endpoint: Endpoint, status: int) -> None:
@@ -43,8 +44,6 @@ class Context:
     def __init__(self, question: str = "", *, offline: bool = False) -> None:
         self.question = question
         self.offline = offline
-        self.fetches = 0
-        """HTTP requests written to a connection, redirects included."""
         self._client: httpx2.AsyncClient | None = None
         self._shared: dict[Hashable, asyncio.Future[Any]] = {}
         self._subjects: list[object] = []
@@ -61,7 +60,7 @@ class Context:
 
     def require_network(self) -> None:
         if self.offline:
-            raise Unavailable("offline")
+            raise Unreached("offline")
 
     def once(self, key: Hashable, look_up: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
         """Start `look_up` unless this turn already has, and give its result or its error.
@@ -112,9 +111,9 @@ class Context:
         try:
             return msgspec.json.decode(body, type=shape)
         except (msgspec.ValidationError, RecursionError):
-            raise Unavailable(f"{endpoint.name} sent a reply of the wrong shape") from None
+            raise Unreached(f"{endpoint.name} sent a reply of the wrong shape") from None
         except (msgspec.DecodeError, UnicodeError):
-            raise Unavailable(f"{endpoint.name} sent a reply that is not JSON") from None
+            raise Unreached(f"{endpoint.name} sent a reply that is not JSON") from None
 
     async def _get(
         self,
@@ -138,13 +137,13 @@ class Context:
             async with asyncio.timeout(TIMEOUT):
                 return await self._follow(endpoint, request, limit)
         except (TimeoutError, httpx2.TimeoutException):
-            raise Unavailable(f"{endpoint.name} timed out") from None
+            raise Unreached(f"{endpoint.name} timed out") from None
         except (httpx2.InvalidURL, UnicodeError):
-            raise Unavailable(f"{endpoint.name} could not be asked: bad address") from None
+            raise Unreached(f"{endpoint.name} could not be asked: bad address") from None
         except (httpx2.ConnectError, httpx2.ProxyError):
-            raise Unavailable(f"{endpoint.name} could not be reached") from None
+            raise Unreached(f"{endpoint.name} could not be reached") from None
         except httpx2.HTTPError:
-            raise Unavailable(f"{endpoint.name} sent a broken reply") from None
+            raise Unreached(f"{endpoint.name} sent a broken reply") from None
 
     async def _follow(self, endpoint: Endpoint, request: "httpx2.Request", limit: int) -> bytes:
         """Follow redirects here: the client would leave the host, and read bodies of any size."""
@@ -162,8 +161,8 @@ class Context:
                 await response.aclose()
             request = response.next_request
             if request.url.origin != origin:
-                raise Unavailable(f"{endpoint.name} redirected to another host")
-        raise Unavailable(f"{endpoint.name} redirected too many times")
+                raise Unreached(f"{endpoint.name} redirected to another host")
+        raise Unreached(f"{endpoint.name} redirected too many times")
 
     def _connect(self) -> "httpx2.AsyncClient":
         import httpx2
@@ -172,13 +171,13 @@ class Context:
             try:
                 self._client = httpx2.AsyncClient(timeout=TIMEOUT)
             except (ImportError, OSError, ValueError):
-                raise Unavailable("the proxy or certificate settings cannot be used") from None
+                raise Unreached("the proxy or certificate settings cannot be used") from None
         return self._client
 
     async def _count(self, event: str, info: Mapping[str, Any]) -> None:
         # A proxy's CONNECT opens a tunnel; it asks the service nothing.
         if event.endswith("send_request_headers.started") and info["request"].method != b"CONNECT":
-            self.fetches += 1
+            count_fetch()
 
 
 async def _read(endpoint: Endpoint, response: "httpx2.Response", limit: int) -> bytes:
@@ -186,5 +185,5 @@ async def _read(endpoint: Endpoint, response: "httpx2.Response", limit: int) -> 
     async for chunk in response.aiter_bytes():
         body += chunk
         if len(body) > limit:
-            raise Unavailable(f"{endpoint.name} sent more than {limit:,} bytes")
+            raise Unreached(f"{endpoint.name} sent more than {limit:,} bytes")
     return bytes(body)

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from vrcli.sources.base import Unavailable
+from vrcli.sources.base import Unavailable, Unreached
 from vrcli.sources.context import Context
 from vrcli.sources.endpoints import SEC, contact, version
 from vrcli.sources.text import fold, shorten
@@ -41,7 +41,7 @@ class Company(Struct, frozen=True):
 def headers() -> dict[str, str]:
     """The SEC refuses callers who give no e-mail address."""
     if not re.search(r"[\w.+-]+@[\w-]+\.[\w.-]+", contact()):
-        raise Unavailable("the SEC asks who is calling: set VR_CONTACT to 'Your Name you@host.org'")
+        raise Unreached("the SEC asks who is calling: set VR_CONTACT to 'Your Name you@host.org'")
     return {"User-Agent": f"vrcli/{version()} {contact()}"}
 
 

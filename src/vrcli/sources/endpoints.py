@@ -4,12 +4,12 @@ import asyncio
 import os
 import threading
 import time
-from functools import cache
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
 from vrcli.sources.base import Unavailable
+from vrcli.version import VERSION
 
 
 class Pace:
@@ -82,19 +82,9 @@ def contact() -> str:
     return "".join(char for char in " ".join(words) if " " <= char <= "~").strip()[:200]
 
 
-@cache
-def version() -> str:
-    from importlib import metadata
-
-    try:
-        return metadata.version("vrcli")
-    except metadata.PackageNotFoundError:
-        return "0"
-
-
 def user_agent() -> str:
     """In the form that Wikimedia asks for. The contact is the user's own or nobody's."""
     import httpx2
 
     who = f" ({contact()})" if contact() else ""
-    return f"vrcli/{version()}{who} httpx2/{httpx2.__version__}"
+    return f"vrcli/{VERSION}{who} httpx2/{httpx2.__version__}"

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from vrcli.sources import wikipedia
-from vrcli.sources.base import Unavailable
+from vrcli.sources.base import Unavailable, Unreached
 from vrcli.sources.context import Context
 from vrcli.sources.text import fold, optional, required, sentences, shorten
 
@@ -94,7 +94,7 @@ async def identify(title: Title, context: Context) -> Film:
             async with asyncio.timeout(PATIENCE):
                 return await _search(title, context)
         except TimeoutError:
-            raise Unavailable("Wikipedia timed out") from None
+            raise Unreached("Wikipedia timed out") from None
 
     return await context.once(("film", title), look_up)
 

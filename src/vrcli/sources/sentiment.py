@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from vrcli.sources import edgar
-from vrcli.sources.base import Evidence, Unavailable
+from vrcli.sources.base import Evidence, Unavailable, Unreached
 from vrcli.sources.context import Context
 from vrcli.sources.endpoints import REDDIT, contact, version
 from vrcli.sources.text import counted, fold, required, shorten
@@ -74,7 +74,7 @@ async def fetch(arguments: Mapping[str, Any], context: Context) -> Evidence:
 def _token() -> str:
     token = os.environ.get("VR_REDDIT_TOKEN", "").strip()
     if not token:
-        raise Unavailable("Reddit refuses anonymous calls: set VR_REDDIT_TOKEN to an OAuth token")
+        raise Unreached("Reddit refuses anonymous calls: set VR_REDDIT_TOKEN to an OAuth token")
     if not re.fullmatch(r"[!-~]+", token):
         raise Unavailable("VR_REDDIT_TOKEN holds spaces or characters that no token has")
     return token

@@ -14,7 +14,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta, Struct
 
 from vrcli.sources import wikipedia
-from vrcli.sources.base import Unavailable
+from vrcli.sources.base import Unavailable, Unreached
 from vrcli.sources.context import Context
 from vrcli.sources.endpoints import GEOCODING
 from vrcli.sources.place_names import STATES, PlaceName, region_key
@@ -131,13 +131,13 @@ def _shared_spot(place: PlaceName, context: Context) -> Awaitable[Spot]:
 
 
 async def _find(place: PlaceName, context: Context) -> Spot:
-    reasons: list[str] = []
+    failures: list[Unavailable] = []
 
     async def noting(look_up: Awaitable[list[T]]) -> list[T]:
         try:
             return await look_up
         except Unavailable as failure:
-            reasons.append(str(failure))
+            failures.append(failure)
             return []
 
     gazetteer = context.once(object(), lambda: noting(_entries(place, context)))
@@ -154,8 +154,11 @@ async def _find(place: PlaceName, context: Context) -> Spot:
     if spot := best([]) or best(await noting(_searched_articles(place, context))):
         return spot
     if place.regions and (other := _choose(PlaceName(place.name), await gazetteer, await titled)):
-        reasons = [f"the best known of that name is {other.label}"]
-    raise Unavailable(f"no place matched {str(place)!r}: {'; '.join(sorted(set(reasons)))}")
+        failures = [Unavailable(f"the best known of that name is {other.label}")]
+    reasons = "; ".join(sorted(set(map(str, failures))))
+    if all(isinstance(failure, Unreached) for failure in failures):
+        raise Unreached(reasons)
+    raise Unavailable(f"no place matched {str(place)!r}: {reasons}")
 
 
 def _choose(

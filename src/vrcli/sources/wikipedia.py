@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from vrcli.sources.base import Unavailable
+from vrcli.sources.base import Unavailable, Unreached
 from vrcli.sources.context import Context, Refused
 from vrcli.sources.endpoints import WIKIPEDIA, segment
 from vrcli.sources.text import shorten
@@ -74,7 +74,7 @@ async def summary(title: str, context: Context) -> Summary:
 async def search(words: str, context: Context) -> list[Hit]:
     found = await _query({"list": "search", "srsearch": words, "srlimit": 10}, context)
     if found.search is None:
-        raise Unavailable("Wikipedia sent a reply of the wrong shape")
+        raise Unreached("Wikipedia sent a reply of the wrong shape")
     return found.search
 
 
@@ -102,9 +102,9 @@ async def _query(params: dict[str, str | float], context: Context) -> _Query:
     params = {"action": "query", "format": "json", **params}
     reply = await context.json(_Reply, WIKIPEDIA, "/w/api.php", params)
     if reply.error:  # It arrives under HTTP 200.
-        raise Unavailable(f"Wikipedia reported an error ({shorten(reply.error.code, 40)})")
+        raise Unreached(f"Wikipedia reported an error ({shorten(reply.error.code, 40)})")
     if reply.query is None:
-        raise Unavailable("Wikipedia sent a reply of the wrong shape")
+        raise Unreached("Wikipedia sent a reply of the wrong shape")
     return reply.query
 
 
