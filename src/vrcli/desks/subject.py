@@ -1,0 +1,96 @@
+"""A conversation's subject is explicit state: a message keeps it, switches it, or is unclear."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from vrcli.desks.desk import Subject
+
+_NOT_NAMES = (
+    "I|I['\u2019]\\w+|OK|AM|PM|GO|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|January|February"
+    "|March|April|May|June|July|August|September|October|November|December|Today|Tomorrow|Tonight"
+    "|This|Next|On"
+)
+_CAPITAL = rf"(?!(?:{_NOT_NAMES})\b)(?:(?:Mt|St)\.|[A-Z\u00c0-\u00de][\w'\u2019&-]*)"
+_MORE = rf"(?:(?:[,:]| of(?: the)?| de| del| la)? {_CAPITAL})*"
+_REST_OF_NAME = re.compile(_MORE)
+_NAME = re.compile(rf"(?<=[\w,] ){_CAPITAL}{_MORE}")
+_QUOTED = re.compile(
+    r"[\"\u201c]([^\"\u201c\u201d\n]{1,100})[\"\u201d]|(?<!\w)'([^'\n]{1,100})'(?!\w)"
+)
+_ABOUT = re.compile(rf"(?i:\b(?:what|how) about(?: the)?) ({_CAPITAL})")
+MOST_CHOICES = 6
+
+
+class Reading(Struct, frozen=True):
+    change: Literal["none", "first", "same", "switch", "unclear"]
+    subject: str = ""
+    """With `unclear`, the subject stays what it was."""
+    choices: tuple[str, ...] = ()
+    named: bool = False
+    """The message itself said what it is about."""
+
+
+def _key(name: str) -> str:
+    return " ".join(re.findall(r"\w+", name.casefold()))
+
+
+def known_as(spec: Subject, name: str) -> list[str]:
+    """The known subjects that a name can mean."""
+    return [
+        known for known, others in spec.known.items() if _key(name) in map(_key, (known, *others))
+    ]
+
+
+def read_subject(spec: Subject, question: str, current: str, given: str = "") -> Reading:
+    """What `question` is about. `given` is the user's own word on that, and settles it."""
+    named = [given] if given else _named(spec, question)
+    # Any other capitalised phrase may be a subject, or a companion: too weak to switch on.
+    guessed = [] if named else [match[0] for match in _NAME.finditer(question)]
+    found: dict[str, str] = {}
+    for name in named or guessed:
+        for meaning in known_as(spec, name) or [name]:
+            found.setdefault(_key(meaning), meaning)
+    choices = tuple(found.values())[:MOST_CHOICES]
+    if not choices or list(found) == [_key(current)]:
+        return Reading("same" if current else "none", current, named=bool(choices))
+    if guessed and current:
+        others = (choice for choice in choices if _key(choice) != _key(current))
+        return Reading("unclear", current, (current, *others))
+    if len(choices) > 1:
+        return Reading("unclear", current, choices)
+    return Reading("switch" if current else "first", choices[0], named=True)
+
+
+def _named(spec: Subject, question: str) -> list[str]:
+    """The subjects that a question names outright."""
+    if quoted := [
+        (double or single).strip(" ,.?!") for double, single in _QUOTED.findall(question)
+    ]:
+        return [name for name in quoted if name]
+    spellings = (name for known, others in spec.known.items() for name in (known, *others))
+    patterns = [
+        *(r"(?i)(?<!\w)(" + r"\W+".join(_key(name).split()) + r")(?!\w)" for name in spellings),
+        *spec.patterns,
+        _ABOUT.pattern,
+    ]
+    spans = []
+    for pattern in patterns:
+        for match in re.finditer(pattern, question):
+            start, stop = match.span(1)
+            # "Mission Peak, Montana" is not the Mission Peak that the desk knows.
+            rest = _REST_OF_NAME.match(question, stop)
+            if not re.fullmatch(_NOT_NAMES, match[1]):
+                spans.append((start, rest.end() if rest else stop))
+    names, done = [], 0
+    for start, stop in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= done:
+            names.append(re.sub(r"['\u2019]s$", "", question[start:stop].strip()))
+            done = stop
+    return names
+
+
+def clarification(spec: Subject, reading: Reading) -> str:
+    options = f": {' or '.join(reading.choices)}" if reading.choices else ""
+    return f"Which {spec.kind} do you mean{options}? Put it in quotes, or give --subject."

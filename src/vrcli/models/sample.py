@@ -1,0 +1,109 @@
+"""The sample model: a few rules, not AI. Like any model, it sees only the request's text."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from vrcli.errors import ProviderError
+from vrcli.models.base import OnText
+from vrcli.recording.messages import Message, Reply, Request, ToolCall, ToolResult, say
+
+NO_RULES = (
+    "The sample model has rules only for the built-in desks. Choose a model with --model or "
+    "VR_MODEL: anthropic, openai, azure:DEPLOYMENT, or compatible:ID for a local server."
+)
+_BLOCK = re.compile(r'^<source name="([\w-]+)">\n(.*?)\n</source>$', re.DOTALL | re.MULTILINE)
+_SUBJECT = re.compile(r"^Current (\w+): (.+)$", re.MULTILINE)
+CHARACTERS_A_TOKEN = 4
+
+
+class Cue(msgspec.Struct, forbid_unknown_fields=True):
+    pattern: str
+    says: str
+    """`{match}` is the text that matched, and `{sentence}` the sentence around it."""
+    points: int = 0
+
+
+class Rules(msgspec.Struct, forbid_unknown_fields=True):
+    yes: str
+    no: str
+    needs: int
+    """The points that earn `yes`."""
+    lacking: str
+    """The reason given when nothing counts against, but too little counts for."""
+    cues: dict[str, list[Cue]]
+    """By source. The first that matches counts."""
+
+
+@cache
+def _all_rules() -> list[Rules]:
+    data = Path(__file__).with_name("sample_rules.toml").read_bytes()
+    return list(msgspec.toml.decode(data, type=dict[str, Rules]).values())
+
+
+def has_rules(decisions: Sequence[str], sources: Collection[str]) -> bool:
+    return any(
+        (rules.yes, rules.no) == tuple(decisions) and set(rules.cues) == set(sources)
+        for rules in _all_rules()
+    )
+
+
+class SampleModel:
+    name = "sample"
+
+    async def send(self, request: Request, on_text: OnText, *, cache: bool = False) -> Reply:
+        system = " ".join(each.text for each in request.messages if each.role == "system")
+        rules = next((each for each in _all_rules() if f"{each.yes} or {each.no}" in system), None)
+        asked = [at for at, each in enumerate(request.messages) if each.role == "user"]
+        if rules is None or not asked:
+            raise ProviderError(NO_RULES, "rejected")
+        question, *since = request.messages[asked[-1] :]
+        on_text("")
+        if request.setup.tools and not request.setup.tools_off and not since:
+            subject = dict(_SUBJECT.findall(question.text)[:1])
+            calls = (
+                ToolCall(f"call_{number}", tool.name, json.dumps(subject))
+                for number, tool in enumerate(request.setup.tools, 1)
+            )
+            return Reply(Message("assistant", tuple(calls)), model=self.name)
+        whole = _decide(rules, _evidence(question, since))
+        text = whole[: (request.setup.answer_tokens or len(whole)) * CHARACTERS_A_TOKEN]
+        on_text(text)
+        return Reply(say("assistant", text), "end" if text == whole else "length", self.name)
+
+    def warms(self, request: Request) -> bool:
+        return False
+
+    async def aclose(self) -> None:
+        """There is no connection to close."""
+
+
+def _evidence(question: Message, since: list[Message]) -> dict[str, str]:
+    found = dict(_BLOCK.findall(question.text))
+    names = {call.id: call.name for message in since for call in message.tool_calls}
+    for message in since:
+        for part in message.parts:
+            if isinstance(part, ToolResult) and part.call_id in names:
+                found[names[part.call_id]] = part.text
+    return found
+
+
+def _decide(rules: Rules, evidence: dict[str, str]) -> str:
+    counted: list[tuple[int, str]] = []
+    for source, cues in rules.cues.items():
+        sentences = re.split(r"(?<=[.!?])(?<!Mt\.)(?<!St\.)\s+|\n", evidence.get(source, ""))
+        hits = ((cue, re.search(cue.pattern, each)) for cue in cues for each in sentences)
+        for cue, match in hits:
+            if match:
+                counted.append((cue.points, cue.says.format(match=match[0], sentence=match.string)))
+                break
+    agreed = sum(points for points, _ in counted) >= rules.needs
+    reasons = [reason for _, reason in sorted(counted, key=lambda each: -abs(each[0]))]
+    if not agreed and sum(points for points, _ in counted if points > 0) < rules.needs:
+        strong = any(points <= -rules.needs for points, _ in counted)
+        reasons = reasons if strong else [rules.lacking, *reasons]
+    return " ".join([f"{rules.yes if agreed else rules.no}.", *reasons])
