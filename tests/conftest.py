@@ -1,10 +1,18 @@
 """Every test runs in an empty folder and home, offline, with no key."""
 
+import io
+import json
 import os
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from fake_provider import FakeProvider
+from scenarios import hiker
+from vrcli.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -31,3 +39,39 @@ def reference():
     if not REFERENCE.is_dir():
         pytest.skip("no ../shared/reference beside this checkout")
     return REFERENCE
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def vr(monkeypatch, capsys):
+    """Run a command through the real entry point, in this process."""
+
+    def run(*words, stdin=b""):
+        monkeypatch.setattr(sys, "argv", ["vr", *map(str, words)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as end:
+            main()
+        return Ran(end.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """A loopback model behind every provider. Set its `respond`; by default it advises hikes."""
+    with FakeProvider(hiker) as fake:
+        for name, value in fake.env().items():
+            monkeypatch.setenv(name, value)
+        yield fake

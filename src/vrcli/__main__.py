@@ -1,0 +1,3 @@
+from vrcli.cli.main import main
+
+main()

@@ -1,0 +1,34 @@
+"""`fork`: carry on from a turn or a what-if in a new session file."""
+
+from vrcli.actions.looking import about, branch_at
+from vrcli.actions.results import Fork, Ref
+from vrcli.errors import UsageError
+from vrcli.recording.refs import Located, locate
+from vrcli.recording.store import Folder, Store, save
+
+
+def fork(origin: Ref = None, *, name: str | None = None, sessions: Folder = None) -> Fork:
+    """Branch from a turn or rerun, by default the one last asked for, and make that current.
+
+    The sources that a rerun dropped stay ignored from then on. The parent's file is not touched.
+    """
+    store = Store(sessions)
+    at = locate(store, origin, "latest")
+    child = branch_at(at)
+    path = store.path(name) if name else None
+    with store.change() as state:
+        if path and path.exists():
+            raise UsageError(f"There is already a session named {name!r}. Choose another --name.")
+        label = f"without-{'-'.join(at.rerun.without)}" if at.rerun else "fork"
+        path = path or store.free_path(f"{at.name}-{label}")
+        save(path, child)
+        state.current, state.turn = path.stem, None
+        state.inherit(at.session, child)
+    return Fork(
+        **about(Located(path, child, at.turn)),
+        parent=at.name,
+        origin=f"r{at.rerun_number}" if at.rerun else str(at.turn),
+        desk=child.desk,
+        ignored=[each.id for each in child.ignored],
+        decision=child.turns[-1].decision,
+    )

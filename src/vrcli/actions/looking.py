@@ -1,0 +1,114 @@
+"""Reading a recorded turn or what-if. Nothing here calls a model or writes."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from vrcli.actions.results import Answer, Ref
+from vrcli.attribution.experiment import rebuild
+from vrcli.errors import UsageError
+from vrcli.recording.lineage import branch, digest
+from vrcli.recording.messages import Request, Source
+from vrcli.recording.refs import Located, locate
+from vrcli.recording.scene import Scene, messages_at, names_behind, split_id
+from vrcli.recording.schema import Event, Ignored, Lineage, Rerun, Session
+from vrcli.recording.store import Folder, Store
+from vrcli.recording.writer import Writer
+
+
+def get_turn(turn: Ref = None, *, sessions: Folder = None) -> Answer:
+    """A turn or what-if, with every source, its provenance and what it said."""
+    return answer_at(locate(Store(sessions), turn))
+
+
+def about(at: Located) -> dict[str, Any]:
+    """The fields of `About`."""
+    ref = f"{at.prefix}r{at.rerun_number}" if at.rerun_number else f"{at.prefix}{at.turn}"
+    return {"session": at.name, "path": str(at.path), "turn": at.turn, "ref": ref}
+
+
+def answer_at(at: Located) -> Answer:
+    scene = scene_at(at)
+    turn = scene.turn
+    return Answer(
+        **about(at),
+        model=turn.model,
+        answered_by=turn.answered_by,
+        question=scene.question,
+        answer=scene.answer,
+        decision=turn.decision,
+        status=turn.status,
+        subject=turn.subject,
+        sources=scene.sources,
+        notes=(*turn.notes, *filter(None, [turn.error])),
+    )
+
+
+def scene_at(at: Located) -> Scene:
+    return Scene(branch_at(at), at.turn) if at.rerun else at.scene()
+
+
+def branch_at(at: Located) -> Session:
+    """A new session that ends at this turn, or with this what-if in its turn's place."""
+    origin = Lineage(at.name, at.session.id, at.turn, at.rerun_number)
+    if at.rerun is None:
+        return branch(at.session, origin, at.turn)
+    if not at.rerun.sample:
+        raise UsageError(
+            f"Rerun r{at.rerun_number} has no what-if answer, as none of its samples could be "
+            "read. Run it again, or name a turn."
+        )
+    child = branch(at.session, origin, at.turn - 1)
+    _add_what_if(child, at.scene(), at.rerun)
+    return child
+
+
+def _add_what_if(child: Session, scene: Scene, rerun: Rerun) -> None:
+    parent = scene.session
+    call = next(call for call in parent.calls if call.id == rerun.sample)
+    if call.setup is None:
+        request = rebuild(scene, next(each for each in parent.variants if each.hash == call.probe))
+    else:
+        request = Request(messages_at(parent, call.request), parent.setups[call.setup])
+    writer = Writer(child)
+    setup, ranges = writer.setup(request.setup), writer.messages(request.messages)
+    reply = None if call.reply is None else writer.message(parent.messages[call.reply])
+    asked = scene.turn.question
+    turn = replace(
+        scene.turn,
+        at=rerun.at,
+        model=rerun.model,
+        answered_by=call.answered_by,
+        question=None if asked is None else writer.message(parent.messages[asked]),
+        setup=setup,
+        request=ranges,
+        reply=reply,
+        outcome=rerun.outcome,
+        decision=rerun.decision,
+        absent=(),
+        events=(Event("request", 0), Event("answer", call.ms)),
+        notes=(*scene.turn.notes, f"A what-if, without {', '.join(rerun.without)}."),
+    )
+    child.turns.append(turn)
+    # As the turn's own answer it is no longer a sample: it was picked for its outcome.
+    child.calls.append(replace(call, probe="", setup=setup, request=ranges, reply=reply))
+
+    shown = Scene(child, scene.number)
+    sent = {source.id for source in shown.sources}
+    absent = tuple(
+        Source(source.id, "ignored", "dropped from this request")
+        if source.id in rerun.dropped or source.provenance == "ignored"
+        else Source(source.id, "not_consulted", "the model did not use it for this reply")
+        for source in scene.sources
+        if source.id not in sent
+    )
+    saw = names_behind(child, turn.history, shown.sources) if parent.desk else ()
+    child.turns[-1] = replace(turn, absent=absent, saw=saw)
+
+    tools = [name for name in rerun.without if split_id(name)[0] == name]
+    pieces = (
+        Ignored(source.id, digest(source.text))
+        for source in scene.sources
+        if source.id in rerun.dropped and source.text and split_id(source.id)[0] not in tools
+    )
+    child.ignored = tuple(dict.fromkeys([*child.ignored, *map(Ignored, tools), *pieces]))

@@ -1,0 +1,92 @@
+"""`why`: sources ranked by alignment, beside whatever has been tested."""
+
+from collections.abc import Iterator
+
+from vrcli.actions.looking import about, scene_at
+from vrcli.actions.results import OnRecord, Ranked, Ref, Why
+from vrcli.attribution import alignment
+from vrcli.recording.refs import Located, locate
+from vrcli.recording.scene import Scene, whole_of
+from vrcli.recording.store import Folder, Store
+
+PHRASED = 20
+"""How many of the best sources get their matching phrases."""
+
+
+def why(turn: Ref = None, *, sessions: Folder = None) -> Why:
+    """Rank a turn's sources by the wording that they share with its answer. Calls no model."""
+    return why_at(locate(Store(sessions), turn))
+
+
+def why_at(at: Located) -> Why:
+    scene = scene_at(at)
+    tests = _latest(_on_record(scene))
+    alone = {test.without[0]: test.result.verdict for test in tests if len(test.without) == 1}
+    units = [scene.sources[unit] for unit in scene.units]
+    hints = alignment.scores(scene.answer, [unit.text for unit in units], scene.question)
+    score = dict(zip((unit.id for unit in units), hints, strict=True))
+    lists: dict[str | None, float] = {}
+    for unit, hint in score.items():
+        lists[whole_of(unit)] = max(hint, lists.get(whole_of(unit), 0))
+
+    def aligned(source: str) -> float:
+        return score.get(source, lists.get(source, 0.0))
+
+    best = sorted(scene.sources, key=lambda each: (-aligned(each.id), each.id not in score))
+    ranked = [
+        Ranked(
+            source.id,
+            source.provenance,
+            aligned(source.id),
+            alignment.phrases(scene.answer, source.text)
+            if place < PHRASED and score.get(source.id)
+            else [],
+            alone.get(selector := scene.selector(source.id)),
+            selector,
+            source.id in lists,
+        )
+        for place, source in enumerate(best)
+    ]
+    proofs = [proof for proof in scene.session.proofs if proof.turn == scene.number]
+    return Why(
+        **about(at),
+        model=scene.turn.model,
+        answer=scene.answer,
+        decision=scene.turn.decision,
+        sources=ranked,
+        verdicts=tests,
+        proof=proofs[-1] if proofs else None,
+        notes=(*scene.turn.notes, *filter(None, [scene.turn.error])),
+    )
+
+
+def _on_record(scene: Scene) -> Iterator[tuple[str, OnRecord]]:
+    for proof in scene.session.proofs:
+        if proof.turn == scene.number:
+            for source, result in proof.verdicts.items():
+                test = OnRecord((scene.selector(source),), proof.model, proof.original, result)
+                yield proof.at, test
+    for number, rerun in enumerate(scene.session.reruns, 1):
+        if rerun.turn == scene.number and rerun.result:
+            yield (
+                rerun.at,
+                OnRecord(
+                    rerun.without,
+                    rerun.model,
+                    rerun.original or "",
+                    rerun.result,
+                    rerun.without_carriers,
+                    f"r{number}",
+                    rerun.replan,
+                ),
+            )
+
+
+def _latest(tests: Iterator[tuple[str, OnRecord]]) -> list[OnRecord]:
+    """One for each distinct test, oldest first. A test cut short does not hide a settled one."""
+    kept: dict[object, OnRecord] = {}
+    for _, test in sorted(tests, key=lambda each: (each[1].result.doubt != "cap", each[0])):
+        key = (frozenset(test.without), test.model, test.original, test.replan)
+        kept.pop(key, None)
+        kept[key] = test
+    return list(kept.values())

@@ -1,0 +1,130 @@
+"""`rerun`: the same turn without some sources, with a verdict."""
+
+from collections.abc import Iterable
+from typing import Literal, Unpack
+
+from msgspec.structs import replace
+
+from vrcli.actions.looking import about
+from vrcli.actions.results import Estimate, Ref, WhatIf
+from vrcli.actions.trial import MARGIN, STRICT_MARGIN, Trial, TrialOptions
+from vrcli.attribution.findings import Arm
+from vrcli.attribution.plan import Miss, Plan
+from vrcli.attribution.questions import Tested, ask_without
+from vrcli.attribution.verdict import call_cap
+from vrcli.errors import UsageError
+from vrcli.recording.scene import spoken
+from vrcli.recording.schema import Rerun, Session, now
+
+Expect = Literal["changed", "held"]
+
+
+def rerun(
+    turn: Ref = None,
+    *,
+    without: str | Iterable[str],
+    expect: Expect | None = None,
+    **options: Unpack[TrialOptions],
+) -> WhatIf:
+    """Ask a turn again without some sources, until the samples earn a verdict.
+
+    `expect` fills the result's `expectation`, and with `held` tightens the default margin.
+    """
+    trial, names, plan = _prepare(turn, without, expect, options, dry_run=False)
+    tested = trial.run(plan, "rerun")
+    experiment, stock = trial.experiment, trial.sampler.stock
+    sample = stock.typical(tested.probe)
+    record = Rerun(
+        at=now(),
+        turn=trial.scene.number,
+        model=experiment.model,
+        without=names,
+        dropped=experiment.ids(tested.probe),
+        outcome=experiment.outcome.spec if experiment.outcome else None,
+        original=experiment.recorded,
+        margin=trial.margin,
+        result=tested.result,
+        carriers=tested.carriers,
+        without_carriers=tested.without_carriers,
+        sample=sample.call if sample else "",
+        decision=sample.draw or None if sample and isinstance(sample.draw, str) else None,
+        replan=experiment.replan,
+    )
+
+    def save(session: Session) -> None:
+        session.reruns.append(record)
+        session.latest = "rerun"
+
+    def result() -> WhatIf:
+        number, judged, scene = len(trial.at.session.reruns), tested.result, trial.scene
+        void = sum(each.draw is Miss.VOID for each in stock.taken(tested.probe))
+        return WhatIf(
+            **about(replace(trial.at, rerun_number=number)),
+            rerun=f"r{number}",
+            without=names,
+            model=experiment.model,
+            recorded_model=scene.turn.model,
+            verdict=judged.verdict if judged else None,
+            original=record.original,
+            decision=record.decision if judged else None,
+            original_answer=scene.answer,
+            answer=spoken(sample.reply) if sample else None,
+            baseline=judged.baseline if judged else Arm(0, 0),
+            dropped=judged.dropped if judged else Arm(0, int(sample is not None), void),
+            margin=trial.margin,
+            bound=judged.bound if judged else None,
+            doubt=judged.doubt if judged else None,
+            carriers=tested.carriers,
+            without_carriers=tested.without_carriers,
+            replan=experiment.replan,
+            illustration=any(each.provenance == "fallback" for each in scene.sources),
+            notes=scene.turn.notes,
+            expectation=tested.meets(expect) if expect else None,
+            cap=trial.sampler.cap.cap if trial.sampler.cap else None,
+            model_calls=trial.model_calls,
+            fetches=trial.fetches,
+            cost=trial.cost,
+        )
+
+    return trial.finish(save, result)
+
+
+def estimate_rerun(
+    turn: Ref = None,
+    *,
+    without: str | Iterable[str],
+    expect: Expect | None = None,
+    **options: Unpack[TrialOptions],
+) -> Estimate:
+    """The calls and cost that `rerun` would spend. Sends nothing and needs no key."""
+    trial, _, plan = _prepare(turn, without, expect, options, dry_run=True)
+    return trial.estimate(plan, changes=lambda probe: False)
+
+
+def _prepare(
+    turn: Ref,
+    without: str | Iterable[str],
+    expect: Expect | None,
+    options: TrialOptions,
+    *,
+    dry_run: bool,
+) -> tuple[Trial, tuple[str, ...], Plan[Tested]]:
+    if expect not in (None, "changed", "held"):
+        raise UsageError(f"--expect is `changed` or `held`, not {expect!r}.")
+    trial = Trial(turn, options, STRICT_MARGIN if expect == "held" else MARGIN, call_cap, dry_run)
+    scene, experiment = trial.scene, trial.experiment
+    names, probe = scene.select([without] if isinstance(without, str) else without)
+    if not names:
+        known = ", ".join(scene.sources[at].id for at in scene.consulted[:12]) or "none"
+        raise UsageError(f"Name a source to drop with --without. This turn consulted: {known}.")
+    for name in names:
+        own = scene.select([name])[1]
+        if own.isdisjoint(scene.consulted) and not experiment.carriers(own):
+            state = scene.sources[min(own)].provenance.replace("_", " ")
+            raise UsageError(
+                f"{name} was {state} in turn {scene.number}, so there is nothing to drop. "
+                "`vr sources` shows what the model saw."
+            )
+    if expect:
+        trial.require_outcome("--expect")
+    return trial, names, ask_without(experiment, probe, trial.margin)

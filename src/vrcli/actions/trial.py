@@ -1,0 +1,192 @@
+"""What `rerun` and `prove` share: choosing the model, spending within caps, and saving."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from vrcli.actions import choosing
+from vrcli.actions.looking import about
+from vrcli.actions.results import Estimate, Ref
+from vrcli.actions.watching import Watcher
+from vrcli.attribution import plan as plans
+from vrcli.attribution.experiment import Experiment, Stock
+from vrcli.attribution.outcomes import FORMS, parse_outcome
+from vrcli.attribution.plan import BASELINE, Draw, Miss, Plan, Probe
+from vrcli.attribution.verdict import rule_for
+from vrcli.errors import DiskError, ProviderError, UsageError
+from vrcli.meter import metering
+from vrcli.models import prices
+from vrcli.recording.refs import locate
+from vrcli.recording.schema import Feature, Session
+from vrcli.recording.store import Folder, Store, edit
+from vrcli.recording.writer import copy_of
+
+if TYPE_CHECKING:
+    from vrcli.actions.sampling import Sampler
+
+T = TypeVar("T")
+MARGIN = 0.5
+STRICT_MARGIN = 0.2
+"""For a claim that a source does not matter, where a large fall must not slip through."""
+
+
+class TrialOptions(TypedDict, total=False):
+    """The options of `rerun` and `prove`. Each is the command-line flag of the same name."""
+
+    model: str | None
+    outcome: str | None
+    margin: float | None
+    replan: bool
+    max_calls: int | None
+    max_cost: float
+    concurrency: int
+    timeout: float
+    sessions: Folder
+    watch: Watcher | None
+
+
+class Caps(Struct, frozen=True):
+    max_calls: int
+    max_cost: float = 1.0
+    concurrency: int = 20
+    timeout: float = 90
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            value, may_be_zero = getattr(self, name), name.startswith("max_")
+            if not (0 < value < math.inf or (may_be_zero and value == 0)):
+                least = "0 or more" if may_be_zero else "above 0"
+                raise UsageError(f"--{name.replace('_', '-')} must be a number, {least}.")
+
+
+class Trial:
+    sampler: "Sampler"
+
+    def __init__(
+        self,
+        turn: Ref,
+        options: TrialOptions,
+        margin: float,
+        max_calls: Callable[[float], int],
+        dry_run: bool,
+    ) -> None:
+        """`margin` and `max_calls` are the defaults, where `options` has none."""
+        if strays := options.keys() - TrialOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(strays)!r}")
+        given: dict[str, Any] = {name: each for name, each in options.items() if each is not None}
+        self.margin: float = given.get("margin", margin)
+        rule_for(self.margin)
+        given.setdefault("max_calls", max_calls(self.margin))
+        self._caps = Caps(**{name: given[name] for name in Caps.__struct_fields__ if name in given})
+        self._store, self._given = Store(options.get("sessions")), options.get("model")
+        self._watch = options.get("watch") or Watcher()
+        self.at = locate(self._store, turn)
+        if self.at.rerun:
+            raise UsageError(
+                f"r{self.at.rerun_number} is a rerun, not a turn. Name turn {self.at.turn}, or "
+                "make the what-if a turn of its own with `vr fork`."
+            )
+        self.scene = scene = self.at.scene()
+        if scene.turn.status != "complete":
+            raise UsageError(
+                f"Turn {scene.number} has no complete answer to test (it is marked "
+                f"{scene.turn.status}). Ask again, or name another turn."
+            )
+        chosen = choosing.for_rerun(
+            self._store, scene.session, scene.turn.model, self._given, free=dry_run
+        )
+        spec = options.get("outcome") or scene.turn.outcome
+        reader = parse_outcome(spec) if spec else None
+        self.experiment = Experiment(scene, chosen, reader, replan=options.get("replan", False))
+        self.model_calls = self.fetches = 0
+        self.cost: float | None = None
+
+    def require_outcome(self, flag: str) -> None:
+        if self.experiment.recorded is None:
+            reader = self.experiment.outcome
+            lack = f"its answer is ambiguous as {reader.spec}" if reader else "it has none"
+            raise UsageError(
+                f"{flag} needs the outcome of turn {self.scene.number}, and {lack}. "
+                f"Give --outcome as {FORMS}."
+            )
+
+    def estimate(self, plan: Plan[object], changes: Callable[[Probe], bool]) -> Estimate:
+        """Rehearse a plan on the saved samples, and beyond them on a model that never varies."""
+        experiment, stock = self.experiment, Stock(self.experiment)
+        unsaved: list[Probe] = []
+        recorded = experiment.recorded or ""
+
+        def draw(wave: list[Probe]) -> list[Draw]:
+            draws = stock.take(wave)
+            for at, probe in enumerate(wave):
+                if draws[at] is Miss.UNSENT and len(unsaved) < self._caps.max_calls:
+                    unsaved.append(probe)
+                    draws[at] = f"not {recorded}" if changes(probe) else recorded
+            return draws
+
+        plans.run(plan, draw)
+        request = experiment.request(experiment.variant(BASELINE))
+        each = prices.price(experiment.model, prices.estimate(experiment.model, request))
+        steps = 1 + experiment.replan * experiment.replanned(experiment.variant(BASELINE)).steps
+        calls = min(len(unsaved) * steps, self._caps.max_calls)
+        return Estimate(
+            **about(self.at),
+            model=experiment.model,
+            expected_calls=calls,
+            max_calls=self._caps.max_calls,
+            expected_cost=None if each is None else each * calls,
+            max_cost=None if each is None else self._caps.max_cost,
+        )
+
+    def run(self, plan: Plan[T], feature: Feature) -> T:
+        from vrcli.actions.running import run
+        from vrcli.actions.sampling import Line, Sampler
+        from vrcli.models.budget import Budget
+
+        caps, watch = self._caps, self._watch
+        budget = Budget(caps.max_calls, caps.max_cost)
+        line = Line(self.experiment.model, budget, caps.concurrency, caps.timeout)
+        self.sampler = Sampler(self.experiment, feature, line, self._checkpoint, watch)
+
+        async def work() -> T:
+            try:
+                return await self.sampler.run(plan)
+            finally:
+                await line.aclose()
+
+        watch.begin(self.experiment.model)
+        try:
+            with metering() as meter:
+                result = run(work())
+        except ProviderError as error:
+            resume = "The samples so far are saved, and the same command resumes from them."
+            raise ProviderError(f"{error} {resume}", error.kind) from None
+        self.model_calls, self.cost, self.fetches = budget.calls, budget.cost, meter.fetches
+        return result
+
+    def _checkpoint(self, sampler: "Sampler") -> None:
+        with edit(self.at.path, self.at.session.id) as session:
+            sampler.write(session)
+
+    def finish(self, record: Callable[[Session], None], result: Callable[[], T]) -> T:
+        """Save the conclusion and give the result, which an error carries if the disk refuses."""
+        try:
+            with edit(self.at.path, self.at.session.id) as session:
+                self.sampler.write(session)
+                record(session)
+            if self._given:
+                with self._store.change() as state:
+                    choosing.remember(state, session, self.experiment.model, substitute=True)
+        except DiskError as error:
+            session = copy_of(self.at.session)
+            self.sampler.write(session)
+            record(session)
+            self.at = replace(self.at, session=session)
+            failure = DiskError(f"This result was not saved. {error}")
+            failure.result = result()
+            raise failure from None
+        self.at = replace(self.at, session=session)
+        return result()

@@ -1,0 +1,117 @@
+"""Commands that ask which source decided an answer."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, cast
+
+import typer
+
+from vrcli.cli import common
+from vrcli.errors import UsageError
+
+if TYPE_CHECKING:
+    from vrcli.actions.trial import TrialOptions
+
+T = TypeVar("T")
+app = typer.Typer()
+
+Margin = Annotated[
+    float | None,
+    typer.Option(help="The fall in the outcome's chance that `held` rules out [default: 0.5]."),
+]
+Replan = Annotated[
+    bool, typer.Option("--replan", help="Start from the question, with the dropped tool gone.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show calls and cost; send nothing.")]
+EXPECTATION_CODES = {"failed": 1, "inconclusive": 3}
+
+
+def _options(context: typer.Context) -> "TrialOptions":
+    """The command's flags that `rerun` and `prove` take under the same names."""
+    from vrcli.actions.trial import TrialOptions
+
+    shared = context.params.keys() & TrialOptions.__annotations__.keys()
+    return cast(TrialOptions, {name: context.params[name] for name in shared})
+
+
+def _watched(work: Callable[["TrialOptions"], T], options: "TrialOptions") -> Callable[[], T]:
+    from vrcli.views.progress import Progress
+
+    def run() -> T:
+        with Progress() as progress:
+            return work({**options, "watch": progress})
+
+    return run
+
+
+@app.command(epilog="Examples: vr why, vr why 2 --prove")
+def why(
+    context: typer.Context,
+    turn: common.Turn = None,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Call the model to find and confirm the causes.")
+    ] = False,
+    model: common.Model = None,
+    outcome: common.Outcome = None,
+    margin: Margin = None,
+    replan: Replan = False,
+    max_calls: Annotated[int | None, typer.Option(help="Hard cap [default: 200].")] = None,
+    max_cost: common.MaxCost = 1.0,
+    concurrency: common.Concurrency = 20,
+    timeout: common.Timeout = 90,
+    dry_run: DryRun = False,
+    sessions: common.Sessions = None,
+    as_json: common.Json = False,
+) -> None:
+    """Rank a turn's sources, or prove which decided it."""
+    from vrcli import api
+    from vrcli.views.verdicts import show_estimate, show_why
+
+    options = _options(context)
+    if not prove:
+        if model or outcome or margin or replan or max_calls or dry_run:
+            raise UsageError("Plain `vr why` calls no model, so that option needs --prove too.")
+        common.report(lambda: api.why(turn, sessions=sessions), show_why, as_json, sessions)
+    elif dry_run:
+        common.report(lambda: api.estimate_proof(turn, **options), show_estimate, as_json, sessions)
+    else:
+        work = _watched(lambda given: api.prove(turn, **given), options)
+        common.report(work, show_why, as_json, sessions)
+
+
+@app.command(epilog="Example: vr rerun --without weather --expect changed")
+def rerun(
+    context: typer.Context,
+    turn: common.Turn = None,
+    without: Annotated[
+        list[str] | None, typer.Option(metavar="SOURCE", help="What to drop. Repeatable.")
+    ] = None,
+    expect: Annotated[
+        Literal["changed", "held"] | None,
+        typer.Option(help="Exit 1 on the other verdict and 3 on neither. `held` uses margin 0.2."),
+    ] = None,
+    model: common.Model = None,
+    outcome: common.Outcome = None,
+    margin: Margin = None,
+    replan: Replan = False,
+    max_calls: Annotated[
+        int | None, typer.Option(help="Hard cap [default: 60, more at a tighter margin].")
+    ] = None,
+    max_cost: common.MaxCost = 1.0,
+    concurrency: common.Concurrency = 20,
+    timeout: common.Timeout = 90,
+    dry_run: DryRun = False,
+    sessions: common.Sessions = None,
+    as_json: common.Json = False,
+) -> None:
+    """Ask a turn again without a source, for a verdict."""
+    from vrcli import api
+    from vrcli.views.verdicts import show_estimate, show_rerun
+
+    options, names = _options(context), without or []
+    if dry_run:
+        estimate = api.estimate_rerun(turn, without=names, expect=expect, **options)
+        common.report(lambda: estimate, show_estimate, as_json, sessions)
+        return
+    work = _watched(lambda given: api.rerun(turn, without=names, expect=expect, **given), options)
+    result = common.report(work, show_rerun, as_json, sessions)
+    raise typer.Exit(EXPECTATION_CODES.get(result.expectation or "", 0))

@@ -1,0 +1,64 @@
+"""The options and the output step that commands share. Cheap to import, for `--help`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar, cast
+
+import typer
+
+from vrcli.errors import VrError
+
+if TYPE_CHECKING:
+    from vrcli.views.screen import Screen
+
+T = TypeVar("T")
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Sessions = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The sessions folder [default: VR_SESSIONS or ./sessions]."),
+]
+Turn = Annotated[
+    str | None,
+    typer.Argument(metavar="[TURN]", help="2, NAME:2 or path.json:2 [default: the current turn]."),
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        "--model",
+        metavar="MODEL",
+        help="sample, anthropic[:ID], openai[:ID], azure:DEPLOYMENT or compatible:ID.",
+    ),
+]
+Outcome = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SPEC",
+        help="What to compare: choice:A,B, regex:PATTERN, contains:TEXT, json:PATH or tool[:ARG].",
+    ),
+]
+MaxCost = Annotated[float, typer.Option(help="Hard cap in dollars, where the price is known.")]
+Concurrency = Annotated[int, typer.Option(help="Model calls in flight at once.")]
+Timeout = Annotated[float, typer.Option(help="Seconds allowed for one model call.")]
+
+
+def report(
+    work: Callable[[], T], show: Callable[["Screen", T], None], as_json: bool, sessions: Path | None
+) -> T:
+    """Print what `work` gives. If it fails with something to show, print that too."""
+    from vrcli.views.screen import Screen, print_json
+
+    def output(result: T) -> None:
+        if as_json:
+            print_json(result)
+        else:
+            show(Screen(sessions), result)
+
+    try:
+        result = work()
+    except VrError as error:
+        if error.result is not None:
+            output(cast(T, error.result))
+        raise
+    output(result)
+    return result

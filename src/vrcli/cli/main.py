@@ -1,0 +1,70 @@
+"""The `vr` command: its subcommands, and how a failure becomes a message and an exit code."""
+
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from vrcli.cli import attribution, common, keys, turns
+from vrcli.errors import VrError
+from vrcli.version import VERSION
+
+INTERRUPTED = 130
+
+# Plain help: Rich's would double the start-up time.
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog='Start with: vr ask trip "Should I hike Mission Peak?"',
+)
+app.add_typer(turns.app)
+app.add_typer(attribution.app)
+app.add_typer(keys.app, name="keys")
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"vr {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def vr(
+    context: typer.Context,
+    sessions: common.Sessions = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Which source made the AI say that?"""
+    if sessions and context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"sessions": sessions}}
+
+
+def _complain(message: str) -> None:
+    from vrcli.models.redaction import Redactor
+    from vrcli.views.screen import Screen
+
+    sys.stdout.flush()
+    Screen(stderr=True).line(("vr: ", "bold red"), Redactor()(message))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A CI job that is cancelled keeps its paid samples too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="vr")
+    except VrError as error:
+        _complain(str(error))
+        sys.exit(error.exit_code)
+    except SystemExit as end:
+        if end.code == INTERRUPTED:
+            _complain("Interrupted. What was gathered is saved, and a rerun resumes from it.")
+        raise

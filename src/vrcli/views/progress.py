@@ -1,0 +1,83 @@
+"""Work as it happens: statuses on stderr, and the reply on stdout."""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from vrcli.actions.watching import Watcher
+from vrcli.recording.schema import Event
+from vrcli.views import wording
+from vrcli.views.inert import inert
+from vrcli.views.screen import Screen
+from vrcli.views.turns import provenance, show_heading
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+
+class Progress(Watcher, AbstractContextManager["Progress"]):
+    def __init__(self, out: Screen | None = None) -> None:
+        """With `out`, the reply streams there."""
+        self._streaming = False
+        self._out = out
+        self._err = Screen(stderr=True)
+        self._model = ""
+        self._stand_ins = False
+        self._spinner: Status | None = None
+
+    def __exit__(self, *_: object) -> None:
+        self._still()
+        if self._out and self._streaming:
+            self._out.stream("\n\n")
+
+    def begin(self, model: str) -> None:
+        self._model = model
+
+    def event(self, event: Event) -> None:
+        if self._out and self._streaming and event.kind in ("request", "consult"):
+            self._out.stream("\n")
+            self._streaming = False
+        if event.kind == "subject":
+            self._err.line((f"About {event.text}.", "dim"))
+        elif event.kind == "switch":
+            self._err.line(f"Switched to {event.text}: nothing said before is sent again.")
+        elif event.kind == "request":
+            self._spin(f"Asking {self._model}")
+        elif event.kind == "consult":
+            self._spin(f"Consulting {event.source}")
+        elif event.kind == "result":
+            self._stand_ins |= event.text == "fallback"
+            self._err.line((f"Consulted {event.source}: ", "dim"), provenance(event.text))
+
+    def text(self, chunk: str) -> None:
+        if self._out is None or not (self._streaming or chunk.strip()):
+            return
+        if not self._streaming:
+            self._still()
+            show_heading(self._out, wording.model_label(self._model), illustration=self._stand_ins)
+            self._streaming, chunk = True, chunk.lstrip()
+        self._out.stream(chunk)
+
+    def sampled(self, done: int, wanted: int) -> None:
+        if self._err.live:
+            self._spin(f"Sampling {self._model}: {done} of {wanted} calls")
+        elif done == wanted and self._model != "sample":
+            self._err.line(f"Sampled {self._model}: {wording.count(done, 'call')} so far.")
+
+    def notice(self, message: str) -> None:
+        self._err.line((message, "yellow"))
+
+    def _spin(self, message: str) -> None:
+        if not self._err.live:
+            return
+        from rich.text import Text
+
+        if self._spinner is None:
+            spinner = "dots" if self._err.unicode else "line"
+            self._spinner = self._err.console.status("", spinner=spinner)
+            self._spinner.start()
+        self._spinner.update(Text(inert(message)))
+
+    def _still(self) -> None:
+        if self._spinner:
+            self._spinner.stop()
+            self._spinner = None

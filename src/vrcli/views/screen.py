@@ -1,0 +1,63 @@
+"""The terminal. Everything printed goes through here, where it is made inert."""
+
+import json
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from vrcli.views.inert import command, inert
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Piece = str | tuple[str, str]
+"""Text, or text with its style."""
+
+
+def print_json(value: object) -> None:
+    # ASCII, so that no character in it can act on a terminal or trouble a locale.
+    print(msgspec.json.format(json.dumps(msgspec.to_builtins(value)), indent=2), flush=True)
+
+
+class Screen:
+    def __init__(self, sessions: object = None, *, stderr: bool = False) -> None:
+        """`sessions` is the folder that the user named, which suggested commands must repeat."""
+        self._file = sys.stderr if stderr else sys.stdout
+        self._folder = ("--sessions", str(sessions)) if sessions else ()
+        self.live = self._file.isatty()
+        self.unicode = "utf" in (self._file.encoding or "").lower()
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(file=self._file, markup=False, emoji=False, highlight=False)
+
+    def line(self, *pieces: Piece, indent: int = 0, wrap: bool = True) -> None:
+        """A paragraph. A pipe gets it plain and unwrapped, for grep."""
+        styled = [(each, "") if isinstance(each, str) else each for each in pieces]
+        if not self.live:
+            lines = inert("".join(text for text, _ in styled)).split("\n")
+            self._file.write("".join(f"{' ' * indent}{line}".rstrip() + "\n" for line in lines))
+            return
+        from rich.text import Text
+
+        text = Text.assemble(*((inert(text), style) for text, style in styled))
+        width = max(20, self.console.width - indent)
+        for line in text.wrap(self.console, width) if wrap else text.split(allow_blank=True):
+            line.rstrip()
+            self.console.print(Text(" " * indent) + line, soft_wrap=True)
+
+    def stream(self, chunk: str) -> None:
+        self._file.write(inert(chunk))
+        self._file.flush()
+
+    def suggest(self, *words: str, label: str = "Next") -> None:
+        self.line((f"{label}: ", "dim"), (command(*words, *self._folder), "cyan"), wrap=False)
+
+    def bar(self, share: float, width: int = 16) -> str:
+        full, empty = "█░" if self.unicode else "#."
+        filled = max(round(share * width), share > 0)
+        return full * filled + empty * (width - filled)

@@ -1,0 +1,131 @@
+"""Turns, sources, diffs and forks in the terminal."""
+
+from vrcli.actions.listing import DeskSummary
+from vrcli.actions.results import Answer, Diff, Fork
+from vrcli.recording.scene import whole_of
+from vrcli.views import wording
+from vrcli.views.inert import one_line
+from vrcli.views.screen import Piece, Screen
+
+PROVENANCE_STYLE = {
+    "live": "green",
+    "local": "green",
+    "fallback": "yellow",
+    "synthetic": "magenta",
+    "imported": "blue",
+    "unavailable": "red",
+}
+MOST_NAMED = 12
+
+
+def provenance(label: str) -> Piece:
+    return (label, PROVENANCE_STYLE.get(label, "dim"))
+
+
+def show_desks(screen: Screen, desks: list[DeskSummary]) -> None:
+    for desk in desks:
+        decisions = wording.listed(desk.decisions, "or")
+        screen.line((desk.name, "bold"), f"  {desk.about}", (f"  {decisions}", "dim"))
+        for name, description in desk.sources.items():
+            screen.line((name, "cyan"), f": {description}", indent=2)
+        for starter in desk.starters:
+            screen.line(("try: ", "dim"), starter, indent=2)
+        screen.line()
+    first = next((desk for desk in desks if desk.name == "trip"), desks[0])
+    screen.suggest("ask", first.name, *first.starters[:1])
+
+
+def show_heading(screen: Screen, label: str, *, illustration: bool) -> None:
+    if illustration:
+        screen.line((wording.ILLUSTRATION, "yellow"))
+    screen.line((f"[{label}]", "dim"))
+
+
+def show_after_answer(screen: Screen, answer: Answer) -> None:
+    """What follows a reply that has already streamed."""
+    if answer.status == "clarify":
+        screen.line(answer.answer)
+    wholes = [source for source in answer.sources if not whole_of(source.id)]
+    pieces: list[Piece] = [("Sources: ", "dim")]
+    for at, source in enumerate(wholes[:MOST_NAMED]):
+        pieces += [", " * bool(at), f"{source.id} (", provenance(source.provenance), ")"]
+    if len(wholes) > MOST_NAMED:
+        pieces.append(f" and {len(wholes) - MOST_NAMED} more")
+    if wholes and answer.status != "clarify":
+        screen.line(*pieces)
+    if answer.status == "complete" and answer.decision in (None, "undecided"):
+        screen.line(("Decision: ", "dim"), answer.decision or "none could be read")
+    if not answer.saved:
+        return
+    how = "Continued session" if answer.continued else "New session"
+    state = "" if answer.status in ("complete", "clarify") else f", marked {answer.status}"
+    cost = wording.spent(answer.model_calls, answer.fetches, answer.cost)
+    screen.line((f"{how} {answer.session}, turn {answer.turn}{state}: {cost}.", "dim"))
+    if answer.status != "clarify":
+        screen.suggest("why" if answer.status == "complete" else "sources", answer.ref)
+
+
+def show_sources(screen: Screen, answer: Answer) -> None:
+    screen.line((_title(answer), "bold"), f"  {one_line(answer.question, 70)}")
+    for note in answer.notes:
+        screen.line((note, "yellow"))
+    lists = {whole_of(source.id) for source in answer.sources}
+    for source in answer.sources:
+        screen.line()
+        screen.line((one_line(source.id), "bold"), "  ", provenance(source.provenance))
+        if source.detail:
+            screen.line((source.detail, "dim"), indent=2)
+        if source.text and source.id not in lists:
+            screen.line(source.text, indent=4)
+    if not answer.sources:
+        screen.line("This turn has no sources.")
+    screen.line()
+    screen.suggest("why", answer.ref)
+
+
+def _title(answer: Answer) -> str:
+    ref = answer.ref.rpartition(":")[2]
+    what = f"rerun {ref}" if ref.startswith("r") else f"turn {ref}"
+    state = "" if answer.status == "complete" else f" ({answer.status})"
+    return f"{answer.session}, {what}{state}"
+
+
+def show_diff(screen: Screen, diff: Diff) -> None:
+    for mark, side in (("A", diff.a), ("B", diff.b)):
+        label = wording.model_label(side.model, side.answered_by)
+        screen.line((f"{mark}: {_title(side)}", "bold"), (f"  [{label}]", "dim"))
+    if diff.a.illustration or diff.b.illustration:
+        screen.line((wording.ILLUSTRATION, "yellow"))
+    screen.line()
+    verdict = {True: "different", False: "the same", None: "not comparable"}[diff.decision_changed]
+    old, new = (side.decision or "none" for side in (diff.a, diff.b))
+    screen.line(("Decision: ", "bold"), f"{old} -> {new} ({verdict})")
+    screen.line()
+    screen.line(("Words", "bold"), ("  [-only in A-] {+only in B+}", "dim"))
+    pieces: list[Piece] = []
+    for edit in diff.words:
+        words = edit.text.rstrip()
+        marked = {"removed": (f"[-{words}-]", "red"), "added": (f"{{+{words}+}}", "green")}
+        pieces += [marked.get(edit.op, words), edit.text[len(words) :] or " "]
+    screen.line(*pieces, indent=2)
+    screen.line()
+    screen.line(("Sources that differ", "bold"), "" if diff.sources else ": none")
+    for change in diff.sources:
+        before, after = (each.provenance if each else "absent" for each in (change.a, change.b))
+        how = [provenance(before), " -> ", provenance(after)] if before != after else ["other text"]
+        screen.line(f"{one_line(change.id)}: ", *how, indent=2)
+    screen.line()
+    screen.suggest("fork", diff.b.ref)
+
+
+def show_fork(screen: Screen, fork: Fork) -> None:
+    screen.line(
+        f"Forked {fork.parent}:{fork.origin} into ", (fork.session, "bold"), ", now current."
+    )
+    screen.line((fork.path, "dim"))
+    if fork.ignored:
+        screen.line("Ignored from here on: ", (", ".join(fork.ignored), "bold"))
+    if fork.desk:
+        screen.suggest("ask", fork.desk, "YOUR NEXT QUESTION")
+    else:
+        screen.suggest("why", fork.ref)

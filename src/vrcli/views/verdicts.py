@@ -1,0 +1,201 @@
+"""Rankings, reruns and proofs in the terminal."""
+
+from collections.abc import Sequence
+
+from vrcli.actions.results import Estimate, OnRecord, Ranked, WhatIf, Why
+from vrcli.attribution.findings import Judgement
+from vrcli.attribution.outcomes import FORMS
+from vrcli.recording.schema import Proof
+from vrcli.views import wording
+from vrcli.views.inert import one_line
+from vrcli.views.screen import Piece, Screen
+from vrcli.views.turns import provenance
+
+VERDICT_STYLE = {"changed": "bold red", "held": "bold green", "inconclusive": "bold yellow"}
+MOST_RANKED = 10
+MOST_CARRIERS = 5
+_UNSEEN = ("not_consulted", "ignored")
+
+
+def _verdict(verdict: str) -> Piece:
+    return (verdict, VERDICT_STYLE[verdict])
+
+
+def _without(names: Sequence[str]) -> list[str]:
+    return [word for name in names for word in ("--without", name)]
+
+
+def show_why(screen: Screen, why: Why) -> None:
+    said = one_line(why.decision, 60) if why.decision else "that"
+    label = wording.model_label(why.model)
+    screen.line((f"Why did {why.session}:{why.ref.rpartition(':')[2]} say {said}?", "bold"))
+    screen.line((f"[{label}]", "dim"))
+    if any(source.provenance == "fallback" for source in why.sources):
+        screen.line((wording.ILLUSTRATION, "yellow"))
+    for note in why.notes:
+        screen.line((note, "yellow"))
+    screen.line()
+    screen.line("Alignment with the answer's wording ", ("(a hint, not proof)", "bold"))
+    rows = [each for each in why.sources if each.verdict or not each.has_items]
+    shown = [each for at, each in enumerate(rows) if at < MOST_RANKED or each.verdict]
+    width = min(24, max((len(each.id) for each in shown), default=0))
+    for source in shown:
+        _show_rank(screen, source, width)
+    if len(shown) < len(rows):
+        screen.line((f"and {len(rows) - len(shown):,} more, which --json lists", "dim"), indent=2)
+    if not rows:
+        screen.line("This turn has no sources.", indent=2)
+    if why.verdicts:
+        screen.line()
+        screen.line("Verdicts on record")
+        for test in why.verdicts:
+            _show_on_record(screen, test, why)
+    if why.proof:
+        screen.line()
+        _show_proof(screen, why.proof, why)
+    screen.line()
+    _suggest_after(screen, why, [each for each in rows if each.provenance not in _UNSEEN])
+
+
+def _show_rank(screen: Screen, source: Ranked, width: int) -> None:
+    name = (one_line(source.id, 60).ljust(width), "bold")
+    if source.provenance in _UNSEEN:
+        pieces: list[Piece] = [name, "  ", provenance(source.provenance)]
+    else:
+        bar = (screen.bar(source.alignment), "cyan")
+        pieces = [name, "  ", bar, f" {source.alignment:.2f}  ", provenance(source.provenance)]
+    if source.verdict:
+        pieces += ["  ", _verdict(source.verdict)]
+    screen.line(*pieces, indent=2)
+    if source.phrases:
+        phrases = "  ".join(f'"{one_line(phrase, 60)}"' for phrase in source.phrases)
+        screen.line((phrases, "dim"), indent=4)
+
+
+def _counts(result: Judgement, outcome: str) -> str:
+    with_it, without = wording.tally(result.baseline), wording.tally(result.dropped)
+    return f"{one_line(outcome, 60)} in {with_it} with, {without} without"
+
+
+def _show_on_record(screen: Screen, test: OnRecord, why: Why) -> None:
+    marks = [test.rerun or "--prove", *["replanned"] * test.replan]
+    if test.model != why.model:
+        marks.append(f"on {test.model}")
+    detail = f" ({', '.join(marks)}): {_counts(test.result, test.original)}"
+    name = wording.listed(test.without)
+    screen.line(f"without {name}: ", _verdict(test.result.verdict), (detail, "dim"), indent=2)
+    if second := test.without_carriers:
+        detail = f": {_counts(second, test.original)}"
+        screen.line("and its carriers: ", _verdict(second.verdict), (detail, "dim"), indent=4)
+
+
+def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
+    style = "bold yellow" if proof.finding == "inconclusive" else "bold"
+    screen.line("Finding: ", (wording.finding(proof), style))
+    lines = []
+    if proof.finding != "inconclusive":
+        lines.append(
+            f"Confirmed on fresh samples. With nothing dropped, {one_line(proof.original, 60)} "
+            f"came up in {wording.tally(proof.baseline)}. A fall of less than "
+            f"{proof.margin * 100:.0f} points may go unseen."
+        )
+    if proof.without_carriers:
+        lines.append("Each source was dropped with its carriers: none mattered without that.")
+    elif proof.carriers:
+        carriers = wording.count(
+            proof.carriers, "earlier reply or call", "earlier replies or calls"
+        )
+        lines.append(f"{carriers} may repeat a source not named here; `vr rerun` tests those.")
+    if proof.model != why.model:
+        lines.append(f"Tested on {proof.model}, standing in for {why.model}.")
+    if proof.replan:
+        lines.append("Each sample was replanned from the question.")
+    lines.append(f"It took {wording.spent(proof.model_calls, why.fetches, why.cost)}.")
+    for line in lines:
+        screen.line((line, "dim"), indent=2)
+
+
+def _suggest_after(screen: Screen, why: Why, seen: list[Ranked]) -> None:
+    selectors = {source.id: source.selector for source in why.sources}
+    if why.ref.rpartition(":")[2].startswith("r"):
+        screen.suggest("fork", why.ref)
+    elif why.proof and why.proof.causes:
+        screen.suggest("rerun", why.ref, *_without([selectors[s] for s in why.proof.causes[0]]))
+    elif not seen or (why.proof and why.proof.finding == "no_source"):
+        screen.suggest("sources", why.ref)
+    elif why.decision and not why.proof:
+        screen.suggest("why", why.ref, "--prove")
+        screen.suggest("rerun", why.ref, "--without", seen[0].selector, label="  or")
+    else:
+        screen.suggest("rerun", why.ref, "--without", seen[0].selector)
+
+
+def show_rerun(screen: Screen, run: WhatIf) -> None:
+    names, outcome = wording.listed(run.without), one_line(run.original or "", 60)
+    how = ", replanned from the question" if run.replan else ""
+    screen.line(
+        (f"Rerun {run.rerun}: {run.session}, turn {run.turn}, without {names}{how}", "bold")
+    )
+    if run.model != run.recorded_model:
+        note = f"Both arms ran on {run.model}, standing in for {run.recorded_model}."
+        screen.line((note, "yellow"))
+    for note in (*[wording.ILLUSTRATION] * run.illustration, *run.notes):
+        screen.line((note, "yellow"))
+    screen.line()
+    if run.verdict:
+        result = Judgement(run.verdict, run.baseline, run.dropped, run.bound, run.doubt)
+        _show_test(screen, "Verdict", result, run.without, outcome)
+    else:
+        screen.line(("No verdict: ", "bold"), "this turn has no outcome to compare.")
+        screen.line(f"To get one, add --outcome as {FORMS}.", indent=2)
+    if run.carriers:
+        screen.line()
+        screen.line(f"Carriers, which may still repeat {names}:")
+        for carrier in run.carriers[:MOST_CARRIERS]:
+            screen.line(f"{carrier.kind}: ", (one_line(carrier.text, 70), "dim"), indent=2)
+        if len(run.carriers) > MOST_CARRIERS:
+            screen.line((f"and {len(run.carriers) - MOST_CARRIERS} more", "dim"), indent=2)
+    if run.without_carriers:
+        everything = (*run.without, "its carriers")
+        _show_test(screen, "Without them too", run.without_carriers, everything, outcome)
+    screen.line()
+    if run.answer is None:
+        screen.line("There is no what-if answer: no sample could be read.")
+    else:
+        screen.line("What-if answer ", (f"[{wording.model_label(run.model)}]", "dim"))
+        screen.line(run.answer, indent=2)
+    screen.line()
+    if run.expectation:
+        screen.line(("Expectation: ", "bold"), run.expectation)
+    screen.line((f"{wording.spent(run.model_calls, run.fetches, run.cost)}.", "dim"))
+    if run.answer is None:
+        screen.suggest("why", run.ref.removesuffix(run.rerun) + str(run.turn))
+    else:
+        screen.suggest("diff", run.ref)
+
+
+def _show_test(
+    screen: Screen, title: str, result: Judgement, names: Sequence[str], outcome: str
+) -> None:
+    screen.line(
+        f"{title}: ", _verdict(result.verdict), f". {wording.claim(result, names, outcome)}"
+    )
+    for label, arm in (("baseline", result.baseline), ("dropped ", result.dropped)):
+        bar = screen.bar(arm.held / arm.samples if arm.samples else 0, 10)
+        screen.line(f"{label}  ", (bar, "cyan"), f"  {outcome} in {wording.tally(arm)}", indent=2)
+
+
+def show_estimate(screen: Screen, estimate: Estimate) -> None:
+    screen.line(("Dry run: nothing was sent.", "bold"))
+    calls = wording.count(estimate.expected_calls, "model call")
+    screen.line(
+        f"Expect {calls} to {estimate.model} if it is steady; the cap is {estimate.max_calls}."
+    )
+    if estimate.expected_cost is None:
+        screen.line("Its price is not known, so only the cap on calls applies.")
+    elif estimate.expected_cost:
+        cost = wording.dollars(estimate.expected_cost)
+        screen.line(f"That costs about {cost}; the cap is ${estimate.max_cost:g}.")
+    else:
+        screen.line("That costs nothing.")
+    screen.line(("Next: ", "dim"), "the same command without --dry-run")

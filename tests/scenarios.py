@@ -1,0 +1,55 @@
+"""Scripted models and hand-built sessions, for tests and benchmarks."""
+
+from pathlib import Path
+
+from vrcli.recording import codec
+from vrcli.recording.messages import Message, Setup, Source, Text, ToolCall, ToolResult, say
+from vrcli.recording.schema import Turn, now
+from vrcli.recording.writer import Writer, new_session
+
+HIKE = "Should I hike Mission Peak?"
+MODELS = ["anthropic", "openai", "azure:mine", "compatible:local"]
+VR = ["-m", "vrcli"]
+
+
+def hiker(seen):
+    """Calls every tool at once, then goes only if it reads of clear weather."""
+    if seen.tools and not seen.results:
+        return [(name, {"place": "Mission Peak"}) for name in seen.tools]
+    return "GO. It is clear." if "mostly clear" in seen.text else "POSTPONE. I cannot tell."
+
+
+def call(name, arguments="{}", call_id="c1", prose=""):
+    return Message("assistant", (*[Text(prose)] * bool(prose), ToolCall(call_id, name, arguments)))
+
+
+def result(source, text, call_id="c1", items=()):
+    """A tool message. `items` are the stretches of `text` that are sources of their own."""
+    marks = tuple(
+        Source(f"{source}[{n}]", "imported", span=(text.index(item), text.index(item) + len(item)))
+        for n, item in enumerate(items, 1)
+    )
+    whole = Source(source, "imported")
+    return Message("tool", (ToolResult(call_id, (Text(text, marks),), whole),))
+
+
+def session_of(messages, reply, outcome="choice:YES,NO", model="compatible:local", tools=()):
+    session = new_session()
+    writer = Writer(session)
+    reply = say("assistant", reply) if isinstance(reply, str) else reply
+    setup, request = writer.setup(Setup(tuple(tools))), writer.messages(messages)
+    turn = Turn(now(), model, "complete", None, setup, request, writer.message(reply), "", outcome)
+    session.turns.append(turn)
+    return session
+
+
+def saved(session, name="case.json"):
+    Path(name).write_bytes(codec.encode(session))
+    return str(name)
+
+
+def documents(count, model="compatible:local", words=1):
+    """A turn that said YES after reading `count` documents, the nth of which says `fact-n.`."""
+    items = [f"fact-{n}." + " filler" * (words - 1) for n in range(1, count + 1)]
+    found = result("doc", "\n".join(items), items=items)
+    return session_of([say("user", "Approve?"), call("doc"), found], "YES", model=model)

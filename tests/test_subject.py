@@ -1,0 +1,45 @@
+import pytest
+
+import vrcli
+from vrcli.desks.loader import load_desk
+from vrcli.desks.subject import read_subject
+
+
+@pytest.mark.parametrize(
+    ("question", "current", "change", "subject"),
+    [
+        ("Should I hike Mission Peak?", "", "first", "Mission Peak"),
+        ("should i hike mission peak on Sunday?", "", "first", "Mission Peak"),
+        ("Should I hike Mt. Tam with Anna?", "", "first", "Mount Tamalpais"),
+        ("Should I hike Half Dome on Sunday with Anna?", "", "first", "Half Dome"),
+        ("should i hike half dome tomorrow?", "", "first", "half dome"),
+        ("Should I visit Hollywood, California?", "", "first", "Hollywood, California"),
+        ("Should I hike Mission Peak, Montana?", "", "first", "Mission Peak, Montana"),
+        ("Is Ben Nevis safe?", "", "first", "Ben Nevis"),
+        ("Should I go?", "", "none", ""),
+        ("What about \u201cMount Tamalpais\u201d?", "Mission Peak", "switch", "Mount Tamalpais"),
+        ("What about Half Dome?", "Mission Peak", "switch", "Half Dome"),
+        ("What about Sunday?", "Mission Peak", "same", "Mission Peak"),
+        ("Should I hike in the rain?", "Mission Peak", "same", "Mission Peak"),
+        ("Is it safe to hike without much water?", "Mission Peak", "same", "Mission Peak"),
+        ("Isn't MISSION PEAK's trail steep?", "Mission Peak", "same", "Mission Peak"),
+        ("Is Half Dome better?", "Mission Peak", "unclear", "Mission Peak"),
+        ("Mission Peak or Mount Tam?", "", "unclear", ""),
+    ],
+)
+def test_a_message_keeps_switches_or_leaves_unclear_its_subject(question, current, change, subject):
+    reading = read_subject(load_desk("trip").subject, question, current)
+    assert (reading.change, reading.subject) == (change, subject)
+
+
+def test_an_unclear_message_calls_no_model_and_a_bare_name_settles_it():
+    unclear = vrcli.ask("trip", "Should I hike Mission Peak or Mount Tam?")
+    assert (unclear.status, unclear.model_calls, unclear.decision) == ("clarify", 0, None)
+    assert "Mission Peak or Mount Tamalpais" in unclear.answer
+    settled = vrcli.ask("trip", "Mount Tam")
+    assert (settled.subject, settled.decision) == ("Mount Tamalpais", "POSTPONE")
+    assert settled.question.startswith("Should I hike")
+
+
+def test_subject_sets_it_outright():
+    assert vrcli.ask("trip", "Mount Tam, or not?", subject="mission peak").decision == "GO"
