@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from vrcli.cli import attribution, common, keys, turns
+from vrcli.cli import attribution, common, desks, keys, turns
 from vrcli.errors import VrError
 from vrcli.version import VERSION
 
@@ -21,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog='Start with: vr ask trip "Should I hike Mission Peak?"',
 )
+app.add_typer(desks.app)
 app.add_typer(turns.app)
 app.add_typer(attribution.app)
 app.add_typer(keys.app, name="keys")

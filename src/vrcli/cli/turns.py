@@ -9,19 +9,6 @@ from vrcli.cli import common
 app = typer.Typer()
 
 
-@app.command()
-def desks(as_json: common.Json = False) -> None:
-    """List the desks, their sources and starter questions."""
-    from vrcli import api
-    from vrcli.views.screen import Screen, print_json
-    from vrcli.views.turns import show_desks
-
-    if as_json:
-        print_json({"desks": api.list_desks()})
-    else:
-        show_desks(Screen(), api.list_desks())
-
-
 @app.command(epilog='Example: vr ask trip "Should I hike Mission Peak?"')
 def ask(
     desk: Annotated[str, typer.Argument(metavar="DESK", help="One that `vr desks` lists.")],

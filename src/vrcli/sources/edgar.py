@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from vrcli.sources.base import Unavailable, Unreached
 from vrcli.sources.context import Context
-from vrcli.sources.endpoints import SEC, contact, version
+from vrcli.sources.endpoints import SEC, contact
 from vrcli.sources.text import fold, shorten
+from vrcli.version import VERSION
 
 _STATE_MARK = re.compile(r" ?/(?: ?[A-Za-z]{2,3}/?)?$")
 _LEGAL_FORM = re.compile(
@@ -42,7 +43,7 @@ def headers() -> dict[str, str]:
     """The SEC refuses callers who give no e-mail address."""
     if not re.search(r"[\w.+-]+@[\w-]+\.[\w.-]+", contact()):
         raise Unreached("the SEC asks who is calling: set VR_CONTACT to 'Your Name you@host.org'")
-    return {"User-Agent": f"vrcli/{version()} {contact()}"}
+    return {"User-Agent": f"vrcli/{VERSION} {contact()}"}
 
 
 async def find_company(asked: str, context: Context) -> Company:
