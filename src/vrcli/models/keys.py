@@ -64,6 +64,8 @@ def forget_keys() -> list[str]:
         # Through a link, removing only the name would leave the keys behind.
         Path(os.path.realpath(path)).unlink(missing_ok=True)
         path.unlink(missing_ok=True)
+        for half_written in path.parent.glob(f".{path.name}.*.tmp"):
+            half_written.unlink()
     except OSError as error:
         raise _refused("erase", path, error) from None
     return [provider for provider in PROVIDERS if provider in held]

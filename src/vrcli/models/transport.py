@@ -1,0 +1,81 @@
+"""One HTTP request through an official SDK. No other module touches an SDK."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from types import ModuleType
+from typing import Any
+
+import httpx2
+
+from vrcli.models.endpoints import Endpoint
+from vrcli.models.keys import custom_headers
+from vrcli.models.wire.common import Json
+
+_TIMEOUT = httpx2.Timeout(None, connect=15.0)
+"""The caller sets the deadline for a whole reply."""
+
+
+class Transport:
+    """A pooled client for one endpoint. It never retries and never follows a redirect."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        url = httpx2.URL(endpoint.url)
+        local = url.scheme == "http" and url.host in ("localhost", "127.0.0.1", "::1")
+        http = httpx2.AsyncClient(
+            follow_redirects=False,
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+            # A proxy could not reach this machine's server, and would read its key.
+            trust_env=not local,
+        )
+        # With an explicit key and URL, neither SDK looks for a profile or another credential.
+        options: dict[str, Any] = {
+            "api_key": endpoint.key or "none",
+            "base_url": endpoint.url,
+            "http_client": http,
+            "max_retries": 0,
+            "timeout": _TIMEOUT,
+        }
+        self._sdk: ModuleType
+        self._client: Any
+        if endpoint.service.wire == "anthropic":
+            import anthropic
+
+            self._sdk = anthropic
+            self._client = anthropic.AsyncAnthropic(**options, open_telemetry=False)
+        else:
+            import openai
+
+            self._sdk = openai
+            headers = _openai_headers(endpoint, options["api_key"], openai.omit)
+            self._client = openai.AsyncOpenAI(**options, default_headers=headers)
+
+    @asynccontextmanager
+    async def post(self, path: str, body: Json) -> AsyncIterator[httpx2.Response]:
+        """The response, whatever its status, with a successful one's body still to be read."""
+        content = json.dumps(body, separators=(",", ":")).encode()
+        try:
+            response = await self._client.post(
+                path, cast_to=httpx2.Response, content=content, stream=True
+            )
+        except self._sdk.APIStatusError as error:
+            response = error.response
+        except self._sdk.APIConnectionError as error:
+            raise httpx2.ConnectError(type(error).__name__) from None
+        try:
+            yield response
+        finally:
+            await response.aclose()
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+
+def _openai_headers(endpoint: Endpoint, key: str, omit: object) -> dict[str, Any]:
+    """The SDK adds OpenAI's own headers from the environment, whichever host it is sent to."""
+    ambient = ["OpenAI-Organization", "OpenAI-Project", *custom_headers("OPENAI_CUSTOM_HEADERS")]
+    own = {"Authorization": f"Bearer {key}", "Content-Type": "application/json", **endpoint.headers}
+    # An ambient name keeps its spelling, so that it replaces the SDK's entry.
+    wanted = {name.lower(): value for name, value in own.items()}
+    spellings = {name.lower(): name for name in [*own, *ambient]}
+    return dict.fromkeys(ambient, omit) | {spellings[name]: wanted[name] for name in wanted}

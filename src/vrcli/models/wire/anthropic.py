@@ -1,0 +1,176 @@
+"""Anthropic's Messages format."""
+
+import json
+from collections.abc import Iterable
+
+from vrcli.models.wire.common import Json, Malformed, count, native, reading, string
+from vrcli.models.wire.sse import parse
+from vrcli.recording.messages import (
+    Message,
+    Opaque,
+    Part,
+    Reply,
+    Request,
+    Stop,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+
+PATH = "/v1/messages"
+
+_THINKING = ("thinking", "redacted_thinking")
+_STOPS: dict[str, Stop] = {
+    "end_turn": "end",
+    "tool_use": "end",
+    "stop_sequence": "end",
+    "refusal": "refusal",
+}
+"""Any other reason, such as `pause_turn` or a full context, leaves the reply unfinished."""
+
+
+def encode(request: Request, model: str, max_tokens: int) -> Json:
+    system: list[Json] = []
+    messages: list[Json] = []
+    for message in request.messages:
+        blocks = _blocks(message.parts)
+        role = "assistant" if message.role == "assistant" else "user"
+        if message.role == "system":
+            system += blocks
+        elif messages and messages[-1]["role"] == role:
+            # The results of parallel calls must share one message.
+            messages[-1]["content"] += blocks
+        elif blocks:
+            messages.append({"role": role, "content": blocks})
+    body: Json = {"model": model, "max_tokens": max_tokens, "messages": messages}
+    if system:
+        body["system"] = system
+    if request.setup.tools:
+        body["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.setup.tools
+        ]
+        if request.setup.tools_off:
+            body["tool_choice"] = {"type": "none"}
+    return body
+
+
+def mark_for_cache(body: Json) -> None:
+    """Add breakpoints after the system prompt, which every variant shares, and at the end."""
+    last = body["messages"][-1]["content"] if body["messages"] else []
+    for blocks in (body.get("system", []), last):
+        if blocks and blocks[-1].get("type") not in _THINKING:
+            blocks[-1] = {**blocks[-1], "cache_control": {"type": "ephemeral"}}
+
+
+def _blocks(parts: Iterable[Part]) -> list[Json]:
+    return [block for block in map(_block, parts) if block]
+
+
+def _block(part: Part) -> Json | None:
+    if isinstance(part, Text):
+        # A blank text block is an error.
+        return {"type": "text", "text": part.text} if part.text.strip() else None
+    if isinstance(part, ToolCall):
+        arguments = _object(part.arguments) or {}
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments}
+    if isinstance(part, ToolResult):
+        has_media = any(native(item, "anthropic") for item in part.content)
+        content = _blocks(part.content) if has_media else part.text
+        block: Json = {"type": "tool_result", "tool_use_id": part.call_id, "content": content}
+        return block | {"is_error": True} if part.is_error else block
+    return native(part, "anthropic")
+
+
+def _object(text: str) -> Json | None:
+    try:
+        return parse(text.encode(errors="replace"))
+    except Malformed:
+        return None
+
+
+class Fold:
+    """Builds a whole reply body from stream events."""
+
+    def __init__(self) -> None:
+        self.done = False
+        self._message: Json = {}
+        self._blocks: dict[int, Json] = {}
+
+    def add(self, event: Json) -> str:
+        """Take one event, and return the visible text that it adds."""
+        with reading(event):
+            match event.get("type"):
+                case "message_start":
+                    self._message = dict(event["message"])
+                case "content_block_start":
+                    block = self._blocks[event["index"]] = dict(event["content_block"])
+                    return string(block.get("text", ""))
+                case "content_block_delta":
+                    return _extend(self._blocks[event["index"]], event["delta"])
+                case "message_delta":
+                    final = {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
+                    usage = (self._message.get("usage") or {}) | final
+                    self._message |= event["delta"] | {"usage": usage}
+                case "message_stop":
+                    self.done = True
+        return ""
+
+    def body(self) -> Json:
+        return self._message | {"content": [_closed(block) for block in self._blocks.values()]}
+
+
+def _extend(block: Json, delta: Json) -> str:
+    for field in ("text", "thinking", "signature", "partial_json"):
+        if field in delta:
+            block[field] = block.get(field, "") + delta[field]
+    if "citation" in delta:
+        block["citations"] = [*(block.get("citations") or []), delta["citation"]]
+    return string(delta.get("text", ""))
+
+
+def _closed(block: Json) -> Json:
+    block = dict(block)
+    if written := block.pop("partial_json", ""):
+        # Arguments that were cut off stay text: a repaired object would look like a real call.
+        arguments = _object(written)
+        block["input"] = written if arguments is None else arguments
+    return block
+
+
+def decode(body: Json) -> Reply:
+    with reading(body):
+        parts = [_part(block) for block in body["content"] if block.get("text") != ""]
+        stop = _STOPS.get(string(body["stop_reason"]), "length")
+        explanation = (body.get("stop_details") or {}).get("explanation")
+        if stop == "refusal" and explanation:
+            parts.append(Text(string(explanation)))
+        model = string(body.get("model") or "")
+        return Reply(Message("assistant", tuple(parts)), stop, model, _usage(body.get("usage")))
+
+
+def _part(block: Json) -> Part:
+    kind = block["type"]
+    if kind == "text":
+        return Text(string(block["text"]))
+    if kind == "tool_use":
+        given = block["input"]
+        arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+        return ToolCall(string(block["id"]), string(block["name"]), arguments)
+    if kind in _THINKING:
+        return Opaque("anthropic", "thinking", block)
+    hosted = kind.endswith(("_tool_use", "_tool_result"))
+    return Opaque("anthropic", "hosted" if hosted else "other", block)
+
+
+def _usage(usage: object) -> Usage:
+    read = count(usage, "cache_read_input_tokens")
+    written = count(usage, "cache_creation_input_tokens")
+    return Usage(
+        input=count(usage, "input_tokens") + read + written,
+        output=count(usage, "output_tokens"),
+        cache_read=read,
+        cache_write=written,
+        reasoning=count(usage, "output_tokens_details", "thinking_tokens"),
+    )

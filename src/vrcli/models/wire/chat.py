@@ -1,0 +1,177 @@
+"""The Chat Completions format, as Ollama, llama.cpp, vLLM and gateways speak it."""
+
+import json
+import zlib
+from collections.abc import Iterator
+
+from vrcli.models.wire.common import (
+    Failed,
+    Json,
+    native,
+    openai_content,
+    openai_function,
+    openai_usage,
+    reading,
+    string,
+)
+from vrcli.recording.messages import (
+    Message,
+    Opaque,
+    Part,
+    Reply,
+    Request,
+    Stop,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+
+PATH = "/chat/completions"
+
+_REASONING = ("reasoning_content", "reasoning")
+_STOPS: dict[str, Stop] = {
+    "length": "length",
+    "model_length": "length",
+    "abort": "length",
+    "content_filter": "refusal",
+}
+"""Servers have many words for a complete reply, so only the others are listed."""
+
+
+def encode(request: Request, model: str, max_tokens: int) -> Json:
+    messages = [item for message in request.messages for item in _messages(message)]
+    body: Json = {"model": model, "messages": messages, "max_tokens": max_tokens}
+    if request.setup.tools:
+        body["tools"] = [
+            {"type": "function", "function": openai_function(tool)} for tool in request.setup.tools
+        ]
+        if request.setup.tools_off:
+            body["tool_choice"] = "none"
+    return body
+
+
+def _messages(message: Message) -> Iterator[Json]:
+    if message.role == "assistant":
+        if message.text or message.tool_calls:
+            yield _assistant(message)
+        return
+    for part in message.parts:
+        if isinstance(part, ToolResult):
+            content = openai_content(part.content, "chat")
+            yield {"role": "tool", "tool_call_id": part.call_id, "content": content}
+    if content := openai_content(message.parts, "chat"):
+        yield {"role": "system" if message.role == "system" else "user", "content": content}
+
+
+def _assistant(message: Message) -> Json:
+    item: Json = {"role": "assistant", "content": message.text or None}
+    for part in message.parts:
+        data = native(part, "chat") or {}
+        item |= {name: data[name] for name in _REASONING if name in data}
+    if message.tool_calls:
+        item["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+            for c in message.tool_calls
+        ]
+    return item
+
+
+class Fold:
+    """Builds a whole reply body from stream events."""
+
+    def __init__(self) -> None:
+        self._body: Json = {}
+        self._message: Json = {"role": "assistant"}
+        self._calls: list[Json] = []
+        self._open_calls: dict[int | None, Json] = {}
+        self._finish: str | None = None
+        self._shown = 0
+
+    @property
+    def done(self) -> bool:
+        """The reply is complete, though its usage may still follow."""
+        return self._finish is not None
+
+    def add(self, event: Json) -> str:
+        """Take one event, and return the visible text that it adds."""
+        with reading(event):
+            self._body |= {k: v for k, v in event.items() if v and k != "choices"}
+            choice = next((c for c in event.get("choices") or [] if not c.get("index")), {})
+            delta = choice.get("delta") or {}
+            for field in ("content", "refusal", *_REASONING):
+                if delta.get(field):
+                    self._message[field] = self._message.get(field, "") + _text(delta[field])
+            for piece in delta.get("tool_calls") or []:
+                self._extend_call(piece)
+            self._finish = choice.get("finish_reason") or self._finish
+            content = self._message.get("content", "")
+            if "<think>".startswith(content.lstrip()):
+                content = ""  # too soon to tell whether it is thinking
+            added = _split_thinking(content)[1][self._shown :]
+            self._shown += len(added)
+            return added + _text(delta.get("refusal"))
+
+    def _extend_call(self, piece: Json) -> None:
+        index, call_id = piece.get("index"), piece.get("id") or ""
+        call = self._open_calls.get(index)
+        # Some servers give every call the same index, or none.
+        if call is None or (call_id and call["id"] and call_id != call["id"]):
+            call = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
+            self._calls.append(call)
+            self._open_calls[index] = call
+        function = piece.get("function") or {}
+        call["id"] = call["id"] or call_id
+        call["function"]["name"] = call["function"]["name"] or function.get("name") or ""
+        call["function"]["arguments"] += _arguments(function)
+
+    def body(self) -> Json:
+        message = self._message | ({"tool_calls": self._calls} if self._calls else {})
+        choice = {"index": 0, "message": message, "finish_reason": self._finish}
+        return self._body | {"object": "chat.completion", "choices": [choice]}
+
+
+def decode(body: Json) -> Reply:
+    with reading(body):
+        choice = body["choices"][0]
+        if choice.get("finish_reason") == "error":
+            raise Failed(choice)
+        message = choice["message"]
+        inline, text = _split_thinking(_text(message.get("content")))
+        thinking = {name: message[name] for name in _REASONING if message.get(name)}
+        if inline:
+            thinking["inline"] = inline
+        refusal = _text(message.get("refusal"))
+        parts: list[Part] = [Opaque("chat", "thinking", thinking)] if thinking else []
+        parts += [Text(said) for said in (text, refusal) if said]
+        calls = enumerate(message.get("tool_calls") or [])
+        parts += [_call(call, f"{body.get('id')} {number}") for number, call in calls]
+        stop = "refusal" if refusal else _STOPS.get(choice.get("finish_reason"), "end")
+        usage = openai_usage(body.get("usage"), "prompt_tokens", "completion_tokens")
+        model = string(body.get("model") or "")
+        return Reply(Message("assistant", tuple(parts)), stop, model, usage)
+
+
+def _call(call: Json, position: str) -> ToolCall:
+    name, arguments = string(call["function"]["name"]), _arguments(call["function"]) or "{}"
+    # A result needs an id to answer to, and some servers give none.
+    made_up = f"call_{zlib.crc32(ascii((position, name, arguments)).encode()):08x}"
+    return ToolCall(string(call.get("id") or made_up), name, arguments)
+
+
+def _arguments(function: Json) -> str:
+    given = function.get("arguments") or ""
+    return given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        return "".join(block["text"] for block in content if block.get("type") == "text")
+    return string(content or "")
+
+
+def _split_thinking(content: str) -> tuple[str, str]:
+    """A server with no reasoning parser leaves `<think>…</think>` in front of the answer."""
+    if not content.lstrip().startswith("<think>"):
+        return "", content
+    thought, _, answer = content.lstrip().removeprefix("<think>").partition("</think>")
+    return thought.strip(), answer.lstrip()

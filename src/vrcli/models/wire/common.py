@@ -1,0 +1,77 @@
+"""What the codecs share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from vrcli.recording.messages import Opaque, Part, Text, Tool, Usage, Wire
+
+Json = dict[str, Any]
+
+
+class Malformed(Exception):
+    """The data is not a reply in this wire format."""
+
+
+class Failed(Exception):
+    """The data reports an error in place of a reply."""
+
+    def __init__(self, body: Json) -> None:
+        super().__init__(body)
+        self.body = body
+
+
+@contextmanager
+def reading(data: Json) -> Iterator[None]:
+    """Read an event or a reply body, which nothing has validated and which may be an error."""
+    try:
+        if data.get("error") or "error" in (data.get("type"), data.get("object")):
+            raise Failed(data)
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Malformed(repr(error)) from error
+
+
+def string(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected a string, not {type(value).__name__}")
+    return value
+
+
+def count(data: Any, *path: str) -> int:
+    """A token count, which servers may leave out at any level."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, int) and data > 0 else 0
+
+
+def native(part: Part, wire: Wire) -> Json | None:
+    """An opaque block's data, which only the wire format that it came from may be sent."""
+    return part.data if isinstance(part, Opaque) and part.wire == wire else None
+
+
+def openai_usage(usage: object, input_name: str, output_name: str) -> Usage:
+    """Responses and Chat Completions report the same counts under two pairs of names."""
+    return Usage(
+        input=count(usage, input_name),
+        output=count(usage, output_name),
+        cache_read=count(usage, f"{input_name}_details", "cached_tokens"),
+        cache_write=count(usage, f"{input_name}_details", "cache_write_tokens"),
+        reasoning=count(usage, f"{output_name}_details", "reasoning_tokens"),
+    )
+
+
+def openai_content(parts: Sequence[Part], wire: Wire) -> str | list[Json]:
+    """A plain string, which every server takes, unless there is media to send as well."""
+    if not any(native(part, wire) for part in parts):
+        return "\n".join(part.text for part in parts if isinstance(part, Text))
+    kind = "text" if wire == "chat" else "input_text"
+    blocks = (
+        {"type": kind, "text": part.text} if isinstance(part, Text) else native(part, wire)
+        for part in parts
+    )
+    return [block for block in blocks if block]
+
+
+def openai_function(tool: Tool) -> Json:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}

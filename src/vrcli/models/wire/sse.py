@@ -1,0 +1,40 @@
+"""Server-sent events, from bytes that may be split anywhere."""
+
+import msgspec
+
+from vrcli.models.wire.common import Json, Malformed
+
+
+class Events:
+    """Gives the JSON data of each event. All three formats repeat the event's name inside it."""
+
+    def __init__(self) -> None:
+        self._rest = b""
+        self._data: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[Json]:
+        *lines, self._rest = (self._rest + chunk).split(b"\n")
+        events = []
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._data.append(line[5:])
+            elif not line.strip():
+                data = b"\n".join(self._data).strip()
+                self._data = []
+                if data not in (b"", b"[DONE]"):
+                    events.append(parse(data))
+        return events
+
+    def flush(self) -> list[Json]:
+        """A last event that lacks its blank line, unless the stream broke in the middle of it."""
+        try:
+            return self.feed(b"\n\n")
+        except Malformed:
+            return []
+
+
+def parse(data: bytes) -> Json:
+    try:
+        return msgspec.json.decode(data, type=Json)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Malformed(str(error)) from error
