@@ -22,7 +22,7 @@ class Budget:
         self.cost: float | None = 0.0
         """Estimated dollars so far; none once a call had no known price."""
         self.paused_until: dict[str, float] = {}
-        """By model, the monotonic time before which its provider wants no request."""
+        """By model, the event loop's time before which its provider wants no request."""
         self._charged = 0.0
         self._reserved: list[float] = []
         self._waiters: list[asyncio.Future[None]] = []

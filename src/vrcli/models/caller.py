@@ -101,7 +101,7 @@ class Caller:
             message = f"{error} It asked for a wait of {asked:.0f} seconds."
             raise ProviderError(message, error.kind, wait=asked)
         back_off = FIRST_BACK_OFF * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
-        at = time.monotonic() + (asked or back_off)
+        at = _now() + (asked or back_off)
         if error.kind == "rate_limit":
             pauses = self.budget.paused_until
             pauses[self.model.name] = max(at, pauses.get(self.model.name, 0.0))
@@ -112,7 +112,7 @@ class Caller:
         while True:
             self._check(known)
             paused_until = self.budget.paused_until.get(self.model.name, 0.0)
-            delay = max(not_before, paused_until) - time.monotonic()
+            delay = max(not_before, paused_until) - _now()
             if delay > 0 and self.budget.calls < self.budget.max_calls:
                 await self._wait(asyncio.sleep(delay), known)
             elif self.budget.reserve(worst):
@@ -124,20 +124,20 @@ class Caller:
         self, request: Request, log: Log, listener: "_Listener", cache: bool, worst: float
     ) -> Reply:
         at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        started = time.monotonic()
+        started = _now()
         reply, problem, billed = None, "Interrupted before the reply was complete.", True
         try:
             reply = self._redact.reply(await self._send(request, listener, cache))
             problem = ""
             self._answered = True
-            listener.finish()
+            listener.finish(reply)
             return reply
         except ProviderError as error:
             problem = self._redact(str(error))
             billed = listener.begun or error.kind in ("timeout", "cut_off")
             raise ProviderError(problem, error.kind, retry=error.retry, wait=error.wait) from None
         finally:
-            ms = round((time.monotonic() - started) * 1000)
+            ms = round((_now() - started) * 1000)
             usage, certain = _usage(request, reply, listener) if billed else (Usage(), True)
             cost = price(self.model.name, usage)
             self.budget.settle(worst, cost, certain=certain)
@@ -200,9 +200,14 @@ class _Listener:
             self.shown = True
             self._on_text(safe)
 
-    def finish(self) -> None:
-        if self._on_text is not None and (rest := self._stream.flush()):
+    def finish(self, reply: Reply) -> None:
+        rest = self._stream.flush(cut_short=reply.stop == "length")
+        if self._on_text is not None and rest:
             self._on_text(rest)
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
 
 
 def _usage(request: Request, reply: Reply | None, listener: _Listener) -> tuple[Usage, bool]:

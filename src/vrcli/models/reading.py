@@ -5,12 +5,12 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from types import ModuleType
 
-import httpx2
 from msgspec.structs import replace
 
 from vrcli.errors import ProviderError
 from vrcli.models.base import OnText
 from vrcli.models.failures import Failures
+from vrcli.models.transport import Disconnected, Response
 from vrcli.models.wire.common import Json
 from vrcli.models.wire.sse import Events, parse
 from vrcli.recording.messages import Reply, say
@@ -35,7 +35,7 @@ class Reader:
         self._shown = ""
         self._begun = False
 
-    async def read(self, response: httpx2.Response) -> Reply:
+    async def read(self, response: Response) -> Reply:
         async with aclosing(self._chunks(response)) as chunks:
             head = b""
             while not head and (chunk := await anext(chunks, b"")):
@@ -55,15 +55,15 @@ class Reader:
             raise self._failures.cut_off()
         raise self._failures.not_a_reply("plain text" if head else "an empty response")
 
-    async def _chunks(self, response: httpx2.Response) -> AsyncGenerator[bytes]:
+    async def _chunks(self, response: Response) -> AsyncGenerator[bytes]:
         size = 0
         try:
-            async for chunk in response.aiter_bytes():
+            async for chunk in response.chunks:
                 size += len(chunk)
                 if size > LARGEST_RESPONSE:
                     raise self._failures.not_a_reply("an endless response")
                 yield chunk
-        except httpx2.TransportError:
+        except Disconnected:
             raise self._failures.cut_off() from None
 
     async def _follow(self, head: bytes, chunks: AsyncGenerator[bytes]) -> None:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
+from msgspec.structs import replace
 
 from vrcli.errors import VrError
 from vrcli.models.keys import PROVIDERS, custom_headers, setting, stored_keys
-from vrcli.recording.messages import Reply
+from vrcli.recording.messages import Opaque, Part, Reply, Text, ToolCall
 
 MARK = "[redacted]"
 
@@ -54,16 +54,26 @@ class Redactor:
         """The reply with every string redacted, tool arguments and opaque blocks included."""
         if not self._secrets:
             return reply
-        clean = self.cut_short if reply.stop == "length" else self
+        prose = self.cut_short if reply.stop == "length" else self
 
-        def walk(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {self(name): walk(item) for name, item in value.items()}
-            if isinstance(value, list | tuple):
-                return [walk(item) for item in value]
-            return clean(value) if isinstance(value, str) else value
+        def clean(part: Part) -> Part:
+            if isinstance(part, Text):
+                return replace(part, text=prose(part.text), extra=self.data(part.extra))
+            if isinstance(part, ToolCall):
+                arguments, extra = prose(part.arguments), self.data(part.extra)
+                return ToolCall(self(part.id), self(part.name), arguments, extra)
+            return replace(part, data=self.data(part.data)) if isinstance(part, Opaque) else part
 
-        return msgspec.convert(walk(msgspec.to_builtins(reply)), Reply)
+        message = replace(reply.message, parts=tuple(map(clean, reply.message.parts)))
+        return replace(reply, message=message, model=self(reply.model))
+
+    def data(self, value: Any) -> Any:
+        """JSON data with every string redacted."""
+        if isinstance(value, dict):
+            return {self(name): self.data(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.data(item) for item in value]
+        return self(value) if isinstance(value, str) else value
 
     def cut_short(self, text: str) -> str:
         """Redact text that may stop in the middle of a key."""
@@ -95,10 +105,10 @@ class RedactedStream:
         settled, self._held = self._redactor.split(self._held + chunk)
         return settled
 
-    def flush(self) -> str:
+    def flush(self, *, cut_short: bool = False) -> str:
         """The rest, once the stream has ended."""
         held, self._held = self._held, ""
-        return self._redactor.cut_short(held)
+        return self._redactor.cut_short(held) if cut_short else self._redactor(held)
 
 
 def _credentials() -> Iterator[str]:

@@ -1,14 +1,12 @@
 """A model behind an HTTP API: a wire codec joined to the transport."""
 
-import httpx2
-
-from vrcli.errors import ProviderError, UsageError
+from vrcli.errors import ProviderError
 from vrcli.models import tokens
 from vrcli.models.base import OnText
 from vrcli.models.endpoints import Endpoint
 from vrcli.models.failures import Failures
 from vrcli.models.reading import Reader
-from vrcli.models.transport import Transport
+from vrcli.models.transport import Disconnected, Response, Transport
 from vrcli.models.wire import anthropic, chat, responses
 from vrcli.models.wire.common import Failed, Json, Malformed
 from vrcli.models.wire.sse import parse
@@ -25,29 +23,21 @@ class RemoteModel:
         self._codec = _CODECS[endpoint.service.wire]
         self._failures = Failures(endpoint, model_id)
         self._ceiling_field = "max_tokens"
-        try:
-            self._transport = Transport(endpoint)
-        except (httpx2.InvalidURL, ImportError, OSError, ValueError) as error:
-            if isinstance(error, ModuleNotFoundError):
-                raise
-            raise UsageError(
-                f"No connection to {endpoint.host} can be set up. Check {endpoint.service.variable}"
-                ", and any proxy or certificate variable such as HTTPS_PROXY or SSL_CERT_FILE."
-            ) from None
+        self._transport = Transport(endpoint)
 
     async def send(self, request: Request, on_text: OnText, *, cache: bool = False) -> Reply:
         body = self._body(request, cache)
         reader = Reader(self._codec, self._failures, on_text, request.setup.answer_tokens)
         try:
             async with self._transport.post(self._codec.PATH, body) as response:
-                if not response.is_success:
-                    return self._rejected(response, body)
+                if response.status >= 300:
+                    return await self._rejected(response, body)
                 return await reader.read(response)
         except Failed as error:
             return self._failures.reported(error.body)
-        except (Malformed, httpx2.DecodingError):
+        except Malformed:
             raise self._failures.not_a_reply("data in an unknown form") from None
-        except httpx2.TransportError:
+        except Disconnected:
             raise self._failures.unreachable() from None
 
     def warms(self, request: Request) -> bool:
@@ -70,15 +60,14 @@ class RemoteModel:
             body[self._ceiling_field] = body.pop("max_tokens")
         return body
 
-    def _rejected(self, response: httpx2.Response, sent: Json) -> Reply:
+    async def _rejected(self, response: Response, sent: Json) -> Reply:
+        data = b"".join([chunk async for chunk in response.chunks])
         try:
-            body: object = parse(response.content)
+            body: object = parse(data)
         except Malformed:
-            body = response.text
-        except httpx2.ResponseNotRead:
-            body = ""
+            body = data.decode(errors="replace")
         try:
-            return self._failures.reported(body, response.status_code, response.headers)
+            return self._failures.reported(body, response.status, response.headers)
         except ProviderError as error:
             # Local servers know only the old name, and OpenAI's models behind a gateway the new.
             renamed = "max_completion_tokens"

@@ -1,13 +1,15 @@
 """One HTTP request through an official SDK. No other module touches an SDK."""
 
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import httpx2
 
+from vrcli.errors import UsageError
 from vrcli.models.endpoints import Endpoint
 from vrcli.models.keys import custom_headers
 from vrcli.models.wire.common import Json
@@ -16,23 +18,26 @@ _TIMEOUT = httpx2.Timeout(None, connect=15.0)
 """The caller sets the deadline for a whole reply."""
 
 
+class Disconnected(Exception):
+    """The connection could not be made, or it broke."""
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: Mapping[str, str]
+    chunks: AsyncIterator[bytes]
+
+
 class Transport:
     """A pooled client for one endpoint. It never retries and never follows a redirect."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        url = httpx2.URL(endpoint.url)
-        local = url.scheme == "http" and url.host in ("localhost", "127.0.0.1", "::1")
-        http = httpx2.AsyncClient(
-            follow_redirects=False,
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-            # A proxy could not reach this machine's server, and would read its key.
-            trust_env=not local,
-        )
         # With an explicit key and URL, neither SDK looks for a profile or another credential.
         options: dict[str, Any] = {
             "api_key": endpoint.key or "none",
             "base_url": endpoint.url,
-            "http_client": http,
+            "http_client": _pool(endpoint),
             "max_retries": 0,
             "timeout": _TIMEOUT,
         }
@@ -51,24 +56,50 @@ class Transport:
             self._client = openai.AsyncOpenAI(**options, default_headers=headers)
 
     @asynccontextmanager
-    async def post(self, path: str, body: Json) -> AsyncIterator[httpx2.Response]:
-        """The response, whatever its status, with a successful one's body still to be read."""
+    async def post(self, path: str, body: Json) -> AsyncIterator[Response]:
+        """The response, whatever its status. Leaving the block closes its stream."""
         content = json.dumps(body, separators=(",", ":")).encode()
+        with self._connection():
+            try:
+                raw = await self._client.post(
+                    path, cast_to=httpx2.Response, content=content, stream=True
+                )
+            except self._sdk.APIStatusError as error:
+                raw = error.response
+        async with aclosing(raw), aclosing(self._chunks(raw)) as chunks:
+            yield Response(raw.status_code, raw.headers, chunks)
+
+    async def _chunks(self, raw: httpx2.Response) -> AsyncGenerator[bytes]:
+        with self._connection():
+            async for chunk in raw.aiter_bytes():
+                yield chunk
+
+    @contextmanager
+    def _connection(self) -> Iterator[None]:
         try:
-            response = await self._client.post(
-                path, cast_to=httpx2.Response, content=content, stream=True
-            )
-        except self._sdk.APIStatusError as error:
-            response = error.response
-        except self._sdk.APIConnectionError as error:
-            raise httpx2.ConnectError(type(error).__name__) from None
-        try:
-            yield response
-        finally:
-            await response.aclose()
+            yield
+        except (self._sdk.APIConnectionError, httpx2.RequestError, httpx2.StreamError, OSError):
+            raise Disconnected from None
 
     async def aclose(self) -> None:
         await self._client.close()
+
+
+def _pool(endpoint: Endpoint) -> httpx2.AsyncClient:
+    try:
+        url = httpx2.URL(endpoint.url)
+        local = url.scheme == "http" and url.host in ("localhost", "127.0.0.1", "::1")
+        return httpx2.AsyncClient(
+            follow_redirects=False,
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+            # A proxy could not reach this machine's server, and would read its key.
+            trust_env=not local,
+        )
+    except (httpx2.InvalidURL, ImportError, OSError, ValueError):
+        raise UsageError(
+            f"No connection to {endpoint.host} can be set up. Check {endpoint.service.variable}, "
+            "and any proxy or certificate variable such as HTTPS_PROXY or SSL_CERT_FILE."
+        ) from None
 
 
 def _openai_headers(endpoint: Endpoint, key: str, omit: object) -> dict[str, Any]:

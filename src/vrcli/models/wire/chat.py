@@ -96,7 +96,8 @@ class Fold:
         """Take one event, and return the visible text that it adds."""
         with reading(event):
             self._body |= {k: v for k, v in event.items() if v and k != "choices"}
-            choice = next((c for c in event.get("choices") or [] if not c.get("index")), {})
+            choices: list[Json] = event.get("choices") or []
+            choice = next((c for c in choices if not c.get("index")), {})
             delta = choice.get("delta") or {}
             for field in ("content", "refusal", *_REASONING):
                 if delta.get(field):
