@@ -1,0 +1,36 @@
+import pytest
+
+from vrcli.models.choice import DEFAULT_IDS, normalise
+from vrcli.models.prices import estimate, price
+from vrcli.models.tokens import worst_case
+from vrcli.recording.messages import Message, Opaque, Request, Setup, Usage, say
+
+
+@pytest.mark.parametrize("provider", DEFAULT_IDS)
+def test_the_default_models_have_a_price_in_which_a_cache_counts(provider):
+    model = normalise(provider)
+
+    read, plain = price(model, Usage(2000, 50, cache_read=1900)), price(model, Usage(2000, 50))
+
+    assert 0 < read < plain <= price(model, Usage(2000, 50, cache_write=1900))
+
+
+@pytest.mark.parametrize("model", ["compatible:gpt-6-luna", "openai:unheard-of", "azure:hikes"])
+def test_an_unknown_price_is_not_guessed(model):
+    assert price(model, Usage(1000, 1000)) is None
+
+
+def test_an_estimate_follows_the_prompt_and_stays_under_the_worst_case():
+    request = Request((say("user", "A sunny day. " * 400),), Setup(answer_tokens=200))
+
+    likely, worst = estimate("openai:gpt-6-luna", request), worst_case("openai", request)
+
+    assert 1200 < likely.input < 1400 < worst.input
+    assert likely.output == 200 < worst.output
+
+
+def test_the_worst_case_allows_a_token_for_each_digit_but_not_for_each_byte_of_an_image():
+    digits = Request((say("user", "7" * 100_000),))
+    image = Request((Message("user", (Opaque("chat", "media", {"url": "7" * 100_000}),)),))
+
+    assert worst_case("openai", image).input < 100_000 <= worst_case("openai", digits).input
