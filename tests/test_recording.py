@@ -42,7 +42,7 @@ def test_every_request_can_be_rebuilt_exactly(provider):
         else Request(messages_at(session, call.request), session.setups[call.setup])
         for call in session.calls
     ]
-    rebuilt = [json.dumps(chat.encode(request, "local")["messages"]) for request in requests]
+    rebuilt = [json.dumps(chat.encode(request, "local", 1)["messages"]) for request in requests]
     assert sorted(rebuilt) == sorted(json.dumps(seen.body["messages"]) for seen in provider.seen)
 
 

@@ -8,10 +8,10 @@ from math import comb
 import numpy as np
 import pytest
 
-from vrcli.attribution.findings import Arm
 from vrcli.attribution.plan import BASELINE, Miss, run
 from vrcli.attribution.verdict import RULES, bound, call_cap, judge, rule_for, steady_calls
 from vrcli.errors import UsageError
+from vrcli.recording.judgement import Arm
 
 PROBE = frozenset({0})
 LETTERS = {"G": "GO", "S": "STOP", "W": "WAIT", "v": Miss.VOID}

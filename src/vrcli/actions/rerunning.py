@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from vrcli.actions.looking import about
 from vrcli.actions.results import Estimate, Ref, WhatIf
 from vrcli.actions.trial import MARGIN, STRICT_MARGIN, Trial, TrialOptions
-from vrcli.attribution.findings import Arm
 from vrcli.attribution.plan import Miss, Plan
 from vrcli.attribution.questions import Tested, ask_without
 from vrcli.attribution.verdict import call_cap
 from vrcli.errors import UsageError
+from vrcli.recording.judgement import Arm
 from vrcli.recording.scene import spoken
 from vrcli.recording.schema import Rerun, Session, now
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from vrcli.attribution.findings import Arm, Doubt, Judgement
+from vrcli.recording.judgement import Arm, Doubt, Judgement
 from vrcli.recording.messages import Provenance
 from vrcli.recording.scene import Shown
 from vrcli.recording.schema import Carrier, Proof, Status

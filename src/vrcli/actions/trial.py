@@ -124,7 +124,8 @@ class Trial:
             for at, probe in enumerate(wave):
                 if draws[at] is Miss.UNSENT and len(unsaved) < self._caps.max_calls:
                     unsaved.append(probe)
-                    draws[at] = f"not {recorded}" if changes(probe) else recorded
+                    guess = f"not {recorded}" if changes(probe) else recorded
+                    draws[at] = seen.draw if (seen := stock.typical(probe)) else guess
             return draws
 
         plans.run(plan, draw)

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from vrcli.attribution.alignment import scores
 from vrcli.attribution.experiment import WITH_CARRIERS, Experiment
-from vrcli.attribution.findings import Finding, Judgement
+from vrcli.attribution.findings import Finding
 from vrcli.attribution.plan import Draw, Miss, Plan, Probe
 from vrcli.attribution.verdict import judge
+from vrcli.recording.judgement import Judgement
 from vrcli.recording.schema import Carrier
 
 T = TypeVar("T")

@@ -20,9 +20,9 @@ from functools import lru_cache
 from math import comb, exp, log
 from typing import Literal, NamedTuple
 
-from vrcli.attribution.findings import Arm, Doubt, Judgement
 from vrcli.attribution.plan import BASELINE, Draw, Miss, Plan, Probe
 from vrcli.errors import UsageError
+from vrcli.recording.judgement import Arm, Doubt, Judgement
 
 MIN_MARGIN = 0.05
 MAX_MARGIN = 0.95

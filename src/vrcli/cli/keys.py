@@ -21,7 +21,7 @@ def set_key(
 ) -> None:
     """Store a key, from a hidden prompt or standard input."""
     from vrcli import api
-    from vrcli.models.keys import _known as known_provider
+    from vrcli.models.keys import known_provider
     from vrcli.views.screen import Screen
 
     # Taken as extra arguments so that the parser's own error cannot print the key.

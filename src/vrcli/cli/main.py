@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from vrcli.cli import attribution, common, desks, keys, turns
+from vrcli.cli import (
+    attribution,
+    audit,
+    checking,
+    common,
+    desks,
+    history,
+    importing,
+    keys,
+    recording,
+    report,
+    turns,
+)
 from vrcli.errors import VrError
 from vrcli.version import VERSION
 
@@ -24,6 +36,12 @@ app = typer.Typer(
 app.add_typer(desks.app)
 app.add_typer(turns.app)
 app.add_typer(attribution.app)
+app.add_typer(history.app)
+app.add_typer(importing.app)
+app.add_typer(recording.app)
+app.add_typer(checking.app)
+app.add_typer(audit.app)
+app.add_typer(report.app)
 app.add_typer(keys.app, name="keys")
 
 

@@ -1,9 +1,7 @@
 """The one way to call a model: capped, retried, timed, redacted and logged."""
 
 import asyncio
-import os
 import random
-import time
 from collections.abc import Awaitable, Callable
 
 from vrcli.errors import ProviderError
@@ -13,6 +11,7 @@ from vrcli.models.budget import Budget, CapReached
 from vrcli.models.prices import price
 from vrcli.models.redaction import Redactor
 from vrcli.recording.messages import Exchange, Reply, Request, Usage
+from vrcli.recording.schema import new_id, now
 
 __all__ = ["Budget", "Caller", "CapReached", "Halted"]
 
@@ -101,7 +100,7 @@ class Caller:
             message = f"{error} It asked for a wait of {asked:.0f} seconds."
             raise ProviderError(message, error.kind, wait=asked)
         back_off = FIRST_BACK_OFF * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
-        at = _now() + (asked or back_off)
+        at = _clock() + (asked or back_off)
         if error.kind == "rate_limit":
             pauses = self.budget.paused_until
             pauses[self.model.name] = max(at, pauses.get(self.model.name, 0.0))
@@ -112,7 +111,7 @@ class Caller:
         while True:
             self._check(known)
             paused_until = self.budget.paused_until.get(self.model.name, 0.0)
-            delay = max(not_before, paused_until) - _now()
+            delay = max(not_before, paused_until) - _clock()
             if delay > 0 and self.budget.calls < self.budget.max_calls:
                 await self._wait(asyncio.sleep(delay), known)
             elif self.budget.reserve(worst):
@@ -123,8 +122,8 @@ class Caller:
     async def _attempt(
         self, request: Request, log: Log, listener: "_Listener", cache: bool, worst: float
     ) -> Reply:
-        at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        started = _now()
+        at = now()
+        started = _clock()
         reply, problem, billed = None, "Interrupted before the reply was complete.", True
         try:
             reply = self._redact.reply(await self._send(request, listener, cache))
@@ -137,11 +136,11 @@ class Caller:
             billed = listener.begun or error.kind in ("timeout", "cut_off")
             raise ProviderError(problem, error.kind, retry=error.retry, wait=error.wait) from None
         finally:
-            ms = round((_now() - started) * 1000)
+            ms = round((_clock() - started) * 1000)
             usage, certain = _usage(request, reply, listener) if billed else (Usage(), True)
             cost = price(self.model.name, usage)
             self.budget.settle(worst, cost, certain=certain)
-            log(Exchange(os.urandom(6).hex(), at, ms, reply, problem, cost))
+            log(Exchange(new_id(), at, ms, reply, problem, cost))
 
     async def _send(self, request: Request, listener: "_Listener", cache: bool) -> Reply:
         try:
@@ -206,7 +205,7 @@ class _Listener:
             self._on_text(rest)
 
 
-def _now() -> float:
+def _clock() -> float:
     return asyncio.get_running_loop().time()
 
 

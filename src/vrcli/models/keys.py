@@ -30,7 +30,7 @@ class KeyStatus(msgspec.Struct, frozen=True):
 
 
 def set_key(provider: str, key: str) -> None:
-    provider = _known(provider)
+    provider = known_provider(provider)
     key = _usable(key, "That key", f"Copy it again and run `vr keys set {provider}`.")
     keys = {**stored_keys(), provider: key}
     path = _key_file()
@@ -73,7 +73,7 @@ def forget_keys() -> list[str]:
 
 def key_for(provider: str) -> str:
     """The provider's key. Only `compatible` may have none, which gives an empty string."""
-    provider = _known(provider)
+    provider = known_provider(provider)
     variable = PROVIDERS[provider]
     if key := setting(variable):
         return _usable(key, f"The key in {variable}", "Set the variable again, or unset it.")
@@ -119,7 +119,7 @@ def _key_file() -> Path:
     return user_config_path("vr", appauthor=False) / "keys.json"
 
 
-def _known(provider: str) -> str:
+def known_provider(provider: str) -> str:
     if provider.lower() in PROVIDERS:
         return provider.lower()
     # A key typed in the provider's place must not be echoed.

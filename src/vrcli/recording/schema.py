@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from vrcli.attribution.findings import Arm, Doubt, Judgement
+from vrcli.recording.judgement import Arm, Doubt, Judgement
 from vrcli.recording.messages import Message, Record, Setup, Source, Stop, Usage
 
 FORMAT = 1

@@ -11,8 +11,9 @@ from msgspec import Struct
 from vrcli.sources import edgar
 from vrcli.sources.base import Evidence, Unavailable, Unreached
 from vrcli.sources.context import Context
-from vrcli.sources.endpoints import REDDIT, contact, version
+from vrcli.sources.endpoints import REDDIT, contact
 from vrcli.sources.text import counted, fold, required, shorten
+from vrcli.version import VERSION
 
 PATIENCE = 3.0
 """Seconds for the SEC to say which company is meant, before the words are searched as given."""
@@ -49,7 +50,7 @@ async def fetch(arguments: Mapping[str, Any], context: Context) -> Evidence:
         "limit": 25,
         "raw_json": 1,
     }
-    agent = f"python:vrcli:{version()}" + (f" (by {contact()})" if contact() else "")
+    agent = f"python:vrcli:{VERSION}" + (f" (by {contact()})" if contact() else "")
     headers = {"Authorization": f"Bearer {token}", "User-Agent": agent}
     path = "/r/stocks+wallstreetbets/search.json"
     listing = await context.json(_Listing, REDDIT, path, params, headers=headers)

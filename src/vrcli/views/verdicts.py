@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from vrcli.actions.results import Estimate, OnRecord, Ranked, WhatIf, Why
-from vrcli.attribution.findings import Judgement
 from vrcli.attribution.outcomes import FORMS
+from vrcli.recording.judgement import Judgement
 from vrcli.recording.schema import Proof
 from vrcli.views import wording
 from vrcli.views.inert import one_line

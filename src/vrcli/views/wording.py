@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vrcli.attribution.findings import Arm, Judgement
+from vrcli.recording.judgement import Arm, Judgement
 from vrcli.recording.schema import Proof
 
 ILLUSTRATION = "Illustration: this rests on stand-in data, not on live data."

@@ -6,7 +6,6 @@ from random import Random
 
 from vrcli.attribution.plan import Probe
 from vrcli.attribution.search.explanation import (
-    Causes,
     Explanation,
     causes_of,
     predict,
@@ -16,9 +15,10 @@ from vrcli.attribution.search.explanation import (
 )
 
 _PARTICLES = 256
-_CANDIDATES = 128
-_TEMPER = 0.8
-"""Flattening the weights gives the runners-up a say while one explanation dominates."""
+_CANDIDATES = 384
+_SHORTLIST = 96
+_BIAS = 0.0
+_O = 0.5
 
 
 def entropy(weights: Mapping[Explanation, float]) -> float:
@@ -43,15 +43,15 @@ def informative(
     splits = _transpose([predictions[p] for p in particles], _CANDIDATES)
 
     everyone = (1 << len(particles)) - 1
-    overall = [_evenness(everyone, split) for split in splits]
-    shortlist = sorted(range(_CANDIDATES), key=lambda i: -overall[i])[: _CANDIDATES // 3]
+    overall = [_evenness(everyone, split) - _BIAS * split.bit_count() for split in splits]
+    shortlist = sorted(range(_CANDIDATES), key=lambda i: -overall[i])[:_SHORTLIST]
     groups = [everyone]
     wave = []
     for _ in range(width):
         # Overall evenness counts too: replies are noisy, so a good question bears repeating.
         best = max(
             shortlist,
-            key=lambda i: overall[i] / 2 + sum([_evenness(group, splits[i]) for group in groups]),
+            key=lambda i: overall[i] * _O + sum([_evenness(group, splits[i]) for group in groups]),
         )
         parts = [part for g in groups for part in (g & splits[best], g & ~splits[best])]
         groups = sorted(filter(None, parts), key=int.bit_count)[-16:]
@@ -59,28 +59,13 @@ def informative(
     return wave
 
 
-def halves(causes: Causes, count: int, width: int, rng: Random) -> list[Probe]:
-    """Complementary random halves that contain no cause.
-
-    A source that overrides another shows only when it is dropped and the other is kept. One of a
-    complementary pair does that half the time.
-    """
-    wave: list[Probe] = []
-    while len(wave) < width:
-        spared = rng.choice(supports(causes))
-        rest = [source for source in range(count) if source not in spared]
-        rng.shuffle(rest)
-        wave += [frozenset(rest[::2]), frozenset(rest[1::2])]
-    return wave[:width]
-
-
 def _resample(weights: Mapping[Explanation, float], rng: Random) -> list[Explanation]:
-    """Equally weighted explanations, each repeated in proportion to its tempered weight."""
-    step = sum(weight**_TEMPER for weight in weights.values()) / _PARTICLES
+    """Equally weighted explanations, each repeated in proportion to its weight."""
+    step = sum(weights.values()) / _PARTICLES
     due = rng.random() * step
     particles = []
     for explanation, weight in weights.items():
-        due -= weight**_TEMPER
+        due -= weight
         while due < 0:
             due += step
             particles.append(explanation)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from vrcli.attribution.findings import Judgement
 from vrcli.attribution.plan import BASELINE, Probe
 from vrcli.attribution.search.evidence import Evidence
 from vrcli.attribution.search.explanation import Causes
 from vrcli.attribution.verdict import Rule, look, tally
+from vrcli.recording.judgement import Judgement
 
 SMALL_DESK = 6
 """Up to this many sources, each gets a verdict of its own."""
@@ -24,11 +24,11 @@ class Desk:
         self.rule = rule
         self.sources = range(evidence.count if evidence.count <= SMALL_DESK else 0)
 
-    def opening(self) -> list[Probe]:
+    def opening(self) -> Counter[Probe]:
         """Each source dropped alone and kept alone, which is every subset of three sources."""
         everyone = frozenset(self.sources)
         singles = [BASELINE, *(frozenset({source}) for source in self.sources)]
-        return [*dict.fromkeys([*singles, *(everyone - single for single in singles)]), *singles]
+        return Counter(singles * 2) | Counter(everyone - single for single in singles)
 
     def wants(self) -> Counter[Probe]:
         """The draws that take each open verdict to its next look."""
