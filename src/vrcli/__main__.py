@@ -1,3 +1,3 @@
-from vrcli.cli.main import main
+from vrcli.cli.main import program
 
-main()
+program()

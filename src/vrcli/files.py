@@ -51,11 +51,15 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Replace a file whole or not at all, synced, and readable only by the user."""
-    scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+def write_atomically(path: Path, data: bytes, *, under_lock: bool = False) -> None:
+    """Replace a file whole or not at all, synced, and readable only by the user.
+
+    Writers under a folder's lock share a scratch name, so each clears up after a killed one.
+    """
+    scratch = path.with_name(f".vr.{'lock' if under_lock else os.urandom(4).hex()}.tmp")
     with writing(path):
         try:
+            scratch.unlink(missing_ok=True)
             with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as out:
                 out.write(data)
                 out.flush()

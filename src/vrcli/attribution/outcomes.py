@@ -1,6 +1,7 @@
 """The outcome of a reply: the one thing that reruns compare."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -12,6 +13,8 @@ from vrcli.attribution.choices import UNDECIDED, Choices
 from vrcli.errors import UsageError, unknown
 from vrcli.recording.messages import Message, Stop, ToolCall
 
+PATTERN_SECONDS = 2.0
+MOST_REPEATS = 100_000
 NO_CALL = "no tool call"
 FORMS = "choice:A,B, regex:PATTERN, contains:TEXT, json:PATH, tool or tool:ARG,ARG"
 
@@ -51,21 +54,37 @@ def parse_outcome(spec: str) -> Outcome:
             raise UsageError("A choice needs two or more different words, as in choice:GO,STOP.")
         return Outcome(f"choice:{','.join(listed)}", Choices(listed).read)
     if kind == "regex":
-        try:
-            return Outcome(f"regex:{value}", partial(_matched, re.compile(value, re.MULTILINE)))
-        except (re.error, RecursionError, OverflowError) as error:
-            raise UsageError(f"The outcome's pattern is not valid: {error}. Correct it.") from None
+        return Outcome(f"regex:{value}", _matcher(value))
     if kind == "contains":
         return Outcome(f"contains:{value}", partial(_contains, value))
     return Outcome(f"json:{value.strip()}", partial(_field, value.strip()))
 
 
-def _matched(pattern: re.Pattern[str], text: str) -> str | None:
-    found = {
-        ", ".join(group for group in match.groups() if group) or match[0]
-        for match in pattern.finditer(text)
-    } - {""}
-    return None if len(found) > 1 else next(iter(found), UNDECIDED)
+def _matcher(source: str) -> Callable[[str], str | None]:
+    # Unlike `re` it can be stopped, and the pattern may come from a stranger's recording.
+    import regex
+
+    try:
+        re.compile(source)
+        # Compiling unrolls counted repeats, which no timeout covers.
+        if math.prod(int(n) or 1 for n in re.findall(r"\{(\d+)", source)) > MOST_REPEATS:
+            raise UsageError("The outcome's pattern has too many counted repeats. Use + or *.")
+        pattern = regex.compile(source, regex.MULTILINE)
+    except (re.error, regex.error, RecursionError, OverflowError, ValueError) as error:
+        raise UsageError(f"The outcome's pattern is not valid: {error}. Correct it.") from None
+
+    def matched(text: str) -> str | None:
+        try:
+            matches = list(pattern.finditer(text, timeout=PATTERN_SECONDS))
+        except TimeoutError:
+            raise UsageError(
+                f"The outcome's pattern took over {PATTERN_SECONDS:g} seconds on one reply. "
+                "Give a simpler one with --outcome."
+            ) from None
+        found = {", ".join(filter(None, match.groups())) or match[0] for match in matches} - {""}
+        return None if len(found) > 1 else next(iter(found), UNDECIDED)
+
+    return matched
 
 
 def _contains(wanted: str, text: str) -> str:

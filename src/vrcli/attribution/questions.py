@@ -54,13 +54,36 @@ def _through(plan: Plan[T], translate: Callable[[Probe], Probe], memory: Memory)
         return result
 
 
-def ask_without(
-    experiment: Experiment, probe: Probe, margin: float, memory: Memory | None = None
-) -> Plan[Tested]:
-    """Does the outcome change without these sources, or else without their carriers too?
+def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
+    """Run plans side by side in shared waves. Each gets the draws that it would get alone."""
+    memory: Memory = defaultdict(list)
+    used = [Counter[Probe]() for _ in plans]
+    waves: dict[int, list[Probe]] = {at: [] for at in range(len(plans))}
+    results: dict[int, T] = {}
+    begun = False
+    while waves:
+        for at, wave in list(waves.items()):
+            draws = []
+            for probe in wave:
+                draws.append(memory[probe][used[at][probe]])
+                used[at][probe] += 1
+            try:
+                waves[at] = plans[at].send(draws) if begun else next(plans[at])
+            except StopIteration as end:
+                results[at] = end.value
+                del waves[at]
+        begun = True
+        wanted = Counter[Probe]()
+        for at, wave in waves.items():
+            wanted |= used[at] + Counter(wave)
+        fresh = [probe for probe, n in wanted.items() for _ in range(n - len(memory[probe]))]
+        for probe, draw in zip(fresh, (yield fresh) if fresh else (), strict=True):
+            memory[probe].append(draw)
+    return [results[at] for at in range(len(plans))]
 
-    Questions that are given the same `memory` share their baseline.
-    """
+
+def ask_without(experiment: Experiment, probe: Probe, margin: float) -> Plan[Tested]:
+    """Does the outcome change without these sources, or else without their carriers too?"""
     carriers = experiment.carriers(probe)
     carried = probe | {WITH_CARRIERS}
     if probe.isdisjoint(experiment.scene.consulted):
@@ -73,7 +96,7 @@ def ask_without(
                 break
         return Tested(None, probe, carriers)
 
-    memory = defaultdict(list) if memory is None else memory
+    memory: Memory = defaultdict(list)
     result = yield from _through(judge(recorded, probe, margin=margin), frozenset, memory)
     if result.verdict != "held" or not carriers or probe == carried:
         return Tested(result, probe, carriers)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, cast
 
 import typer
 
-from vrcli.cli import common
+from vrcli.cli import common, completion
 from vrcli.errors import UsageError
 
 if TYPE_CHECKING:
@@ -83,7 +83,10 @@ def rerun(
     context: typer.Context,
     turn: common.Turn = None,
     without: Annotated[
-        list[str] | None, typer.Option(metavar="SOURCE", help="What to drop. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="SOURCE", help="What to drop. Repeatable.", autocompletion=completion.sources
+        ),
     ] = None,
     expect: Annotated[
         Literal["changed", "held"] | None,

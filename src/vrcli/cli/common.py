@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 
 import typer
 
+from vrcli.cli import completion
 from vrcli.errors import VrError
 
 if TYPE_CHECKING:
@@ -20,7 +21,11 @@ Sessions = Annotated[
 ]
 Turn = Annotated[
     str | None,
-    typer.Argument(metavar="[TURN]", help="2, NAME:2 or path.json:2 [default: the current turn]."),
+    typer.Argument(
+        metavar="[TURN]",
+        help="2, NAME:2 or path.json:2 [default: the current turn].",
+        autocompletion=completion.sessions,
+    ),
 ]
 Model = Annotated[
     str | None,
@@ -35,6 +40,14 @@ Outcome = Annotated[
     typer.Option(
         metavar="SPEC",
         help="What to compare: choice:A,B, regex:PATTERN, contains:TEXT, json:PATH or tool[:ARG].",
+    ),
+]
+Desk = Annotated[
+    str,
+    typer.Argument(
+        metavar="DESK",
+        help="One that `vr desks` lists, or a desk file.",
+        autocompletion=completion.desks,
     ),
 ]
 MaxCost = Annotated[float, typer.Option(help="Hard cap in dollars, where the price is known.")]

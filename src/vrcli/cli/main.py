@@ -1,6 +1,6 @@
 """The `vr` command: its subcommands, and how a failure becomes a message and an exit code."""
 
-import io
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -18,6 +18,7 @@ from vrcli.cli import (
     keys,
     recording,
     report,
+    streams,
     turns,
 )
 from vrcli.errors import VrError
@@ -68,18 +69,18 @@ def _complain(message: str) -> None:
     from vrcli.models.redaction import Redactor
     from vrcli.views.screen import Screen
 
-    sys.stdout.flush()
     Screen(stderr=True).line(("vr: ", "bold red"), Redactor()(message))
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    streams.harden()
     # A CI job that is cancelled keeps its paid samples too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="vr")
+        try:
+            app(prog_name="vr")
+        finally:
+            sys.stdout.flush()
     except VrError as error:
         _complain(str(error))
         sys.exit(error.exit_code)
@@ -87,3 +88,13 @@ def main() -> None:
         if end.code == INTERRUPTED:
             _complain("Interrupted. What was gathered is saved, and a rerun resumes from it.")
         raise
+
+
+def program() -> None:
+    """`main`, for a process that does nothing else."""
+    # Collecting while an SDK is imported, and again on the way out, costs a third of a second.
+    gc.set_threshold(200_000, 50, 100)
+    try:
+        main()
+    finally:
+        gc.freeze()

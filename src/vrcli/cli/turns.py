@@ -11,7 +11,7 @@ app = typer.Typer()
 
 @app.command(epilog='Example: vr ask trip "Should I hike Mission Peak?"')
 def ask(
-    desk: Annotated[str, typer.Argument(metavar="DESK", help="One that `vr desks` lists.")],
+    desk: common.Desk,
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     model: common.Model = None,
     new: Annotated[bool, typer.Option("--new", help="Start a new session.")] = False,

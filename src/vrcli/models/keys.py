@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from vrcli.errors import DiskError, UsageError, unknown
-from vrcli.files import write_atomically
+from vrcli.files import locked, write_atomically
 
 PROVIDERS = {
     "anthropic": "ANTHROPIC_API_KEY",
@@ -32,13 +32,14 @@ class KeyStatus(msgspec.Struct, frozen=True):
 def set_key(provider: str, key: str) -> None:
     provider = known_provider(provider)
     key = _usable(key, "That key", f"Copy it again and run `vr keys set {provider}`.")
-    keys = {**stored_keys(), provider: key}
     path = _key_file()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise _refused("create", path.parent, error) from None
-    write_atomically(path, msgspec.json.encode(keys))
+    with locked(path.parent):
+        keys = {**stored_keys(), provider: key}
+        write_atomically(path, msgspec.json.encode(keys), under_lock=True)
 
 
 def list_keys() -> list[KeyStatus]:
@@ -64,7 +65,7 @@ def forget_keys() -> list[str]:
         # Through a link, removing only the name would leave the keys behind.
         Path(os.path.realpath(path)).unlink(missing_ok=True)
         path.unlink(missing_ok=True)
-        for half_written in path.parent.glob(f".{path.name}.*.tmp"):
+        for half_written in path.parent.glob(".vr.*.tmp"):
             half_written.unlink()
     except OSError as error:
         raise _refused("erase", path, error) from None

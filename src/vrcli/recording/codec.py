@@ -10,6 +10,8 @@ from vrcli.recording.messages import Text, ToolResult
 from vrcli.recording.schema import FORMAT, Ranges, Session
 
 MAX_BYTES = 512_000_000
+MAX_OVERLAP = 4
+"""Items nest in their whole. Many sources over one text would each need a copy of it."""
 
 
 class _Header(msgspec.Struct):
@@ -99,9 +101,11 @@ def faults(session: Session) -> Iterator[str]:
         for part in message.parts:
             for text in part.content if isinstance(part, ToolResult) else (part,):
                 if isinstance(text, Text) and text.sources and not _spans_fit(text):
-                    yield f"a source in message {index} lies outside its text"
+                    yield f"a source in message {index} lies outside its text, or over others"
 
 
 def _spans_fit(text: Text) -> bool:
-    spans = (source.span for source in text.sources if source.span)
-    return all(0 <= start <= stop <= len(text.text) for start, stop in spans)
+    size = len(text.text)
+    spans = [source.span or (0, size) for source in text.sources]
+    inside = all(0 <= start <= stop <= size for start, stop in spans)
+    return inside and sum(stop - start for start, stop in spans) <= MAX_OVERLAP * size

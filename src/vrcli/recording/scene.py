@@ -1,14 +1,18 @@
 """One recorded turn, with its request rebuilt and its sources laid out."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from vrcli.errors import UsageError, unknown
 from vrcli.recording.messages import Message, Provenance, Request, Source, Text, ToolResult
 from vrcli.recording.schema import Ranges, Session
+
+MAX_MESSAGES = 200_000
+MAX_REPEATED = 20_000_000
 
 _ID = re.compile(r"(.*?)(?:#(\d{1,9}))?(?:\[(\d{1,9})\])?", re.DOTALL)
 
@@ -65,7 +69,16 @@ def names_behind(
 
 
 def messages_at(session: Session, ranges: Ranges) -> tuple[Message, ...]:
-    return tuple(message for start, stop in ranges for message in session.messages[start:stop])
+    # A small file could name its messages over and over, to make a request that fills memory.
+    if sum(stop - start for start, stop in ranges) <= MAX_MESSAGES:
+        indexes = [index for start, stop in ranges for index in range(start, stop)]
+        repeats = ((session.messages[at], n - 1) for at, n in Counter(indexes).items() if n > 1)
+        if sum(len(json.encode(message)) * n for message, n in repeats) <= MAX_REPEATED:
+            return tuple(session.messages[index] for index in indexes)
+    raise UsageError(
+        f"A request in this session is over the limit of {MAX_MESSAGES:,} messages, or "
+        f"{MAX_REPEATED // 10**6} MB of repeated ones. Name another turn."
+    )
 
 
 class Scene:

@@ -48,7 +48,7 @@ def load(path: Path) -> Session:
 
 def save(path: Path, session: Session) -> None:
     """Write a session. The caller holds its folder's lock."""
-    write_atomically(path, codec.encode(session))
+    write_atomically(path, codec.encode(session), under_lock=True)
 
 
 @contextmanager
@@ -113,4 +113,4 @@ class Store:
             before = msgspec.json.encode(state)
             yield state
             if (after := msgspec.json.encode(state)) != before:
-                write_atomically(self._state, after)
+                write_atomically(self._state, after, under_lock=True)
