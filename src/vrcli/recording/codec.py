@@ -16,6 +16,7 @@ MAX_OVERLAP = 4
 
 class _Header(msgspec.Struct):
     format: int = 0
+    sessions: msgspec.Raw = msgspec.Raw()
 
 
 def encode(session: Session) -> bytes:
@@ -40,9 +41,13 @@ def decode(data: bytes, name: str) -> Session:
             session = msgspec.json.decode(data, type=Session)
         except msgspec.ValidationError:
             # A later format explains the mismatch better than the field that tripped on it.
-            _check_format(msgspec.json.decode(data, type=_Header).format, name)
+            header = msgspec.json.decode(data, type=_Header)
+            check_format(header.format, name)
+            if header.sessions:
+                hint = "is an export, not a session. Restore it with `vr import`."
+                raise UsageError(f"{name} {hint}") from None
             raise
-        _check_format(session.format, name)
+        check_format(session.format, name)
         fault = next(faults(session), None)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         fault = str(error)
@@ -56,7 +61,7 @@ def decode(data: bytes, name: str) -> Session:
     )
 
 
-def _check_format(version: int, name: str) -> None:
+def check_format(version: int, name: str) -> None:
     if version > FORMAT:
         raise UsageError(
             f"{name} is in session format {version}, and this vr reads up to {FORMAT}. Upgrade vr."
@@ -95,6 +100,12 @@ def faults(session: Session) -> Iterator[str]:
     samples = {call.id for call in session.calls if call.probe in variants}
     if any(rerun.sample and rerun.sample not in samples for rerun in session.reruns):
         yield "a rerun refers to a sample that is not there"
+    calls = {call.id for call in session.calls}
+    if any(grounding.call not in calls for grounding in session.groundings):
+        yield "a grounding score refers to a call that is not there"
+    for review in session.reviews:
+        if review.call not in calls and not 0 < (review.turn or 0) <= turns:
+            yield "a review refers to a call or turn that is not there"
     if session.latest == "rerun" and not session.reruns:
         yield "its latest rerun is not there"
     for index, message in enumerate(session.messages):

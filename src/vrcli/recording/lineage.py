@@ -64,4 +64,10 @@ def branch(parent: Session, origin: Lineage, keep: int) -> Session:
         )
         for call in calls
     ]
+    copied = {call.id for call in calls}
+    child.reviews = [
+        review
+        for review in parent.reviews
+        if review.call in copied or 0 < (review.turn or 0) <= keep
+    ]
     return child

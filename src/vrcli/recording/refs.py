@@ -48,7 +48,7 @@ def locate(
     cursor = state.turn if not where and state.turn and state.turn <= len(session.turns) else None
 
     if not digits and default == "latest":
-        default = "turn" if cursor else session.latest
+        default = "turn" if cursor and len(session.reruns) <= state.reruns else session.latest
     if not (is_rerun or (not digits and default == "rerun")):
         number = int(digits) if digits else cursor or len(session.turns)
         _check(number, len(session.turns), "turn", "", path)
@@ -60,6 +60,11 @@ def locate(
     number = int(digits) if digits else len(session.reruns)
     _check(number, len(session.reruns), "rerun", "r", path)
     return Located(path, session, session.reruns[number - 1].turn, number, prefix)
+
+
+def is_numbered(typed: str) -> bool:
+    """Whether this names a turn or rerun, rather than a whole session."""
+    return bool(_REF.fullmatch(typed.strip()))
 
 
 def prefix_for(store: Store, path: Path, current: str) -> str:

@@ -161,9 +161,28 @@ class Review(Record, frozen=True):
 
     at: str
     call: str
+    """Empty for a turn whose call was not recorded, which `turn` names instead."""
     decision: Literal["accepted", "edited", "rejected"]
     note: str = ""
     edited: str = ""
+    turn: Number | None = None
+
+
+class Check(Record, frozen=True):
+    """One comparison of a model's walkthrough with the record."""
+
+    name: str
+    passed: bool
+    detail: str
+
+
+class Grounding(Record, frozen=True):
+    """How the reply to an `explain --ai` call fared against the record as it then stood."""
+
+    call: str
+    checks: tuple[Check, ...] = ()
+    invalid: str = ""
+    """Why the reply does not fit the schema, so that nothing in it could be checked."""
 
 
 class Lineage(Record, frozen=True):
@@ -173,6 +192,8 @@ class Lineage(Record, frozen=True):
     id: str
     turn: Number
     rerun: Number | None = None
+    ancestor: str = ""
+    """Once the parent is removed: the id of the session that the parent hung from."""
 
 
 class Ignored(Record, frozen=True):
@@ -201,3 +222,4 @@ class Session(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=Tr
     reruns: list[Rerun] = []
     proofs: list[Proof] = []
     reviews: list[Review] = []
+    groundings: list[Grounding] = []

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -33,7 +34,9 @@ class State(msgspec.Struct, omit_defaults=True):
     """Where this was written. State that arrives from elsewhere chooses no model."""
     current: str = ""
     turn: int | None = None
-    """The cursor's turn, when it is not the current session's last."""
+    """The turn that `vr use` chose. Without one, the cursor is at the session's end."""
+    reruns: int = 0
+    """How many that session had when the cursor was put on `turn`."""
     choices: dict[str, Choice] = {}
     """By session id."""
 
@@ -62,6 +65,14 @@ def edit(path: Path, identity: str) -> Iterator[Session]:
         save(path, session)
 
 
+def _fit(wanted: str) -> str:
+    """A session's name like `wanted`, with room for a number in any file system's limit."""
+    if not _NAME.fullmatch(wanted) or wanted.lower().endswith(".json") or len(wanted) > 70:
+        wanted = re.sub(r"[^\w-]+", "-", wanted).strip("-")[:70]
+    stem = wanted.encode()[:200].decode(errors="ignore")
+    return stem if _NAME.fullmatch(stem) else f"session-{stem}".strip("-")
+
+
 class Store:
     def __init__(self, folder: Folder = None) -> None:
         self.folder = Path(folder or os.environ.get("VR_SESSIONS") or "sessions").expanduser()
@@ -80,11 +91,19 @@ class Store:
 
     def free_path(self, wanted: str) -> Path:
         """A path near `wanted` that no session has. The caller holds the lock."""
-        stem = re.sub(r"[^\w-]+", "-", wanted).strip("-")[:70]
-        stem = stem if _NAME.fullmatch(stem) else f"session-{stem}".strip("-")
+        return self.free_paths([wanted])[0]
+
+    def free_paths(self, wanted: Iterable[str]) -> list[Path]:
+        """A different free path for each name, however unfit it is. The caller holds the lock."""
         taken = {name.casefold() for name in os.listdir(self.folder)}  # noqa: PTH208
-        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-        return self.path(next(name for name in names if f"{name}.json".casefold() not in taken))
+        numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
+        paths = []
+        for stem in map(_fit, wanted):
+            names = (stem if number == 1 else f"{stem}-{number}" for number in numbers[stem])
+            name = next(name for name in names if f"{name}.json".casefold() not in taken)
+            taken.add(f"{name}.json".casefold())
+            paths.append(self.path(name))
+        return paths
 
     def state(self) -> State:
         try:

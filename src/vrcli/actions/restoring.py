@@ -1,0 +1,59 @@
+"""Bringing an export, or someone's session file, into the folder."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from vrcli.actions.tree import readable
+from vrcli.recording import bundle
+from vrcli.recording.refs import Located
+from vrcli.recording.schema import Session, new_id
+from vrcli.recording.store import Store, save
+
+
+def restore(data: bytes, name: str, store: Store) -> Located:
+    """Add every session in the file called `name`, or none, and make the first one current.
+
+    Each gets a file of its own, under another name where its own is taken or unfit.
+    """
+    entries = bundle.unpack(data, name)
+    sessions = [session for _, session in entries]
+    written: list[Path] = []
+    try:
+        with store.change() as state:
+            paths = store.free_paths(wanted or Path(name).stem for wanted, _ in entries)
+            # A model is remembered by session id, so an id from elsewhere must not claim one.
+            taken = {*state.choices, *(session.id for _, session in readable(store, []))}
+            _give_identities(sessions, paths, taken)
+            for path, session in zip(paths, sessions, strict=True):
+                written.append(path)
+                save(path, session)
+            state.current, state.turn = paths[0].stem, None
+    except BaseException:
+        for path in written:
+            with suppress(OSError):
+                path.unlink()
+        raise
+    return Located(paths[0], sessions[0], len(sessions[0].turns))
+
+
+def _give_identities(sessions: list[Session], paths: list[Path], taken: set[str]) -> None:
+    """Replace the ids that are in use, and point each fork at its parent's new id and name."""
+    ids: dict[str, str] = {}
+    names: dict[str, str] = {}
+    for path, session in zip(paths, sessions, strict=True):
+        old = session.id
+        if old in taken or not old:
+            session.id = new_id()
+        taken.add(session.id)
+        ids.setdefault(old, session.id)
+        names.setdefault(old, path.stem)
+    for session in sessions:
+        if origin := session.parent:
+            session.parent = replace(
+                origin,
+                session=names.get(origin.id, origin.session),
+                id=ids.get(origin.id, origin.id),
+                ancestor=origin.ancestor and ids.get(origin.ancestor, origin.ancestor),
+            )
