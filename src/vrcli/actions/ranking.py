@@ -1,29 +1,36 @@
 """`why`: sources ranked by alignment, beside whatever has been tested."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from vrcli.actions.looking import about, scene_at
-from vrcli.actions.results import OnRecord, Ranked, Ref, Why
-from vrcli.attribution import alignment
+from vrcli.actions.results import OnRecord, Ranked, Ref, Scorer, Why
+from vrcli.attribution import alignment, embedding
+from vrcli.errors import unknown
 from vrcli.recording.refs import Located, locate
 from vrcli.recording.scene import Scene, whole_of
 from vrcli.recording.store import Folder, Store
 
 PHRASED = 20
 """How many of the best sources get their matching phrases."""
+SCORERS: dict[Scorer, Callable[[str, list[str], str], list[float]]] = {
+    "words": alignment.scores,
+    "embedding": embedding.scores,
+}
 
 
-def why(turn: Ref = None, *, sessions: Folder = None) -> Why:
-    """Rank a turn's sources by the wording that they share with its answer. Calls no model."""
-    return why_at(locate(Store(sessions), turn))
+def why(turn: Ref = None, *, scorer: Scorer = "words", sessions: Folder = None) -> Why:
+    """Rank a turn's sources by the wording, or meaning, that they share with its answer."""
+    if scorer not in SCORERS:
+        raise unknown("scorer", scorer, SCORERS)
+    return why_at(locate(Store(sessions), turn), scorer)
 
 
-def why_at(at: Located) -> Why:
+def why_at(at: Located, scorer: Scorer = "words") -> Why:
     scene = scene_at(at)
     tests = _latest(_on_record(scene))
     alone = {test.without[0]: test.result.verdict for test in tests if len(test.without) == 1}
     units = [scene.sources[unit] for unit in scene.units]
-    hints = alignment.scores(scene.answer, [unit.text for unit in units], scene.question)
+    hints = SCORERS[scorer](scene.answer, [unit.text for unit in units], scene.question)
     score = dict(zip((unit.id for unit in units), hints, strict=True))
     lists: dict[str | None, float] = {}
     for unit, hint in score.items():
@@ -56,6 +63,7 @@ def why_at(at: Located) -> Why:
         sources=ranked,
         verdicts=tests,
         proof=proofs[-1] if proofs else None,
+        scorer=scorer,
         notes=(*scene.turn.notes, *filter(None, [scene.turn.error])),
     )
 

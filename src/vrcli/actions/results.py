@@ -10,6 +10,7 @@ from vrcli.recording.scene import Shown
 from vrcli.recording.schema import Carrier, Proof, Status
 
 Verdict = Literal["changed", "held", "inconclusive"]
+Scorer = Literal["words", "embedding"]
 
 
 class About(Struct, frozen=True, kw_only=True):
@@ -80,6 +81,8 @@ class Why(About, frozen=True, kw_only=True):
     sources: list[Ranked]
     verdicts: list[OnRecord]
     proof: Proof | None
+    scorer: Scorer = "words"
+    """What gave each `alignment`."""
     notes: tuple[str, ...] = ()
     model_calls: int = 0
     fetches: int = 0

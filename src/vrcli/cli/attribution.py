@@ -50,6 +50,10 @@ def why(
     prove: Annotated[
         bool, typer.Option("--prove", help="Call the model to find and confirm the causes.")
     ] = False,
+    scorer: Annotated[
+        Literal["words", "embedding"],
+        typer.Option(help="Rank by shared words, or by meaning (needs vrcli[embedding])."),
+    ] = "words",
     model: common.Model = None,
     outcome: common.Outcome = None,
     margin: Margin = None,
@@ -70,7 +74,10 @@ def why(
     if not prove:
         if model or outcome or margin or replan or max_calls or dry_run:
             raise UsageError("Plain `vr why` calls no model, so that option needs --prove too.")
-        common.report(lambda: api.why(turn, sessions=sessions), show_why, as_json, sessions)
+        ranking = api.why(turn, scorer=scorer, sessions=sessions)
+        common.report(lambda: ranking, show_why, as_json, sessions)
+    elif scorer != "words":
+        raise UsageError("--scorer gives a hint, and has no part in a proof. Run them one by one.")
     elif dry_run:
         common.report(lambda: api.estimate_proof(turn, **options), show_estimate, as_json, sessions)
     else:

@@ -35,7 +35,8 @@ def show_why(screen: Screen, why: Why) -> None:
     for note in why.notes:
         screen.line((note, "yellow"))
     screen.line()
-    screen.line("Alignment with the answer's wording ", ("(a hint, not proof)", "bold"))
+    basis = "meaning" if why.scorer == "embedding" else "wording"
+    screen.line(f"Alignment with the answer's {basis} ", ("(a hint, not proof)", "bold"))
     rows = [each for each in why.sources if each.verdict or not each.has_items]
     shown = [each for at, each in enumerate(rows) if at < MOST_RANKED or each.verdict]
     width = min(24, max((len(each.id) for each in shown), default=0))

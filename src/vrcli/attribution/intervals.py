@@ -1,0 +1,16 @@
+"""How far a count can be trusted as a rate."""
+
+import math
+
+_Z = 1.959964
+
+
+def wilson(hits: int, trials: int) -> tuple[float, float]:
+    """The 95% Wilson score interval, which stays honest at 0 of 5 and 5 of 5."""
+    if trials <= 0:
+        return 0.0, 1.0
+    hits = min(max(hits, 0), trials)
+    middle = hits + _Z**2 / 2
+    reach = _Z * math.sqrt(hits * (trials - hits) / trials + _Z**2 / 4)
+    total = trials + _Z**2
+    return max(0.0, (middle - reach) / total), min(1.0, (middle + reach) / total)
