@@ -55,6 +55,8 @@ def ask(
     if earlier and earlier.turn < len(base.turns):
         base = branch_at(earlier)
     turn = DeskTurn(loaded, base, question, subject or "", chosen, options, watch or Watcher())
+    if watch and earlier and base is not earlier.session:
+        watch.notice(f"Branching from turn {earlier.turn}; {earlier.name} keeps its later turns.")
 
     failure: BaseException | None = None
     with metering() as meter:

@@ -1,0 +1,145 @@
+"""The call log and reviews in the terminal."""
+
+import json
+from collections.abc import Iterator
+
+import msgspec
+
+from vrcli.actions.auditing import Log, Totals
+from vrcli.actions.ledger import Entry
+from vrcli.actions.output import escaped
+from vrcli.actions.reviewing import Reviewed
+from vrcli.recording.messages import Message, Opaque, ToolCall
+from vrcli.recording.schema import Review
+from vrcli.views import wording
+from vrcli.views.explanations import score, show_checks
+from vrcli.views.history import show_damaged
+from vrcli.views.inert import one_line
+from vrcli.views.screen import Piece, Screen
+
+REVIEW_STYLE = {"accepted": "bold green", "edited": "bold yellow", "rejected": "bold red"}
+
+
+def show_log(screen: Screen, log: Log, *, full: bool = False) -> None:
+    for entry in log.calls:
+        _show_heading(screen, entry)
+        if full or log.single:
+            _show_in_full(screen, entry)
+        else:
+            said = f"FAILED: {entry.error}" if entry.error else entry.answer or "(empty)"
+            screen.line((one_line(said, 56), "red" if entry.error else ""), indent=2)
+    show_damaged(screen, log.damaged)
+    if not log.totals.calls:
+        screen.line("No model call matches.")
+    elif not log.single:
+        screen.line()
+        _show_totals(screen, log.totals, len(log.calls))
+    if not log.calls:
+        screen.suggest("sessions")
+    elif log.single and log.calls[0].answer is not None:
+        screen.suggest("review", log.calls[0].ref, "--accept")
+    else:
+        screen.suggest("log", *[log.calls[-1].ref] * (not log.single))
+
+
+def to_json(log: Log) -> str:
+    """As `--json` prints anything, but quicker, since a log can run to many megabytes."""
+    return escaped(msgspec.json.format(msgspec.json.encode(log), indent=2).decode()) + "\n"
+
+
+def show_written(screen: Screen, log: Log, path: str) -> None:
+    screen.line(f"Wrote {wording.count(len(log.calls), 'call')} to ", (path, "bold"), ".")
+    screen.line(("It holds the prompts, the answers and what each source said.", "dim"))
+    screen.suggest("log")
+
+
+def _show_heading(screen: Screen, entry: Entry) -> None:
+    where = one_line(f"{entry.feature}  {entry.session}:{entry.turn}")
+    when = one_line(entry.at.replace("T", " "), 30)
+    screen.line((one_line(entry.id, 40), "bold"), (f"  {when}  ", "dim"), where)
+    label = wording.model_label(entry.model, entry.answered_by)
+    facts = [f"[{entry.model if entry.answer is None else label}] {entry.latency_ms:,} ms"]
+    if entry.usage["input"] or entry.usage["output"]:
+        facts.append(f"{entry.usage['input']:,} in, {entry.usage['output']:,} out")
+    if entry.cost:
+        facts.append(wording.dollars(entry.cost))
+    if entry.without:
+        facts.append(f"without {one_line(', '.join(entry.without), 60)}")
+    if entry.stop in ("length", "refusal"):
+        facts.append("cut off" if entry.stop == "length" else "refused")
+    pieces: list[Piece] = [(one_line(", ".join(facts), 400), "dim")]
+    if graded := entry.grounding:
+        pieces += ["  ", score(graded.score, graded.out_of, graded.invalid)]
+    if entry.review:
+        pieces += ["  ", (entry.review.decision, REVIEW_STYLE[entry.review.decision])]
+    screen.line(*pieces, indent=2)
+
+
+def _show_in_full(screen: Screen, entry: Entry) -> None:
+    screen.line(("Provider: ", "bold"), entry.provider, indent=2)
+    screen.line(("Prompt version: ", "bold"), entry.prompt_version, indent=2)
+    screen.line(("Settings: ", "bold"), json.dumps(entry.settings, ensure_ascii=False), indent=2)
+    for message in entry.messages:
+        screen.line((f"Sent as {message.role}", "bold"), indent=2)
+        screen.line("\n".join(_parts(message)), indent=4)
+    screen.line(("FAILED", "bold red") if entry.error else ("Answer", "bold"), indent=2)
+    screen.line(entry.error or entry.answer or "(empty)", indent=4)
+    if graded := entry.grounding:
+        show_checks(screen, graded.checks)
+        if graded.invalid:
+            screen.line(f"Invalid output: {graded.invalid}.", indent=2)
+    if entry.review:
+        _show_review(screen, entry.review)
+    screen.line()
+
+
+def _parts(message: Message) -> Iterator[str]:
+    for part in message.parts:
+        if isinstance(part, ToolCall):
+            yield f"{part.name}({part.arguments})"
+        elif isinstance(part, Opaque):
+            yield f"({part.kind} block, which --json holds)"
+        else:
+            yield part.text
+
+
+def _show_totals(screen: Screen, totals: Totals, shown: int) -> None:
+    if 0 < shown < totals.calls:
+        screen.line((f"Showing the newest {shown:,}; --all lists every one.", "dim"))
+    cost = f"about {wording.dollars(totals.cost)}" if totals.cost else "$0"
+    if totals.unpriced:
+        unpriced = f"{wording.count(totals.unpriced, 'call')} with no known price"
+        cost = f"{cost}, plus {unpriced}" if totals.cost else unpriced
+    screen.line(
+        (f"Total: {wording.count(totals.calls, 'call')}", "bold"),
+        f", {totals.failed:,} failed; {totals.input_tokens:,} tokens in, "
+        f"{totals.output_tokens:,} out; {cost}.",
+    )
+    for counts in (totals.by_feature, totals.by_model):
+        listed = ", ".join(f"{name} {number:,}" for name, number in counts.items())
+        screen.line((one_line(listed, 400), "dim"), indent=2)
+
+
+def _show_review(screen: Screen, review: Review) -> None:
+    note = f": {review.note}" if review.note else ""
+    decision = (review.decision, REVIEW_STYLE[review.decision])
+    screen.line((f"{review.at}  ", "dim"), decision, note, indent=2)
+    if review.edited:
+        screen.line(review.edited, indent=4)
+
+
+def show_reviewed(screen: Screen, reviewed: Reviewed) -> None:
+    call = f", call {reviewed.call}" if reviewed.call else ""
+    screen.line((f"{reviewed.session}, turn {reviewed.turn}{call}", "bold"))
+    label = wording.model_label(reviewed.model, reviewed.answered_by)
+    screen.line("Original, which is kept ", (f"[{label}]", "dim"))
+    screen.line(reviewed.original, indent=2)
+    screen.line("Reviews, of which the last stands" if reviewed.reviews else "Not reviewed yet.")
+    for review in reviewed.reviews:
+        _show_review(screen, review)
+    if reviewed.decision is None:
+        screen.suggest("review", reviewed.ref, "--accept")
+    elif reviewed.call:
+        screen.suggest("log", "--decision", reviewed.decision)
+    else:
+        screen.suggest("explain", reviewed.ref)
