@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -33,10 +33,10 @@ _TELLING_PREFIX = 8
 class Redactor:
     """Replaces every credential known when it was made, whichever provider it belongs to."""
 
-    def __init__(self) -> None:
+    def __init__(self, also: Iterable[str] = ()) -> None:
         spellings = {
             spelling
-            for secret in _credentials()
+            for secret in (*_credentials(), *also)
             if not _is_placeholder(secret)
             for spelling in _spellings(secret)
         }
@@ -46,6 +46,10 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(MARK, text) if self._secrets else text
+
+    def masked(self, text: str) -> str:
+        """Redacted with its length kept, for text that sources point into by position."""
+        return self._pattern.sub(lambda key: "*" * len(key[0]), text) if self._secrets else text
 
     def stream(self) -> "RedactedStream":
         return RedactedStream(self)

@@ -1,5 +1,7 @@
 """A model behind an HTTP API: a wire codec joined to the transport."""
 
+import re
+
 from vrcli.errors import ProviderError
 from vrcli.models import tokens
 from vrcli.models.base import OnText
@@ -9,6 +11,8 @@ from vrcli.models.reading import Reader
 from vrcli.models.transport import Disconnected, Response, Transport
 from vrcli.models.wire import anthropic, chat, responses
 from vrcli.models.wire.common import Failed, Json, Malformed
+from vrcli.models.wire.portable import with_own_names
+from vrcli.models.wire.settings import REFUSABLE
 from vrcli.models.wire.sse import parse
 from vrcli.recording.messages import Reply, Request
 
@@ -23,6 +27,7 @@ class RemoteModel:
         self._codec = _CODECS[endpoint.service.wire]
         self._failures = Failures(endpoint, model_id)
         self._ceiling_field = "max_tokens"
+        self._refused: set[str] = set()
         self._transport = Transport(endpoint)
 
     async def send(self, request: Request, on_text: OnText, *, cache: bool = False) -> Reply:
@@ -32,7 +37,7 @@ class RemoteModel:
             async with self._transport.post(self._codec.PATH, body) as response:
                 if response.status >= 300:
                     return await self._rejected(response, body)
-                return await reader.read(response)
+                return with_own_names(await reader.read(response), request)
         except Failed as error:
             return self._failures.reported(error.body)
         except Malformed:
@@ -58,6 +63,8 @@ class RemoteModel:
         if self._codec is chat:
             body["stream_options"] = {"include_usage": True}
             body[self._ceiling_field] = body.pop("max_tokens")
+        for name in self._refused.intersection(_optional(body)):
+            del body[name]
         return body
 
     async def _rejected(self, response: Response, sent: Json) -> Reply:
@@ -74,4 +81,14 @@ class RemoteModel:
             if self._codec is chat and renamed not in sent and renamed in str(error):
                 self._ceiling_field = renamed
                 error.retry = True
+            # A stand-in may not take a setting of the model that a conversation was recorded on.
+            refused = set(re.findall(r"\w+", str(body))).intersection(_optional(sent))
+            if refused and response.status in (400, 422):
+                self._refused |= refused
+                error.retry = True
             raise
+
+
+def _optional(body: Json) -> list[str]:
+    """The imported settings in a body. Switching tools off is `vr`'s own, and has to stay."""
+    return [name for name in REFUSABLE if body.get(name) not in (None, "none", {"type": "none"})]

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Iterable
 
+from vrcli.models.wire import settings
 from vrcli.models.wire.common import Json, Malformed, count, native, reading, string
+from vrcli.models.wire.portable import portable
 from vrcli.models.wire.sse import parse
 from vrcli.recording.messages import (
     Message,
@@ -31,6 +33,8 @@ _STOPS: dict[str, Stop] = {
 
 
 def encode(request: Request, model: str, max_tokens: int) -> Json:
+    request = portable(request, "anthropic")
+    setup, max_tokens = request.setup, settings.limit(request.setup, model, max_tokens)
     system: list[Json] = []
     messages: list[Json] = []
     for message in request.messages:
@@ -46,14 +50,13 @@ def encode(request: Request, model: str, max_tokens: int) -> Json:
     body: Json = {"model": model, "max_tokens": max_tokens, "messages": messages}
     if system:
         body["system"] = system
-    if request.setup.tools:
+    if setup.tools:
         body["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in request.setup.tools
+            | settings.strictness(tool, setup, "anthropic")
+            for tool in setup.tools
         ]
-        if request.setup.tools_off:
-            body["tool_choice"] = {"type": "none"}
-    return body
+    return body | settings.replayed(setup, "anthropic", model, max_tokens)
 
 
 def mark_for_cache(body: Json) -> None:
@@ -141,16 +144,18 @@ def _closed(block: Json) -> Json:
 
 def decode(body: Json) -> Reply:
     with reading(body):
-        parts = [_part(block) for block in body["content"] if block.get("text") != ""]
+        parts = [decode_block(block) for block in body["content"] if block.get("text") != ""]
         stop = _STOPS.get(string(body["stop_reason"]), "length")
         explanation = (body.get("stop_details") or {}).get("explanation")
         if stop == "refusal" and explanation:
             parts.append(Text(string(explanation)))
         model = string(body.get("model") or "")
-        return Reply(Message("assistant", tuple(parts)), stop, model, _usage(body.get("usage")))
+        return Reply(
+            Message("assistant", tuple(parts)), stop, model, decode_usage(body.get("usage"))
+        )
 
 
-def _part(block: Json) -> Part:
+def decode_block(block: Json) -> Part:
     kind = block["type"]
     if kind == "text":
         return Text(string(block["text"]))
@@ -164,7 +169,7 @@ def _part(block: Json) -> Part:
     return Opaque("anthropic", "hosted" if hosted else "other", block)
 
 
-def _usage(usage: object) -> Usage:
+def decode_usage(usage: object) -> Usage:
     read = count(usage, "cache_read_input_tokens")
     written = count(usage, "cache_creation_input_tokens")
     return Usage(

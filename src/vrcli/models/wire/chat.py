@@ -1,9 +1,11 @@
 """The Chat Completions format, as Ollama, llama.cpp, vLLM and gateways speak it."""
 
 import json
+import re
 import zlib
 from collections.abc import Iterator
 
+from vrcli.models.wire import settings
 from vrcli.models.wire.common import (
     Failed,
     Json,
@@ -14,6 +16,7 @@ from vrcli.models.wire.common import (
     reading,
     string,
 )
+from vrcli.models.wire.portable import portable
 from vrcli.recording.messages import (
     Message,
     Opaque,
@@ -39,28 +42,36 @@ _STOPS: dict[str, Stop] = {
 
 
 def encode(request: Request, model: str, max_tokens: int) -> Json:
+    request = portable(request, "chat")
+    setup, max_tokens = request.setup, settings.limit(request.setup, model, max_tokens)
     messages = [item for message in request.messages for item in _messages(message)]
     body: Json = {"model": model, "messages": messages, "max_tokens": max_tokens}
-    if request.setup.tools:
-        body["tools"] = [
-            {"type": "function", "function": openai_function(tool)} for tool in request.setup.tools
-        ]
-        if request.setup.tools_off:
-            body["tool_choice"] = "none"
-    return body
+    if setup.tools:
+        functions = (
+            openai_function(t) | settings.strictness(t, setup, "chat") for t in setup.tools
+        )
+        body["tools"] = [{"type": "function", "function": function} for function in functions]
+    return body | settings.replayed(setup, "chat", model, max_tokens)
 
 
 def _messages(message: Message) -> Iterator[Json]:
     if message.role == "assistant":
         if message.text or message.tool_calls:
-            yield _assistant(message)
+            yield _assistant(message) | _speaker(message)
         return
     for part in message.parts:
         if isinstance(part, ToolResult):
             content = openai_content(part.content, "chat")
             yield {"role": "tool", "tool_call_id": part.call_id, "content": content}
     if content := openai_content(message.parts, "chat"):
-        yield {"role": "system" if message.role == "system" else "user", "content": content}
+        role = "system" if message.role == "system" else "user"
+        yield {"role": role, "content": content} | _speaker(message)
+
+
+def _speaker(message: Message) -> Json:
+    """An imported message may say which of several participants it is from."""
+    name = message.extra.get("name")
+    return {"name": name} if isinstance(name, str) and re.fullmatch(r"[\w-]{1,64}", name) else {}
 
 
 def _assistant(message: Message) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from vrcli.models.wire import settings
 from vrcli.models.wire.common import (
     Failed,
     Json,
@@ -12,6 +13,7 @@ from vrcli.models.wire.common import (
     reading,
     string,
 )
+from vrcli.models.wire.portable import portable
 from vrcli.recording.messages import (
     Message,
     Opaque,
@@ -28,6 +30,8 @@ PATH = "/responses"
 
 
 def encode(request: Request, model: str, max_tokens: int) -> Json:
+    request = portable(request, "responses")
+    setup, max_tokens = request.setup, settings.limit(request.setup, model, max_tokens)
     body: Json = {
         "model": model,
         "input": [item for message in request.messages for item in _items(message)],
@@ -35,15 +39,13 @@ def encode(request: Request, model: str, max_tokens: int) -> Json:
         "store": False,
         "include": ["reasoning.encrypted_content"],
     }
-    if request.setup.tools:
-        # Strict mode is the default here, and it makes every parameter required.
+    if setup.tools:
         body["tools"] = [
-            {"type": "function", **openai_function(tool), "strict": False}
-            for tool in request.setup.tools
+            {"type": "function", **openai_function(tool)}
+            | settings.strictness(tool, setup, "responses")
+            for tool in setup.tools
         ]
-        if request.setup.tools_off:
-            body["tool_choice"] = "none"
-    return body
+    return body | settings.replayed(setup, "responses", model, max_tokens)
 
 
 def _items(message: Message) -> Iterator[Json]:
@@ -55,7 +57,8 @@ def _items(message: Message) -> Iterator[Json]:
             output = openai_content(part.content, "responses")
             yield {"type": "function_call_output", "call_id": part.call_id, "output": output}
     if content := openai_content(message.parts, "responses"):
-        yield {"role": "system" if message.role == "system" else "user", "content": content}
+        system = "developer" if message.extra.get("role") == "developer" else "system"
+        yield {"role": system if message.role == "system" else "user", "content": content}
 
 
 def _assistant_items(message: Message) -> Iterator[Json]:
@@ -128,13 +131,13 @@ def decode(body: Json) -> Reply:
         output = body["output"]
         # Item ids serve only to tie reasoning to what follows it.
         kept = ("id", "phase") if any(i["type"] == "reasoning" for i in output) else ("phase",)
-        parts = (_part(item, _pick(item, *kept)) for item in output)
+        parts = (decode_item(item, _pick(item, *kept)) for item in output)
         message = Message("assistant", tuple(part for part in parts if part))
         usage = openai_usage(body.get("usage"), "input_tokens", "output_tokens")
         return Reply(message, _stop(body), string(body.get("model") or ""), usage)
 
 
-def _part(item: Json, extra: Json) -> Part | None:
+def decode_item(item: Json, extra: Json) -> Part | None:
     kind = item["type"]
     if kind == "message":
         text = "".join(block.get("text") or block.get("refusal") or "" for block in item["content"])

@@ -1,0 +1,143 @@
+"""Another program's request, mended so that any provider accepts it.
+
+The recording keeps what was really there: repeated call ids, calls with no result, results with
+no call, and blocks that only one provider knows.
+"""
+
+import re
+import zlib
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from itertools import count, groupby
+
+from msgspec.structs import replace
+
+from vrcli.models.wire import media
+from vrcli.recording.messages import (
+    Message,
+    Opaque,
+    Part,
+    Reply,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Wire,
+    say,
+)
+
+NO_RESULT = "[No result was recorded.]"
+NO_MEDIA = "[An attachment is not available here.]"
+NO_QUESTION = "[The conversation begins.]"
+
+_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+def portable(request: Request, wire: Wire) -> Request:
+    """A desk's own request needs nothing, and is returned as it is."""
+    setup = request.setup
+    if setup.wire is None:
+        return request
+    messages = [replace(each, parts=_sendable(each, each.parts, wire)) for each in request.messages]
+    messages = list(_paired((each for each in messages if each.parts), wire))
+    tools = {tool.name: replace(tool, name=_legal(tool.name)) for tool in setup.tools}
+    setup = replace(setup, tools=tuple(tools.values()))
+    if wire == "anthropic":
+        if next((each.role for each in messages if each.role != "system"), "") != "user":
+            messages.insert(0, say("user", NO_QUESTION))
+        called = dict.fromkeys(call.name for each in messages for call in each.tool_calls)
+        if called and not tools:
+            # Earlier calls are an error there unless the request describes some tool.
+            stubs = tuple(Tool(name, "", {"type": "object"}) for name in called)
+            setup = replace(setup, tools=stubs, tools_off=True)
+    return Request(tuple(messages), setup)
+
+
+def with_own_names(reply: Reply, request: Request) -> Reply:
+    """The reply, calling each tool by the name that the recording has for it."""
+    names = {_legal(tool.name): tool.name for tool in request.setup.tools}
+    parts = (
+        replace(part, name=names.get(part.name, part.name)) if isinstance(part, ToolCall) else part
+        for part in reply.message.parts
+    )
+    return replace(reply, message=replace(reply.message, parts=tuple(parts)))
+
+
+def _legal(name: str) -> str:
+    if _NAME.fullmatch(name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{zlib.crc32(name.encode()):08x}"
+
+
+def _sendable(message: Message, parts: Iterable[Part], wire: Wire) -> tuple[Part, ...]:
+    kept: list[Part] = []
+    for part in parts:
+        if isinstance(part, ToolResult):
+            inner = _sendable(message, part.content, wire)
+            content = tuple(each for each in inner if isinstance(each, Text | Opaque))
+            kept.append(replace(part, content=content))
+        elif not isinstance(part, Opaque) or part.kind == "thinking":
+            kept.append(part)
+        elif part.kind == "media" and message.role in ("user", "tool"):
+            data = media.translated(part, wire)
+            kept.append(Opaque(wire, "media", data) if data else Text(NO_MEDIA))
+    return tuple(kept)
+
+
+def _paired(messages: Iterable[Message], wire: Wire) -> Iterator[Message]:
+    """Every call gets an id of its own, and exactly one result straight after it."""
+    taken: set[str] = set()
+    spare = (f"call_vr_{number}" for number in count(1))
+
+    def renamed(call: ToolCall) -> ToolCall:
+        wanted = call.id
+        while wanted in taken or not _ID.fullmatch(wanted):
+            wanted = next(spare)
+        taken.add(wanted)
+        return replace(call, id=wanted, name=_legal(call.name))
+
+    waiting: dict[str, deque[str]] = defaultdict(deque)
+
+    def answers(results: list[ToolResult]) -> Iterator[Message]:
+        paired, orphans = [], []
+        for result in results:
+            if waiting.get(result.call_id):
+                paired.append(replace(result, call_id=waiting[result.call_id].popleft()))
+            else:
+                name = result.source.id.partition("#")[0] if result.source else "tool"
+                orphans.append((renamed(ToolCall(result.call_id, name, "{}")), result))
+        paired += [ToolResult(each, (Text(NO_RESULT),)) for ids in waiting.values() for each in ids]
+        waiting.clear()
+        yield from _results(paired, wire)
+        if orphans:
+            yield Message("assistant", tuple(call for call, _ in orphans))
+            yield from _results([replace(each, call_id=call.id) for call, each in orphans], wire)
+
+    for are_results, group in groupby(messages, lambda each: each.role == "tool"):
+        if are_results:
+            yield from answers([p for m in group for p in m.parts if isinstance(p, ToolResult)])
+            continue
+        for message in group:
+            yield from answers([])
+            parts = list(message.parts)
+            for at, part in enumerate(parts):
+                if isinstance(part, ToolCall):
+                    parts[at] = call = renamed(part)
+                    waiting[part.id].append(call.id)
+            yield replace(message, parts=tuple(parts))
+    yield from answers([])
+
+
+def _results(results: list[ToolResult], wire: Wire) -> Iterator[Message]:
+    """Chat takes only text as a result, so there any images follow as the user's."""
+    shown: list[Part] = []
+    if wire == "chat":
+        shown = [part for each in results for part in each.content if isinstance(part, Opaque)]
+    if shown:
+        results = [replace(each, content=(Text(each.text),)) for each in results]
+    if results:
+        yield Message("tool", tuple(results))
+    if shown:
+        yield Message("user", tuple(shown))
