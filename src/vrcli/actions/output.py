@@ -18,7 +18,7 @@ def escaped(json: str) -> str:
     return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", json)
 
 
-def write_output(path: Path, data: bytes, store: Store) -> None:
+def write_output(path: Path, data: bytes, store: Store, *, private: bool = True) -> None:
     """Replace `path` whole, unless it is a session or would be taken for one."""
     target = Path(os.path.realpath(path))
     reserved = target.suffix.lower() == ".json" or target.name.startswith(".")
@@ -34,4 +34,4 @@ def write_output(path: Path, data: bytes, store: Store) -> None:
             raise UsageError(f"{path} is not an ordinary file. Give the name of a file to write.")
         if target.exists() and bundle.kind_of(read_bytes(target, codec.MAX_BYTES)) == "session":
             raise UsageError(f"{path} is a session file, so it was kept. Choose another file.")
-    write_atomically(target, data)
+    write_atomically(target, data, private=private)

@@ -97,7 +97,8 @@ def _decision(decision: Decision | None, note: str, edited: str | None) -> Decis
 def _typed(text: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"A note or edit can have {MAX_CHARACTERS:,} characters. Shorten it.")
-    return Redactor()(text.encode(errors="replace").decode().replace("\r\n", "\n").strip())
+    lines = text.encode(errors="replace").decode().strip().splitlines()
+    return Redactor()("\n".join(lines))
 
 
 def _output(found: Held | Located) -> tuple[Path, Session, int, Call | None]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from vrcli.cli import common, completion
-from vrcli.cli.confirming import at_a_terminal, confirm
+from vrcli.cli.confirming import Yes, at_a_terminal, confirm
 from vrcli.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def explain(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the exact payload; send nothing.")
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
+    yes: Yes = False,
     max_cost: common.MaxCost = 1.0,
     timeout: common.Timeout = 90,
     sessions: common.Sessions = None,

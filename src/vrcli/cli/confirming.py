@@ -1,6 +1,11 @@
 """Asking a person at a terminal. A script is never asked."""
 
 import sys
+from typing import Annotated
+
+import typer
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")]
 
 
 def at_a_terminal() -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from vrcli.cli import common, completion
-from vrcli.cli.confirming import at_a_terminal, confirm
+from vrcli.cli.confirming import Yes, at_a_terminal, confirm
 from vrcli.errors import UsageError
 
 app = typer.Typer()
@@ -53,7 +53,7 @@ def remove(
     names: Annotated[
         list[str], typer.Argument(metavar="NAME...", autocompletion=completion.sessions)
     ],
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
+    yes: Yes = False,
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:

@@ -33,13 +33,14 @@ _TELLING_PREFIX = 8
 class Redactor:
     """Replaces every credential known when it was made, whichever provider it belongs to."""
 
-    def __init__(self, also: Iterable[str] = ()) -> None:
+    def __init__(self, also: Iterable[str] = (), *, certain: Iterable[str] = ()) -> None:
+        """What is `certain` is a secret even if it looks like an ordinary word."""
         spellings = {
             spelling
             for secret in (*_credentials(), *also)
             if not _is_placeholder(secret)
             for spelling in _spellings(secret)
-        }
+        }.union(*map(_spellings, certain))
         # Longest first, since one key may begin with another.
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, self._secrets)) or "(?!)")

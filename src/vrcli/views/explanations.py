@@ -35,7 +35,7 @@ def show_explanation(screen: Screen, explained: Explanation) -> None:
         screen.line()
         screen.line((title, "bold"))
         for sentence in sentences:
-            screen.line(f"- {one_line(sentence, 1000)}", indent=2)
+            screen.line(f"- {one_line(sentence, 1000)}", indent=2, hang=2)
     screen.line()
     if explained.walkthrough:
         _show_walkthrough(screen, explained.walkthrough, explained)
@@ -52,7 +52,7 @@ def _show_walkthrough(screen: Screen, told: Walkthrough, explained: Explanation)
         steps = ", ".join(map(str, point.steps[:20])) + ", ..." * (len(point.steps) > 20)
         cited = f" ({'step' if len(point.steps) == 1 else 'steps'} {steps})" if steps else ""
         # One line a point, so that a model cannot draw checks of its own below it.
-        screen.line(f"- {one_line(point.text, 2000)}", (cited, "dim"), indent=2)
+        screen.line(f"- {one_line(point.text, 2000)}", (cited, "dim"), indent=2, hang=2)
     if told.decisive_sources:
         screen.line(f"- Decisive, it says: {one_line(', '.join(told.decisive_sources))}", indent=2)
     if explained.payload and explained.payload.steps_cut:
@@ -81,7 +81,7 @@ def show_checks(screen: Screen, checks: Sequence[Check]) -> None:
     for check in checks:
         mark = ("pass", "green") if check.passed else ("FAIL", "bold red")
         name = check.name.replace("_", " ")
-        screen.line(mark, "  ", one_line(f"{name}: {check.detail}", 400), indent=2)
+        screen.line(mark, "  ", one_line(f"{name}: {check.detail}", 400), indent=2, hang=6)
 
 
 def show_payload(screen: Screen, payload: Payload) -> None:

@@ -35,8 +35,8 @@ class Screen:
 
         return Console(file=self._file, markup=False, emoji=False, highlight=False)
 
-    def line(self, *pieces: Piece, indent: int = 0, wrap: bool = True) -> None:
-        """A paragraph. A pipe gets it plain and unwrapped, for grep."""
+    def line(self, *pieces: Piece, indent: int = 0, wrap: bool = True, hang: int = 0) -> None:
+        """A paragraph, with later lines `hang` further in. A pipe gets it unwrapped, for grep."""
         styled = [(each, "") if isinstance(each, str) else each for each in pieces]
         if not self.live:
             lines = inert("".join(text for text, _ in styled)).split("\n")
@@ -45,10 +45,11 @@ class Screen:
         from rich.text import Text
 
         text = Text.assemble(*((inert(text), style) for text, style in styled))
-        width = max(20, self.console.width - indent)
-        for line in text.wrap(self.console, width) if wrap else text.split(allow_blank=True):
+        width = max(20, self.console.width - indent - hang)
+        wrapped = text.wrap(self.console, width) if wrap else text.split(allow_blank=True)
+        for at, line in enumerate(wrapped):
             line.rstrip()
-            self.console.print(Text(" " * indent) + line, soft_wrap=True)
+            self.console.print(Text(" " * (indent + hang * bool(at))) + line, soft_wrap=True)
 
     def stream(self, chunk: str) -> None:
         self._file.write(inert(chunk))
