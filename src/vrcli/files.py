@@ -1,18 +1,21 @@
 """Reading and writing files, with errors that a user can act on."""
 
+import math
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from vrcli.errors import DiskError, UsageError
 
 LOCK_SECONDS = 60
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
-    """The whole of an ordinary file of at most `limit` bytes."""
+@contextmanager
+def reading(path: Path, limit: float = math.inf) -> Iterator[BinaryIO]:
+    """An ordinary file of at most `limit` bytes, open."""
     try:
         found = path.stat()
         if not stat.S_ISREG(found.st_mode):
@@ -22,11 +25,17 @@ def read_bytes(path: Path, limit: int) -> bytes:
                 f"{path} is {found.st_size / 1e6:,.1f} MB, and the limit is {limit / 1e6:g} MB. "
                 "Use a smaller file."
             )
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except (FileNotFoundError, NotADirectoryError, ValueError):
         raise UsageError(f"There is no file {path}. Check the path.") from None
     except OSError as error:
         raise DiskError(f"Could not read {path}: {error.strerror}. Check the file.") from None
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    with reading(path, limit) as file:
+        return file.read()
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -51,16 +60,19 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, data: bytes, *, under_lock: bool = False) -> None:
-    """Replace a file whole or not at all, synced, and readable only by the user.
+def write_atomically(
+    path: Path, data: bytes, *, private: bool = True, under_lock: bool = False
+) -> None:
+    """Replace a file whole or not at all, synced, and by default readable only by the user.
 
     Writers under a folder's lock share a scratch name, so each clears up after a killed one.
     """
     scratch = path.with_name(f".vr.{'lock' if under_lock else os.urandom(4).hex()}.tmp")
+    mode = 0o600 if private else 0o666
     with writing(path):
         try:
             scratch.unlink(missing_ok=True)
-            with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as out:
+            with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as out:
                 out.write(data)
                 out.flush()
                 os.fsync(out.fileno())

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from vrcli.actions.ranking import why_at
 from vrcli.actions.results import Estimate, Ref, Why
-from vrcli.actions.trial import MARGIN, Trial, TrialOptions
+from vrcli.actions.trial import Trial, TrialOptions
 from vrcli.attribution.questions import by_alignment, find_causes, searchable
+from vrcli.attribution.verdict import MARGIN
 from vrcli.errors import UsageError
 from vrcli.recording.schema import Proof, now
 

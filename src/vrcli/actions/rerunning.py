@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from vrcli.actions.looking import about
 from vrcli.actions.results import Estimate, Ref, WhatIf
-from vrcli.actions.trial import MARGIN, STRICT_MARGIN, Trial, TrialOptions
+from vrcli.actions.trial import Trial, TrialOptions
+from vrcli.attribution.experiment import Stock
 from vrcli.attribution.plan import Miss, Plan
 from vrcli.attribution.questions import Tested, ask_without
-from vrcli.attribution.verdict import call_cap
+from vrcli.attribution.verdict import MARGIN, STRICT_MARGIN, call_cap
 from vrcli.errors import UsageError
 from vrcli.recording.judgement import Arm
 from vrcli.recording.scene import spoken
@@ -34,22 +35,7 @@ def rerun(
     tested = trial.run(plan, "rerun")
     experiment, stock = trial.experiment, trial.sampler.stock
     sample = stock.typical(tested.probe)
-    record = Rerun(
-        at=now(),
-        turn=trial.scene.number,
-        model=experiment.model,
-        without=names,
-        dropped=experiment.ids(tested.probe),
-        outcome=experiment.outcome.spec if experiment.outcome else None,
-        original=experiment.recorded,
-        margin=trial.margin,
-        result=tested.result,
-        carriers=tested.carriers,
-        without_carriers=tested.without_carriers,
-        sample=sample.call if sample else "",
-        decision=sample.draw or None if sample and isinstance(sample.draw, str) else None,
-        replan=experiment.replan,
-    )
+    record = rerun_record(stock, names, tested, trial.margin)
 
     def save(session: Session) -> None:
         session.reruns.append(record)
@@ -89,6 +75,26 @@ def rerun(
     return trial.finish(save, result)
 
 
+def rerun_record(stock: Stock, names: tuple[str, ...], tested: Tested, margin: float) -> Rerun:
+    experiment, sample = stock.experiment, stock.typical(tested.probe)
+    return Rerun(
+        at=now(),
+        turn=experiment.scene.number,
+        model=experiment.model,
+        without=names,
+        dropped=experiment.ids(tested.probe),
+        outcome=experiment.outcome.spec if experiment.outcome else None,
+        original=experiment.recorded,
+        margin=margin,
+        result=tested.result,
+        carriers=tested.carriers,
+        without_carriers=tested.without_carriers,
+        sample=sample.call if sample else "",
+        decision=sample.draw or None if sample and isinstance(sample.draw, str) else None,
+        replan=experiment.replan,
+    )
+
+
 def estimate_rerun(
     turn: Ref = None,
     *,
@@ -118,9 +124,8 @@ def _prepare(
         known = ", ".join(scene.sources[at].id for at in scene.consulted[:12]) or "none"
         raise UsageError(f"Name a source to drop with --without. This turn consulted: {known}.")
     for name in names:
-        own = scene.select([name])[1]
-        if own.isdisjoint(scene.consulted) and not experiment.carriers(own):
-            state = scene.sources[min(own)].provenance.replace("_", " ")
+        if not experiment.reaches(name):
+            state = scene.sources[min(scene.select([name])[1])].provenance.replace("_", " ")
             raise UsageError(
                 f"{name} was {state} in turn {scene.number}, so there is nothing to drop. "
                 "`vr sources` shows what the model saw."

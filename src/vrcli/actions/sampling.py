@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from typing import TypeVar
 
@@ -36,6 +37,11 @@ class Line:
     def caller(self) -> Caller:
         model = connect(self._model)
         return Caller(model, self.budget, concurrency=self._concurrency, timeout=self._timeout)
+
+    def sibling(self) -> "Line":
+        other = copy(self)
+        other.caller = self.caller.sibling()
+        return other
 
     async def aclose(self) -> None:
         if "caller" in vars(self):

@@ -28,9 +28,6 @@ if TYPE_CHECKING:
     from vrcli.actions.sampling import Sampler
 
 T = TypeVar("T")
-MARGIN = 0.5
-STRICT_MARGIN = 0.2
-"""For a claim that a source does not matter, where a large fall must not slip through."""
 
 
 class TrialOptions(TypedDict, total=False):
@@ -90,6 +87,8 @@ class Trial:
                 "make the what-if a turn of its own with `vr fork`."
             )
         self.scene = scene = self.at.scene()
+        if scene.turn.error and not scene.session.desk:
+            raise UsageError(f"Turn {scene.number} cannot be tested. {scene.turn.error}")
         if scene.turn.status != "complete":
             raise UsageError(
                 f"Turn {scene.number} has no complete answer to test (it is marked "

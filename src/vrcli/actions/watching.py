@@ -18,5 +18,8 @@ class Watcher:
     def sampled(self, done: int, wanted: int) -> None:
         """How many of the samples asked for so far have come back."""
 
+    def recorded(self, done: int, wanted: int) -> None:
+        """How many of the cases that `check` must record it has been through."""
+
     def notice(self, message: str) -> None:
         """Something that a person waiting should know."""

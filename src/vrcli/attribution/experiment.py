@@ -74,6 +74,11 @@ class Experiment:
         found = find_carriers(self.scene, self._shared, set(self.ids(probe)))
         return tuple(carrier for carrier, _ in found)
 
+    def reaches(self, name: str) -> bool:
+        """Whether a source is in the request, itself or through a carrier."""
+        own = self.scene.select([name])[1]
+        return not own.isdisjoint(self.scene.consulted) or bool(self.carriers(own))
+
     def request(self, variant: Variant) -> Request:
         return _without(self.scene, self._shared, variant)
 

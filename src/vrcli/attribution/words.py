@@ -1,6 +1,7 @@
-"""Words, as alignment and carriers compare them."""
+"""Words, as alignment, carriers and checks compare them."""
 
 import re
+from os.path import commonprefix
 
 # Scripts written without spaces count a character as a word; 4.5 and 1,200 stay whole.
 WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+(?:[.,]\d+)+|[^\W\u3040-\u30ff\u3400-\u9fff]+")
@@ -19,3 +20,19 @@ def words(text: str) -> set[str]:
     """The distinct words that carry meaning, in lower case, with 250.00 the same as 250."""
     found = set(WORD.findall(text.casefold())) - COMMON
     return {re.sub(r"\.0+$", "", word) if "." in word else word for word in found}
+
+
+def excerpt(old: str, new: str, around: int = 4, most: int = 200) -> str:
+    """The stretch where two texts differ, as `before [-old-]{+new+} after`."""
+    a, b = old.split(), new.split()
+    if a == b:
+        return ""
+    start = len(commonprefix([a, b]))
+    same = len(commonprefix([a[start:][::-1], b[start:][::-1]]))
+
+    def changed(words: list[str], marks: str) -> str:
+        text = " ".join(words[start : len(words) - same])
+        return marks.format(text if len(text) <= most else f"{text[:most]}...") if text else ""
+
+    middle = changed(a, "[-{}-]") + changed(b, "{{+{}+}}")
+    return " ".join([*a[max(0, start - around) : start], middle, *a[len(a) - same :][:around]])

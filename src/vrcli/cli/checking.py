@@ -1,5 +1,88 @@
-"""Commands."""
+"""`vr check`."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from vrcli.cli import common
+from vrcli.errors import UsageError
+
 app = typer.Typer()
+
+
+@app.command(epilog="Exit codes: 1 failed, 4 stale, 3 inconclusive; in that order.")
+def check(
+    suite: Annotated[
+        Path | None, typer.Argument(metavar="[SUITE]", help="A file or folder [default: vr.toml].")
+    ] = None,
+    record: Annotated[
+        bool, typer.Option("--record", help="Call the model for missing and stale cases.")
+    ] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="With --record: redo every case, to catch drift.")
+    ] = False,
+    refetch: Annotated[
+        bool, typer.Option("--refetch", help="With --record: fetch those cases' sources again.")
+    ] = False,
+    add: Annotated[
+        str | None, typer.Option(metavar="TURN", help="Write a case from a turn's verdicts.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="With --add: the case's name.")] = None,
+    match: Annotated[
+        str | None, typer.Option("-k", metavar="TEXT", help="Only cases with this in their name.")
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="One share of the cases.")
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary.")] = None,
+    max_calls: Annotated[
+        int | None, typer.Option(help="Hard cap on the run [default: 200 a case to record].")
+    ] = None,
+    max_cost: common.MaxCost = 1.0,
+    concurrency: common.Concurrency = 20,
+    timeout: common.Timeout = 90,
+    sessions: common.Sessions = None,
+    as_json: common.Json = False,
+) -> None:
+    """Assert in CI what answers depend on."""
+    from vrcli import api
+    from vrcli.actions.output import write_output
+    from vrcli.recording.store import Store
+    from vrcli.views import checks
+    from vrcli.views.progress import Progress
+
+    if add is not None:
+        if record or every or refetch or match or shard or junit or markdown:
+            raise UsageError("--add only writes a case. Run it alone, then `vr check --record`.")
+        added = api.add_case(add, suite=suite, name=name, sessions=sessions)
+        common.report(lambda: added, checks.show_added, as_json, None)
+        return
+    if name:
+        raise UsageError("--name goes with --add. To choose cases, use -k.")
+    for path in filter(None, (junit, markdown)):
+        if path.suffix.lower() in (".toml", ".json"):
+            raise UsageError(f"{path} looks like an input, not a report. Name a .xml or .md file.")
+
+    def work() -> api.Checked:
+        with Progress() as progress:
+            return api.check(
+                suite,
+                match=match,
+                shard=shard,
+                record=record,
+                all=every,
+                refetch=refetch,
+                max_calls=max_calls,
+                max_cost=max_cost,
+                concurrency=concurrency,
+                timeout=timeout,
+                watch=progress,
+            )
+
+    checked = common.report(work, checks.show_checked, as_json, None)
+    for file, render in ((junit, checks.junit), (markdown, checks.markdown)):
+        if file:
+            write_output(file, render(checked), Store(sessions), private=False)
+    raise typer.Exit(checked.exit_code)

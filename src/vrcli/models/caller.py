@@ -61,6 +61,12 @@ class Caller:
         finally:
             self._slots.release()
 
+    def sibling(self) -> "Caller":
+        """A caller on the same model, budget and slots, whose failures are its own."""
+        other = Caller(self.model, self.budget, timeout=self._timeout)
+        other._slots = self._slots
+        return other
+
     def halt(self) -> None:
         """Send nothing more. Calls in flight finish, and the others raise `Halted`."""
         self._halted = True

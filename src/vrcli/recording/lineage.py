@@ -14,6 +14,12 @@ def digest(text: str) -> str:
     return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:16]
 
 
+def conversation(session: Session, keep: int) -> Session:
+    """The first `keep` turns, without the samples that were bought about them."""
+    bare = replace(session, calls=[], variants=[])
+    return replace(branch(bare, Lineage("", "", keep), keep), parent=None)
+
+
 def branch(parent: Session, origin: Lineage, keep: int) -> Session:
     """A new session with the first `keep` turns and their paid samples, and nothing later."""
     turns = parent.turns[:keep]
@@ -40,6 +46,7 @@ def branch(parent: Session, origin: Lineage, keep: int) -> Session:
     setups = {old: new for new, old in enumerate(wanted)}
 
     child = new_session(parent.desk)
+    child.desk_key = parent.desk_key
     child.parent = origin
     child.ignored = parent.ignored
     child.setups = [parent.setups[old] for old in wanted]

@@ -39,6 +39,11 @@ def whole_of(source: str) -> str | None:
     return source[: source.rindex("[")] if split_id(source)[2] is not None else None
 
 
+def _file_of(source: Shown) -> str:
+    own = source.provenance == "local" and whole_of(source.id)
+    return re.sub(r", lines? \d.*", "", source.detail) if own else ""
+
+
 def sources_in(message: Message) -> Iterator[Shown]:
     def shown(source: Source, text: str) -> Shown:
         start, stop = source.span or (0, len(text))
@@ -138,7 +143,7 @@ class Scene:
         spelt: dict[str, None] = {}
         chosen: set[int] = set()
         parts = [split_id(source.id) for source in self.sources]
-        for typed in map(str.strip, names):
+        for typed in (each for name in names for each in self._in_file(name.strip())):
             name, call, item = split_id(typed)
             covered = [
                 at
@@ -156,6 +161,27 @@ class Scene:
             spelt[parts[covered[0]][0] + suffix] = None
             chosen.update(covered)
         return tuple(spelt), frozenset(chosen)
+
+    def _in_file(self, typed: str) -> list[str]:
+        """A file's path stands for its passages, whose numbers shift as files come and go."""
+        return self._files.get(typed.replace("\\", "/").removeprefix("./").casefold(), [typed])
+
+    @cached_property
+    def _files(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        names = {split_id(source.id)[0].casefold() for source in self.sources}
+        for source in self.sources:
+            if (file := _file_of(source).casefold()) and file not in names:
+                found.setdefault(file, []).append(source.id)
+        return found
+
+    def lasting_name(self, source: str) -> str:
+        """The path of the file that a source is all of, else the source as it was given."""
+        file = next((_file_of(each) for each in self.sources if each.id == source), "")
+        return file if self._in_file(file) == [source] else source
+
+    def name_at(self, position: int) -> str:
+        return split_id(self.sources[position].id)[0]
 
     def selector(self, source: str) -> str:
         """The name that picks just this source: `search#1` where `search` would take more."""

@@ -202,6 +202,20 @@ class Ignored(Record, frozen=True):
     """Recognises one call or item by its content. Without it, the whole tool is ignored."""
 
 
+class Input(Record, frozen=True):
+    digest: str
+    text: str = ""
+    """Kept where it helps to show a change, and cannot hold a secret."""
+
+
+class CaseRecord(Record, frozen=True):
+    """What a recording of `vr check` rests on."""
+
+    inputs: dict[str, Input]
+    fetched: dict[str, tuple[Number, str]] = {}
+    """By the digest of a source and its arguments, the turn and id of what it answered."""
+
+
 class Session(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
     format: int
     vr: str
@@ -210,10 +224,13 @@ class Session(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=Tr
     created: str = field(default_factory=now)
     desk: str = ""
     """A label, never something to load. Empty for another program's conversation."""
+    desk_key: str = ""
+    """Tells a desk file from its namesakes: a digest of its path from the sessions folder."""
     parent: Lineage | None = None
     ignored: tuple[Ignored, ...] = ()
     latest: Literal["turn", "rerun"] = "turn"
     """Which of the two was last asked for."""
+    case: CaseRecord | None = None
     setups: list[Setup] = []
     messages: list[Message] = []
     turns: list[Turn] = []

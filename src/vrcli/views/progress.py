@@ -20,7 +20,7 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
         self._streaming = False
         self._out = out
         self._err = Screen(stderr=True)
-        self._model = ""
+        self._model = self._noticed = ""
         self._stand_ins = False
         self._spinner: Status | None = None
 
@@ -63,8 +63,16 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
         elif done == wanted and self._model != "sample":
             self._err.line(f"Sampled {self._model}: {wording.count(done, 'call')} so far.")
 
+    def recorded(self, done: int, wanted: int) -> None:
+        if self._err.live:
+            self._spin(f"Recording: {done} of {wanted} cases")
+        elif done == wanted or done % 10 == 0:
+            self._err.line(f"Recording: {done} of {wording.count(wanted, 'case')}.")
+
     def notice(self, message: str) -> None:
-        self._err.line((message, "yellow"))
+        if message != self._noticed:
+            self._err.line((message, "yellow"))
+        self._noticed = message
 
     def _spin(self, message: str) -> None:
         if not self._err.live:

@@ -1,0 +1,122 @@
+"""`check --add`: write a case from what has been proven about a turn."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from vrcli.actions.ranking import why_at
+from vrcli.actions.results import Ref, Why
+from vrcli.checks.results import Added
+from vrcli.checks.suite import MAX_BYTES, Case, parse_suite, suite_path
+from vrcli.desks.loader import built_in_names, is_desk_file
+from vrcli.errors import UsageError
+from vrcli.files import read_bytes, read_text, write_atomically, writing
+from vrcli.recording import codec
+from vrcli.recording.lineage import conversation
+from vrcli.recording.refs import locate
+from vrcli.recording.scene import Scene
+from vrcli.recording.schema import Proof, Rerun
+from vrcli.recording.store import Folder, Store
+
+
+def add_case(
+    turn: Ref = None,
+    *,
+    suite: str | os.PathLike[str] | None = None,
+    name: str | None = None,
+    sessions: Folder = None,
+) -> Added:
+    """Append a case to a suite, making the file if need be. Calls no model."""
+    import tomli_w
+
+    at, path = locate(Store(sessions), turn), suite_path(suite)
+    at = replace(at, rerun_number=None)
+    scene = at.scene()
+    proven = _proven(why_at(at), scene)
+    old = read_text(path, MAX_BYTES) if path.exists() else ""
+    taken = {case.slug for case in parse_suite(old, path).cases}
+    stem = " ".join(scene.question.split())[:60].strip() or f"{at.name} turn {at.turn}"
+    names = (stem if n == 1 else f"{stem} {n}" for n in range(1, len(taken) + 3))
+    name = name or next(each for each in names if Case(each).slug not in {*taken, ""})
+
+    asked = _at_desk(scene, path.parent)
+    transcript = None if asked else f"transcripts/{Case(name).slug}.json"
+    fields = {"name": name, **(asked or {"transcript": transcript}), **proven}
+    text = f"[[case]]\n{tomli_w.dumps(fields)}"
+    parse_suite(f"{old}\n{text}", path)
+    if transcript:
+        _write_transcript(path.parent / transcript, scene)
+    # Appended to its own bytes, so that the rest of the file stays as its editor saved it.
+    before = read_bytes(path, MAX_BYTES) if path.exists() else b""
+    gap = "" if not old or old.endswith("\n\n") else "\n" if old.endswith("\n") else "\n\n"
+    added = (gap + text).replace("\n", "\r\n" if b"\r\n" in before else "\n")
+    write_atomically(path.resolve(), before + added.encode(), private=False)
+    return Added(str(path), name, text, transcript and str(path.parent / transcript))
+
+
+def _proven(why: Why, scene: Scene) -> dict[str, Any]:
+    """The verdicts on the model and outcome that were tested last."""
+    rows: list[Rerun | Proof] = [*scene.session.reruns, *scene.session.proofs]
+    rows = [row for row in rows if row.turn == why.turn and row.original and not row.replan]
+    rows.sort(key=lambda row: row.at)
+    sets: dict[str, list[tuple[str, ...]]] = {"changed": [], "held": [], "inconclusive": []}
+    if rows:
+        tested = (rows[-1].model, rows[-1].original, False)
+        for test in why.verdicts:
+            if (test.model, test.original, test.replan) == tested:
+                sets[(test.without_carriers or test.result).verdict].append(test.without)
+        if (proof := why.proof) and (proof.model, proof.original, proof.replan) == tested:
+            sets["changed"] += [tuple(map(scene.selector, cause)) for cause in proof.causes]
+            if proof.finding == "no_source":
+                sets["held"].append(tuple(dict.fromkeys(map(scene.name_at, scene.consulted))))
+    # One of a redundant pair holds when dropped alone, but the answer is not independent of it.
+    deciding = {name for names in sets["changed"] for name in names}
+    idle = [names for names in sets["held"] if deciding.isdisjoint(names)]
+    if not (deciding or idle):
+        raise UsageError(
+            f"Nothing has been proven about turn {why.turn} yet. "
+            f"Run `vr why {why.ref} --prove` or `vr rerun {why.ref} --without SOURCE` first."
+        )
+
+    def written(groups: list[tuple[str, ...]]) -> list[str | list[str]]:
+        lasting = dict.fromkeys(tuple(sorted(map(scene.lasting_name, each))) for each in groups)
+        return [names[0] if len(names) == 1 else list(names) for names in lasting]
+
+    last = rows[-1]
+    fields = {"model": last.model, "outcome": last.outcome, "decision": last.original}
+    expected = {"depends_on": written(sets["changed"]), "independent_of": written(idle)}
+    return fields | {key: value for key, value in expected.items() if value}
+
+
+def _at_desk(scene: Scene, home: Path) -> dict[str, Any] | None:
+    """How to ask the turn again, unless it is imported or part of a what-if."""
+    session, turn, setup = scene.session, scene.turn, scene.request.setup
+    desk = session.desk
+    if session.ignored or not (
+        desk in built_in_names() or (is_desk_file(desk) and Path(desk).is_file())
+    ):
+        return None
+    first = scene.number
+    while earlier := session.turns[first - 1].history:
+        first = earlier[0]
+    scenes = [Scene(session, number) for number in range(first, scene.number + 1)]
+    questions = [each.question for each in scenes if each.turn.status == "complete"]
+    fields = {
+        "desk": Path(os.path.relpath(desk, home)).as_posix() if is_desk_file(desk) else desk,
+        "question": questions if len(questions) > 1 else scene.question,
+        "subject": turn.subject,
+        "consult": "" if setup.tools else "all",
+        "offline": any(source.provenance == "fallback" for source in scene.sources),
+        "max_tokens": 0 if setup.answer_tokens == Case("").max_tokens else setup.answer_tokens,
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def _write_transcript(path: Path, scene: Scene) -> None:
+    if path.exists():
+        raise UsageError(f"{path} already exists. Choose another --name.")
+    with writing(path):
+        path.parent.mkdir(exist_ok=True)
+    write_atomically(path, codec.encode(conversation(scene.session, scene.number)), private=False)

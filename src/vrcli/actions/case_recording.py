@@ -1,0 +1,214 @@
+"""`check --record`: buy what cases lack, side by side and under one budget."""
+
+import asyncio
+import os
+from contextlib import AsyncExitStack
+
+from msgspec.structs import replace
+
+from vrcli.actions.desk_turn import DeskTurn, Options, require_rules
+from vrcli.actions.rerunning import rerun_record
+from vrcli.actions.running import run
+from vrcli.actions.sampling import Line, Sampler
+from vrcli.actions.trial import Caps
+from vrcli.actions.watching import Watcher
+from vrcli.checks.cases import Examiner
+from vrcli.checks.expectations import expect
+from vrcli.checks.inputs import changed, versions
+from vrcli.checks.results import CaseResult
+from vrcli.checks.suite import Case
+from vrcli.desks.frozen import Frozen
+from vrcli.errors import ProviderError, UsageError, VrError
+from vrcli.files import write_atomically, writing
+from vrcli.meter import metering
+from vrcli.models.budget import Budget, CapReached
+from vrcli.models.choice import normalise
+from vrcli.models.redaction import Redactor
+from vrcli.recording import codec
+from vrcli.recording.schema import CaseRecord, Session
+from vrcli.recording.writer import copy_of, new_session
+
+CASES_AT_ONCE = 16
+"""Few enough that a cap leaves most of the cases that it reached finished."""
+
+
+class Recorder:
+    def __init__(
+        self, examiner: Examiner, caps: Caps, watch: Watcher, *, afresh: bool, refetch: bool
+    ) -> None:
+        self._examiner, self._caps, self._watch = examiner, caps, watch
+        self._afresh, self._refetch = afresh, refetch
+        self._lines: dict[str, Line] = {}
+        self._redact = Redactor()
+        self._done = 0
+        self.budget = Budget(caps.max_calls, caps.max_cost)
+        self.fetches = 0
+        self.failure: VrError | None = None
+        """The first failure of a provider or the disk."""
+
+    def record(self, due: list[tuple[Case, CaseResult]]) -> list[CaseResult]:
+        """Takes each case with its result as it stands."""
+        models = [self._model(case) for case, _ in due]
+        if due:
+            self._watch.recorded(0, len(due))
+        with metering() as meter:
+            results = run(self._all(due, models))
+        self.fetches = meter.fetches
+        return results
+
+    def _model(self, case: Case) -> str:
+        """The suite is the user's choice of model. A transcript's stamp is not."""
+        if case.desk:
+            try:
+                require_rules(self._examiner.basis.desk(case), case.model)
+            except UsageError:
+                raise UsageError(
+                    f"The sample model has no rules for {case.desk}. "
+                    f'Give case {case.name!r} a model, as in model = "anthropic".'
+                ) from None
+        if case.model:
+            return case.model
+        stamp = self._examiner.transcript(case).turns[-1].model
+        chosen = os.environ.get("VR_MODEL", "").strip()
+        if stamp == "sample" or (chosen and normalise(chosen) == stamp):
+            return stamp
+        raise UsageError(
+            f"Case {case.name!r} names no model, and a transcript cannot choose one for you. "
+            f'Add model = "{stamp if ":" in stamp else "PROVIDER:ID"}" to it.'
+        )
+
+    async def _all(self, due: list[tuple[Case, CaseResult]], models: list[str]) -> list[CaseResult]:
+        caps, slots = self._caps, asyncio.Semaphore(max(CASES_AT_ONCE, self._caps.concurrency // 2))
+
+        async def one(case: Case, before: CaseResult, model: str) -> CaseResult:
+            async with slots:
+                result = await self._attempt(case, before, self._lines[model].sibling())
+            self._done += 1
+            self._watch.recorded(self._done, len(due))
+            return result
+
+        async with AsyncExitStack() as stack:
+            for model in dict.fromkeys(models):
+                line = self._lines[model] = Line(model, self.budget, caps.concurrency, caps.timeout)
+                stack.push_async_callback(line.aclose)
+                line.caller  # noqa: B018 (a missing key stops the run before any call)
+            async with asyncio.TaskGroup() as group:
+                work = zip(due, models, strict=True)
+                tasks = [group.create_task(one(*each, model)) for each, model in work]
+        return [task.result() for task in tasks]
+
+    async def _attempt(self, case: Case, before: CaseResult, line: Line) -> CaseResult:
+        examiner = self._examiner
+        try:
+            # A provider that is down would only be hammered; one bad reply is that case's own.
+            if isinstance(self.failure, ProviderError) and self.failure.kind in _OUTAGES:
+                return examiner.result(case, "stale", "it was not recorded, as the provider failed")
+            result = await self._record(case, line)
+        except CapReached as cap:
+            return examiner.result(case, "stale", f"--max-{cap.cap} stopped its recording")
+        except VrError as error:
+            if not isinstance(error, UsageError):
+                self.failure = self.failure or error
+            return examiner.result(case, "error", str(error))
+        if before.status in ("failed", "inconclusive") and result.status == "passed":
+            was = f"It was {before.status} until it was recorded again: {before.problems[0]}."
+            result = replace(result, notes=(was, *result.notes))
+        return result
+
+    async def _record(self, case: Case, line: Line) -> CaseResult:
+        session = await self._turn(case, line)
+        experiment = self._examiner.experiment(case, session)
+        latest = copy_of(session)
+
+        def save(sampler: Sampler) -> None:
+            sampler.write(latest)
+            self._save(case, latest)
+
+        sampler = Sampler(experiment, "check", line, save, _Notices(self._watch))
+        # The turn is paid for, so it is kept even if an expectation turns out to be misspelt.
+        self._save(case, latest)
+        met = await sampler.run(expect(case, self._examiner.desk(case), experiment))
+        latest.reruns = [
+            rerun_record(sampler.stock, each.names, each.tested, case.margin)
+            for each in met
+            if each.tested
+        ]
+        latest.latest = "turn"
+        save(sampler)
+        result = replace(self._examiner.conclude(case, experiment, met), recorded=True)
+        stopped = (f"--max-{sampler.cap.cap} stopped its recording",) if sampler.cap else ()
+        return replace(result, reasons=stopped)
+
+    async def _turn(self, case: Case, line: Line) -> Session:
+        """The recorded turn if it still stands, so that only missing samples are bought."""
+        basis = self._examiner.basis
+        inputs, old = basis.inputs(case), self._examiner.recording(case)
+        kept = old.case if old else None
+        if old and kept and not self._afresh and changed(kept.inputs, inputs) in ([], ["outcome"]):
+            session, fetched = old, kept.fetched
+        elif case.transcript:
+            if self.budget.calls >= self.budget.max_calls:
+                raise CapReached("calls")
+            session, fetched = self._examiner.transcript(case), {}
+        else:
+            desk = basis.desk(case)
+            frozen = Frozen(versions(desk, inputs, case.offline), None if self._refetch else old)
+            session, fetched = await self._ask(case, line, frozen), frozen.fetched
+        shown = {key: replace(each, text=self._redact(each.text)) for key, each in inputs.items()}
+        session.case = CaseRecord(shown, fetched)
+        if case.transcript and not case.outcome:
+            outcome = self._examiner.transcript(case).turns[-1].outcome
+            session.turns[-1] = replace(session.turns[-1], outcome=outcome)
+        read = self._examiner.experiment(case, session)
+        spec = read.outcome.spec if read.outcome else None
+        session.turns[-1] = replace(session.turns[-1], outcome=spec, decision=read.recorded)
+        return session
+
+    async def _ask(self, case: Case, line: Line, frozen: Frozen) -> Session:
+        desk = self._examiner.basis.desk(case)
+        session = new_session(desk.name)
+        options = Options(
+            consult=case.consult,
+            outcome=case.outcome,
+            offline=case.offline,
+            max_requests=case.max_requests,
+            timeout=self._caps.timeout,
+            max_tokens=case.max_tokens,
+        )
+        for frozen.turn, question in enumerate(case.questions, 1):
+            subject = case.subject if frozen.turn == 1 else ""
+            turn = DeskTurn(
+                desk,
+                session,
+                question,
+                subject,
+                case.model,
+                options,
+                _Notices(self._watch),
+                caller=line.caller,
+                frozen=frozen,
+            )
+            await turn.take()
+            turn.write(session)
+        if session.turns[-1].status == "clarify":
+            raise UsageError("The desk asked which subject is meant. Give the case a `subject`.")
+        return session
+
+    def _save(self, case: Case, session: Session) -> None:
+        path = self._examiner.suite.recording(case)
+        with writing(path):
+            path.parent.mkdir(exist_ok=True)
+        write_atomically(path, codec.encode(session), private=False)
+
+
+_OUTAGES = ("auth", "rate_limit", "overloaded", "connection")
+
+
+class _Notices(Watcher):
+    """Many cases run at once, so their steps would be noise."""
+
+    def __init__(self, watch: Watcher) -> None:
+        self._watch = watch
+
+    def notice(self, message: str) -> None:
+        self._watch.notice(message)

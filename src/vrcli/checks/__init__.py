@@ -1,0 +1,1 @@
+"""`vr check`: suites, what their recordings rest on, and their expectations."""

@@ -1,0 +1,133 @@
+"""One case against its recording. Nothing here calls a model, runs a source or writes."""
+
+from msgspec.structs import replace
+
+from vrcli.attribution import plan as plans
+from vrcli.attribution.experiment import Experiment, Stock
+from vrcli.attribution.outcomes import parse_outcome
+from vrcli.checks.expectations import Met, check_spelling, expect
+from vrcli.checks.inputs import Basis, Inputs, changed, differences
+from vrcli.checks.results import CaseResult, Status, worst
+from vrcli.checks.suite import Case, Suite
+from vrcli.desks.desk import Desk
+from vrcli.errors import UsageError, VrError
+from vrcli.files import read_bytes
+from vrcli.recording import bundle, codec
+from vrcli.recording.lineage import conversation
+from vrcli.recording.messages import ToolResult
+from vrcli.recording.scene import Scene, spoken
+from vrcli.recording.schema import Input, Session
+from vrcli.recording.store import load
+from vrcli.views import wording
+
+
+class Examiner:
+    def __init__(self, suite: Suite) -> None:
+        self.suite = suite
+        self.basis = Basis(suite)
+        self._transcripts: dict[object, Session] = {}
+
+    def desk(self, case: Case) -> Desk | None:
+        return self.basis.desk(case) if case.desk else None
+
+    def result(self, case: Case, status: Status, *reasons: str) -> CaseResult:
+        path = str(self.suite.recording(case))
+        return CaseResult(case.name, status, path, case.model, reasons=reasons)
+
+    def recording(self, case: Case) -> Session | None:
+        path = self.suite.recording(case)
+        if not path.exists():
+            return None
+        try:
+            session = load(path)
+        except UsageError as error:
+            cause = str(error).partition(" It was left as it is.")[0]
+            raise UsageError(f"{cause} Restore it, or delete it and record again.") from None
+        if session.case is None:
+            raise UsageError(f"{path} was not written by `vr check`. Move it, or rename the case.")
+        return session
+
+    def examine(self, case: Case) -> CaseResult:
+        try:
+            return self._examine(case)
+        except VrError as error:
+            return self.result(case, "error", str(error))
+
+    def _examine(self, case: Case) -> CaseResult:
+        inputs = self.basis.inputs(case)
+        check_spelling(case, self.desk(case), self.basis.outcome(case))
+        session = self.recording(case)
+        recorded = session.case.inputs if session and session.case else {}
+        if session and not changed(recorded, inputs):
+            experiment = self.experiment(case, session)
+            plan = expect(case, self.desk(case), experiment)
+            return self.conclude(case, experiment, plans.run(plan, Stock(experiment).take))
+        if case.transcript:
+            # Its mistakes can be found now, before anything is paid for.
+            now = self.transcript(case)
+            check_spelling(case, None, now.turns[-1].outcome)
+            expect(case, None, self.experiment(case, now))
+            if session and "transcript" in recorded:
+                recorded, inputs = _with_words(recorded, session), _with_words(inputs, now)
+        reasons = differences(recorded, inputs) if session else ["it has no recording"]
+        return self.result(case, "stale", *reasons)
+
+    def experiment(self, case: Case, session: Session) -> Experiment:
+        scene = Scene(session, len(session.turns))
+        spec = self.basis.outcome(case) or scene.turn.outcome
+        return Experiment(
+            scene, case.model or scene.turn.model, parse_outcome(spec) if spec else None
+        )
+
+    def conclude(self, case: Case, experiment: Experiment, met: list[Met]) -> CaseResult:
+        expectations = tuple(each.expectation for each in met)
+        scene = experiment.scene
+        stand_ins = any(source.provenance == "fallback" for source in scene.sources)
+        return replace(
+            self.result(case, worst(each.status for each in expectations)),
+            model=experiment.model,
+            decision=experiment.recorded,
+            expectations=expectations,
+            notes=(*[wording.ILLUSTRATION] * stand_ins, *scene.turn.notes),
+        )
+
+    def transcript(self, case: Case) -> Session:
+        """The case's conversation as its file has it now, up to the turn in question."""
+        key = (case.transcript, case.outcome, case.split, case.model)
+        if key not in self._transcripts:
+            self._transcripts[key] = self._read(case)
+        whole = self._transcripts[key]
+        number = case.turn or len(whole.turns)
+        if number > len(whole.turns):
+            raise UsageError(f"{case.transcript} ends at turn {len(whole.turns)}. Change `turn`.")
+        if whole.turns[number - 1].status != "complete":
+            raise UsageError(f"Turn {number} of {case.transcript} is not complete. Set `turn`.")
+        return conversation(whole, number)
+
+    def _read(self, case: Case) -> Session:
+        from vrcli.importers import read_conversations
+
+        path = self.suite.beside(case.transcript)
+        data, name = read_bytes(path, codec.MAX_BYTES), str(path)
+        if bundle.is_bundle(data):
+            return bundle.unpack(data, name)[0][1]
+        found = read_conversations(
+            data, name, outcome=case.outcome, split=case.split, model=case.model or None
+        )
+        if len(found) > 1:
+            raise UsageError(
+                f"{name} holds {len(found)} conversations, and a case takes one. "
+                "Run `vr import` on it, then `vr check --add` on the turn that you want."
+            )
+        return found[0]
+
+
+def _with_words(inputs: Inputs, session: Session) -> Inputs:
+    """A transcript is kept as a digest. Its words are needed only to show a change."""
+    scene = Scene(session, len(session.turns))
+    said = "\n".join(
+        text
+        for message in (*scene.request.messages, *filter(None, [scene.reply]))
+        for text in (spoken(message), *(p.text for p in message.parts if isinstance(p, ToolResult)))
+    )
+    return inputs | {"transcript": Input(inputs["transcript"].digest, said)}

@@ -1,0 +1,188 @@
+"""A case's expectations, as one plan over its turn. None passes by being empty."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from vrcli.attribution.choices import UNDECIDED
+from vrcli.attribution.experiment import Experiment
+from vrcli.attribution.outcomes import FORMS
+from vrcli.attribution.plan import BASELINE, Draw, Miss, Plan, Probe
+from vrcli.attribution.questions import Tested, ask_without, together
+from vrcli.attribution.verdict import tally, top_rival
+from vrcli.checks.results import Expectation, Kind, Status
+from vrcli.checks.suite import Case
+from vrcli.desks.desk import Desk
+from vrcli.errors import UsageError, unknown
+from vrcli.recording.judgement import Judgement
+from vrcli.recording.scene import Scene, split_id, whole_of
+from vrcli.sources.specs import Files, Fixed
+from vrcli.views import wording
+
+UNSAMPLED = "its samples are not all recorded"
+_DECISION_LOOKS = ((5, 4), (15, 8))
+"""How many baseline samples, and how many of them must agree with the turn."""
+
+
+class Met(Struct, frozen=True):
+    expectation: Expectation
+    names: tuple[str, ...] = ()
+    tested: Tested | None = None
+
+
+def check_spelling(case: Case, desk: Desk | None, outcome: str | None) -> None:
+    """Refuse what can be seen to be wrong before anything is recorded."""
+    if desk and not outcome:
+        raise UsageError(f"The desk has no decision words. Give the case an `outcome`: {FORMS}.")
+    kind, _, value = (outcome or "").partition(":")
+    words = {"choice": [*value.split(","), UNDECIDED], "contains": ["present", "absent"]}.get(kind)
+    if case.decision and words and case.decision.strip().casefold() not in map(str.casefold, words):
+        raise unknown("decision", case.decision, words)
+    if desk is None:
+        return
+    known = [spec.name for spec in desk.source]
+    has_files = any(isinstance(spec, Files) for spec in desk.source)
+    for names in (*case.sets("depends_on"), *case.sets("independent_of")):
+        for name in map(str.strip, names):
+            if has_files and ("." in name or "/" in name):
+                continue
+            if split_id(name)[0].casefold() not in map(str.casefold, known):
+                raise unknown("source", name, known)
+
+
+def expect(case: Case, desk: Desk | None, experiment: Experiment) -> Plan[list[Met]]:
+    """Raises at once for a source that the turn does not have."""
+    if experiment.outcome is None:
+        raise UsageError(f"The turn has no outcome. Give the case an `outcome`: {FORMS}.")
+    plans = [_decision(case.decision.strip(), experiment)] if case.decision else []
+    kinds: tuple[Kind, ...] = ("depends_on", "independent_of")
+    for kind in kinds:
+        for names in case.sets(kind):
+            selected = experiment.scene.select(names)
+            plans.append(_dropped(kind, " + ".join(names), *selected, experiment, case.margin))
+    if case.labels:
+        plans += _labelled(case, desk, experiment)
+    return together(plans)
+
+
+def _settled(kind: Kind, about: str, status: Status, message: str) -> Plan[Met]:
+    yield from ()
+    return Met(Expectation(kind, about, status, message))
+
+
+def _decision(wanted: str, experiment: Experiment) -> Plan[Met]:
+    def met(status: Status, message: str) -> Met:
+        return Met(Expectation("decision", wanted, status, message))
+
+    recorded = experiment.recorded
+    if recorded is None:
+        return met("inconclusive", "the answer is ambiguous")
+    if recorded.casefold() != wanted.casefold():
+        return met("failed", f"the answer was {recorded}")
+    # One reply may be luck, and a transcript's own would stay the same whatever the model did.
+    draws: list[Draw] = []
+    for size, enough in _DECISION_LOOKS:
+        draws += yield [BASELINE] * (size - len(draws))
+        if Miss.UNSENT in draws:
+            return met("stale", UNSAMPLED)
+        again = tally(recorded, draws)
+        if again.held >= enough:
+            return met("passed", f"and again in {wording.tally(again)}")
+    if top_rival(recorded, draws) > again.held + again.void:
+        return met("failed", f"it is not the usual answer: it came again in {wording.tally(again)}")
+    return met("inconclusive", f"it came again in only {wording.tally(again)}")
+
+
+def _dropped(
+    kind: Kind,
+    about: str,
+    names: tuple[str, ...],
+    probe: Probe,
+    experiment: Experiment,
+    margin: float,
+) -> Plan[Met]:
+    wanted = "changed" if kind == "depends_on" else "held"
+    recorded = experiment.recorded
+    if recorded is None:
+        return Met(Expectation(kind, about, "inconclusive", "the answer is ambiguous"))
+    if unseen := [name for name in names if not experiment.reaches(name)]:
+        empty: Status = "failed" if wanted == "changed" and unseen == [*names] else "inconclusive"
+        why = f"{wording.listed(unseen)} was not consulted, so nothing was tested"
+        return Met(Expectation(kind, about, empty, why))
+    failed = [experiment.scene.sources[at].provenance == "unavailable" for at in probe]
+    if kind != "never_decided_by" and all(failed):
+        why = "it was unavailable, so what it says was not tested"
+        return Met(Expectation(kind, about, "inconclusive", why))
+
+    tested = yield from ask_without(experiment, probe, margin)
+    assert tested.result  # there is an outcome
+    last = tested.without_carriers or tested.result
+    if last.doubt == "cap":
+        return Met(Expectation(kind, about, "stale", UNSAMPLED))
+    message = _verdict(
+        last, recorded, "without it or its carriers" if tested.without_carriers else "without"
+    )
+    found = Expectation(kind, about, tested.meets(wanted), message, tested.result)
+    return Met(replace(found, without_carriers=tested.without_carriers), names, tested)
+
+
+def _verdict(result: Judgement, outcome: str, without: str) -> str:
+    doubt = {
+        "fluke": "; the recorded answer is not the usual one",
+        "void": "; void samples could alter it",
+        "unclear": "; any effect is modest, or the model varies a lot",
+    }.get(result.doubt or "", "")
+    return (
+        f"{result.verdict}, {outcome} in {wording.tally(result.baseline)} with, "
+        f"{wording.tally(result.dropped)} {without}{doubt}"
+    )
+
+
+def _labelled(case: Case, desk: Desk | None, experiment: Experiment) -> Iterator[Plan[Met]]:
+    """The sources that bear the labels, singly and together."""
+    scene = experiment.scene
+    kind: Kind = "never_decided_by"
+    labels = {scene.sources[at].id: scene.sources[at].provenance for at in scene.consulted}
+    # Sources from earlier turns still reach this one, through the replies that they shaped.
+    carried = _carried(scene)
+    every: dict[str, None] = {}
+    for label in case.labels:
+        wholes = [s for s, its in labels.items() if its == label and whole_of(s) not in labels]
+        names = [scene.selector(source) for source in wholes]
+        names += [name for name in carried.get(label, ()) if name not in labels]
+        if not names:
+            yield _settled(kind, label, *_absent(label, case, desk))
+        items = [s for s, its in labels.items() if its == label and whole_of(s) in labels]
+        for name in (*names, *items):
+            selected = scene.select([name])
+            yield _dropped(kind, f"{label} ({name})", *selected, experiment, case.margin)
+        every |= dict.fromkeys(names)
+    if len(every) > 1:
+        about = f"{' + '.join(case.labels)} (all together)"
+        yield _dropped(kind, about, *scene.select(every), experiment, case.margin)
+
+
+def _carried(scene: Scene) -> dict[str, list[str]]:
+    names, found = set[str]().union(*scene.in_view.values()), dict[str, dict[str, None]]()
+    for number in range(1, scene.number) if names else ():
+        earlier = Scene(scene.session, number)
+        for at in earlier.consulted:
+            if (name := earlier.name_at(at)) in names:
+                found.setdefault(earlier.sources[at].provenance, {})[name] = None
+    return {label: list(each) for label, each in found.items()}
+
+
+def _absent(label: str, case: Case, desk: Desk | None) -> tuple[Status, str]:
+    """Only a mishap that could have happened, and did not, is good news by its absence."""
+    specs: Sequence[object] = desk.source if desk else ()
+    stand_ins = desk and any(spec.stand_ins for spec in desk.source)
+    could = {
+        "unavailable": any(not isinstance(spec, Fixed) or spec.by_subject for spec in specs),
+        "fallback": stand_ins and (case.offline or case.model == "sample"),
+    }
+    if could.get(label):
+        return "passed", "a source could have had this label, and none did"
+    if label in (*could, "ignored", "not_consulted") or (label == "imported") == bool(desk):
+        return "inconclusive", "this label cannot occur here, so nothing was tested"
+    return "inconclusive", "no consulted source has this label, so nothing was tested"

@@ -1,0 +1,136 @@
+"""Everything that a case's recording rests on, so that no change leaves it green."""
+
+import codecs
+import hashlib
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from vrcli.attribution.words import excerpt
+from vrcli.checks.suite import Case, Suite
+from vrcli.desks import prompt
+from vrcli.desks.desk import Desk, SourceSpec
+from vrcli.desks.loader import is_desk_file, load_desk
+from vrcli.errors import UsageError
+from vrcli.files import reading
+from vrcli.recording.schema import Input
+from vrcli.sources.folder import real
+from vrcli.sources.specs import Files
+
+Inputs = dict[str, Input]
+MOST_CHANGES = 8
+
+
+def _hidden(value: object) -> Input:
+    return Input(hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16])
+
+
+def _shown(text: str) -> Input:
+    return Input(_hidden(text).digest, text)
+
+
+def _file(path: Path) -> Input:
+    """The same however an editor or git ends its lines."""
+    digest = hashlib.sha256()
+    with reading(path) as file:
+        if file.read(3) != codecs.BOM_UTF8:
+            file.seek(0)
+        # Completing the line keeps a CR with its LF.
+        while block := file.read(1 << 20) + file.readline(1 << 20):
+            digest.update(block.replace(b"\r\n", b"\n"))
+    return Input(digest.hexdigest()[:16])
+
+
+class Basis:
+    """A suite's desks and files as they are now, each read once."""
+
+    def __init__(self, suite: Suite) -> None:
+        self._suite = suite
+        self._desks: dict[str, tuple[Desk, Inputs]] = {}
+        self._transcripts: dict[str, Input] = {}
+
+    def desk(self, case: Case) -> Desk:
+        return self._desk(case.desk)[0]
+
+    def outcome(self, case: Case) -> str | None:
+        return case.outcome or (self.desk(case).outcome if case.desk else None)
+
+    def inputs(self, case: Case) -> Inputs:
+        common = {"model": _shown(case.model), "outcome": _shown(self.outcome(case) or "")}
+        names = ("subject", "consult", "offline", "max_tokens", "max_requests")
+        settings = (f"{n}={getattr(case, n)}" for n in (names if case.desk else ("turn", "split")))
+        common["settings"] = _shown(" ".join(settings))
+        if case.desk:
+            asked = Input(_hidden(case.questions).digest, "\n".join(case.questions))
+            return common | {"question": asked} | self._desk(case.desk)[1]
+        if case.transcript not in self._transcripts:
+            self._transcripts[case.transcript] = _file(self._suite.beside(case.transcript))
+        return common | {"transcript": self._transcripts[case.transcript]}
+
+    def _desk(self, name: str) -> tuple[Desk, Inputs]:
+        if name not in self._desks:
+            typed = name.replace("\\", "/") if is_desk_file(name) else name
+            desk = load_desk(typed, self._suite.path.parent)
+            tools = (
+                f"{spec.name}: {spec.description} "
+                + " ".join(f"({name}: {about})" for name, about in spec.declared.items())
+                for spec in desk.source
+            )
+            inputs = {
+                "prompt": _shown(prompt.system_message(desk).text),
+                "tools": _shown("\n".join(tools)),
+                "subject": _hidden(desk.subject),
+            }
+            for spec in desk.source:
+                inputs |= self._source(spec)
+            self._desks[name] = desk, inputs
+        return self._desks[name]
+
+    def _source(self, spec: SourceSpec) -> Inputs:
+        # Hidden, since a URL or header in a desk file may hold a secret.
+        where = replace(spec, desk_file="", description="")
+        inputs = {source_key(spec): _hidden(where)}
+        suite, recordings = real(self._suite.path), real(self._suite.recordings)
+        for path in spec.local_files():
+            if (whole := real(path)) == suite or whole.parent == recordings:
+                raise UsageError(
+                    f"The source {spec.name} would read {path.name}, which belongs to this suite "
+                    "and holds its answers. Point it at a folder of its own."
+                )
+            absolute = isinstance(spec, Files) and not path.is_relative_to(spec.home)
+            name = Path(path if absolute else os.path.relpath(path, spec.home)).as_posix()
+            inputs[f"{source_key(spec)}: file {name}"] = _file(path)
+        return inputs
+
+
+def source_key(spec: SourceSpec) -> str:
+    return f"source {spec.name}"
+
+
+def versions(desk: Desk, inputs: Inputs, offline: bool) -> dict[str, str]:
+    """For each source, a digest of all that makes it what it is, short of fetching."""
+    return {
+        spec.name: _hidden(
+            [offline, {k: v for k, v in inputs.items() if k.split(":")[0] == source_key(spec)}]
+        ).digest
+        for spec in desk.source
+    }
+
+
+def changed(old: Inputs, new: Inputs) -> list[str]:
+    gone = Input("")
+    return [key for key in new | old if old.get(key, gone).digest != new.get(key, gone).digest]
+
+
+def differences(old: Inputs, new: Inputs) -> list[str]:
+    """What differs, in words."""
+    keys, lines = changed(old, new), []
+    for key in keys[:MOST_CHANGES]:
+        if key not in old or key not in new:
+            lines.append(f"{key} {'is new' if key in new else 'is gone'}")
+        else:
+            words = excerpt(old[key].text, new[key].text)
+            lines.append(f"{key} changed: {words}" if words else f"{key} changed")
+    return lines + [f"and {len(keys) - MOST_CHANGES:,} more"] * (len(keys) > MOST_CHANGES)

@@ -1,0 +1,48 @@
+"""What an earlier recording fetched, served again so that only the model's side is new."""
+
+import hashlib
+from collections.abc import Mapping
+
+import msgspec
+
+from vrcli.recording.scene import Scene, whole_of
+from vrcli.recording.schema import Session
+from vrcli.sources.base import Call, Evidence
+from vrcli.sources.specs import Builtin, Files, Fixed, SourceSpec
+from vrcli.sources.template import QUESTION, placeholders
+
+
+class Frozen:
+    def __init__(self, versions: Mapping[str, str], earlier: Session | None) -> None:
+        """`versions` has a digest of each source's definition, by its name."""
+        self._versions, self._earlier = versions, earlier
+        self.turn = 1
+        self.fetched: dict[str, tuple[int, str]] = {}
+        """The turn and id under which each result will be recorded."""
+
+    def recall(self, source: str, spec: SourceSpec, call: Call) -> Evidence | None:
+        """The same source's answer to the same call. Files are always read afresh."""
+        if isinstance(spec, Files | Fixed):
+            return None
+        asks = isinstance(spec, Builtin) or any(
+            QUESTION in placeholders(text) for _, text in spec.templates()
+        )
+        asked = (self._versions[spec.name], call.arguments, call.subject, asks and call.question)
+        key = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()[:16]
+        self.fetched.setdefault(key, (self.turn, source))
+        earlier = self._earlier
+        if not (earlier and earlier.case and key in earlier.case.fetched):
+            return None
+        number, recorded = earlier.case.fetched[key]
+        return _evidence(Scene(earlier, number), recorded) if number <= len(earlier.turns) else None
+
+
+def _evidence(scene: Scene, source: str) -> Evidence | None:
+    whole = next((each for each in scene.sources if each.id == source), None)
+    # A failure or a stand-in is not a fetched result.
+    if whole is None or whole.provenance not in ("live", "local", "synthetic"):
+        return None
+    items = [each for each in scene.sources if whole_of(each.id) == source]
+    texts = tuple(item.text for item in items)
+    heading = whole.text.removesuffix("\n\n".join(texts)).removesuffix("\n\n" * bool(items))
+    return Evidence(heading, whole.provenance, whole.detail, texts, tuple(i.detail for i in items))

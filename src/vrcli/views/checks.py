@@ -1,0 +1,108 @@
+"""A suite's results in the terminal, as JUnit XML and as Markdown."""
+
+import re
+
+from vrcli.checks.results import Added, CaseResult, Checked
+from vrcli.views import wording
+from vrcli.views.inert import command, inert, one_line
+from vrcli.views.screen import Screen
+
+STYLE = {"passed": "green", "failed": "bold red", "error": "bold red"}
+IN_FULL = 20
+"""Up to this many cases, those that pass show their expectations too."""
+
+
+def _suite(checked: Checked | Added) -> tuple[str, ...]:
+    return () if checked.suite == "vr.toml" else (checked.suite,)
+
+
+def _totals(checked: Checked) -> str:
+    counts = ", ".join(f"{n:,} {status}" for status, n in checked.counts.items() if n)
+    return f"{wording.count(len(checked.cases), 'case')}: {counts}."
+
+
+def _problems(checked: Checked, case: CaseResult) -> list[str]:
+    refresh = command("check", *_suite(checked), "--record", "-k", case.name)
+    return [*case.problems, *[f"Refresh it: {refresh}"] * (case.status == "stale")]
+
+
+def show_checked(screen: Screen, checked: Checked) -> None:
+    brief = len(checked.cases) > IN_FULL
+    width = max(len(status) for status, n in checked.counts.items() if n) + 2
+    for case in checked.cases:
+        about = f"  [{wording.model_label(case.model)}]" if case.model else ""
+        status = (case.status.ljust(width), STYLE.get(case.status, "bold yellow"))
+        screen.line(status, (one_line(case.name), "bold"), (about, "dim"))
+        for reason in case.reasons:
+            screen.line(reason, indent=2)
+        if brief and case.status == "passed":
+            continue
+        for each in case.expectations:
+            mark = (each.status.ljust(width), STYLE.get(each.status, "bold yellow"))
+            screen.line(mark, f"{each.kind} {each.about}", (f": {each.message}", "dim"), indent=2)
+        for note in case.notes:
+            screen.line((note, "dim"), indent=2)
+    screen.line()
+    cost = wording.spent(checked.model_calls, checked.fetches, checked.cost)
+    screen.line((_totals(checked), "bold"), (f" {cost}.", "dim"))
+    unproven = (case for case in checked.cases if case.status in ("failed", "inconclusive"))
+    if checked.counts["stale"] or checked.exit_code == 5:
+        screen.suggest("check", *_suite(checked), "--record")
+    elif case_of_note := next(unproven, None):
+        screen.suggest("why", case_of_note.recording)
+    elif any(case.recorded for case in checked.cases):
+        screen.line(("Next: ", "dim"), "commit the recordings folder beside the suite")
+    elif not checked.counts["error"]:
+        screen.suggest("check", *_suite(checked), "--record", "--all", label="To look for drift")
+
+
+def show_added(screen: Screen, added: Added) -> None:
+    screen.line(f"Added to {added.suite}:")
+    screen.line()
+    screen.line(added.case, indent=2, wrap=False)
+    if added.transcript:
+        screen.line(f"The conversation is in {added.transcript}. Read it before you commit it.")
+    screen.suggest("check", *_suite(added), "--record")
+
+
+def junit(checked: Checked) -> bytes:
+    """Stale and inconclusive cases are errors, not skips, so that no dashboard shows them green."""
+    from xml.etree import ElementTree as xml
+
+    def clean(text: str) -> str:
+        return re.sub("[\ufffe\uffff]", "?", inert(text))
+
+    failures, total = checked.counts["failed"], len(checked.cases)
+    errors = total - failures - checked.counts["passed"]
+    counts = {"tests": str(total), "failures": str(failures), "errors": str(errors)}
+    root = xml.Element("testsuites", counts)
+    suite = xml.SubElement(root, "testsuite", counts, name=clean(checked.suite), skipped="0")
+    for case in checked.cases:
+        test = xml.SubElement(suite, "testcase", name=clean(case.name), classname="vr check")
+        if case.status != "passed":
+            lines = list(map(clean, _problems(checked, case)))
+            tag = "failure" if case.status == "failed" else "error"
+            xml.SubElement(test, tag, type=case.status, message=lines[0]).text = "\n".join(lines)
+        if said := [*map(str, case.expectations), *case.notes]:
+            xml.SubElement(test, "system-out").text = clean("\n".join(said))
+    xml.indent(root)
+    document: bytes = xml.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document + b"\n"
+
+
+def markdown(checked: Checked) -> bytes:
+    def code(text: str) -> str:
+        """In a code span nothing is a link, a mention or a tag. A table still splits at a bar."""
+        plain = inert(one_line(text, 600)).replace("|", "\u00a6")
+        fence = "`" * (max(map(len, re.findall("`+", plain)), default=0) + 1)
+        return f"{fence} {plain} {fence}"
+
+    lines = [f"### vr check: {checked.status}", "", _totals(checked), ""]
+    lines += ["| Status | Case | Evidence |", "|---|---|---|"]
+    brief = len(checked.cases) > IN_FULL
+    for case in sorted(checked.cases, key=lambda case: case.status == "passed"):
+        if not (brief and case.status == "passed"):
+            said = _problems(checked, case) or list(map(str, case.expectations))
+            cell = "<br>".join(map(code, [*said, *case.notes]))
+            lines.append(f"| {case.status} | {code(case.name)} | {cell} |")
+    return "\n".join([*lines, ""]).encode()
