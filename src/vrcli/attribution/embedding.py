@@ -20,7 +20,7 @@ SHORTEST, LONGEST = 40, 400
 """The characters in a passage: enough to mean something, and too few to blur one fact."""
 WINDOW = 256
 """The most tokens that the model reads at once."""
-BATCH = 16
+BATCH, BLOCK = 16, 256
 
 Embed = Callable[[Sequence[str]], Any]
 """Texts to a matrix of unit vectors, one a row."""
@@ -62,7 +62,9 @@ def scores(
     weights = [len(text) for text in said]
 
     def match(texts: list[str]) -> float:
-        closest = (claims @ matrix(texts).T).max(axis=1).clip(0, 1)
+        # In blocks, so that a long answer and a long source cannot fill memory between them.
+        blocks = (matrix(texts[at : at + BLOCK]) for at in range(0, len(texts), BLOCK))
+        closest = np.max([(claims @ block.T).max(axis=1) for block in blocks], axis=0).clip(0, 1)
         return round(float(np.average(closest, weights=weights)), 3)
 
     return [match(texts) if texts else 0.0 for texts in held]

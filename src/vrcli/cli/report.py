@@ -1,5 +1,27 @@
-"""Commands."""
+"""The command that writes a page."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from vrcli.cli import common
+
 app = typer.Typer()
+
+
+@app.command(epilog="Examples: vr report -o report.html, vr report r1 -o what-if.html")
+def report(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
+    ],
+    turn: common.Turn = None,
+    sessions: common.Sessions = None,
+    as_json: common.Json = False,
+) -> None:
+    """Write a turn as one HTML page, to share."""
+    from vrcli import api
+    from vrcli.views.report.written import show_report
+
+    written = api.report(turn, output=output, sessions=sessions)
+    common.report(lambda: written, show_report, as_json, sessions)

@@ -1,0 +1,39 @@
+"""`report`: one turn as an HTML page for someone with no terminal. Calls no model."""
+
+import os
+from pathlib import Path
+
+from vrcli.actions.looking import about
+from vrcli.actions.output import write_output
+from vrcli.actions.results import About, Ref
+from vrcli.recording.refs import locate
+from vrcli.recording.store import Folder, Store
+
+
+class Report(About, frozen=True, kw_only=True):
+    output: str
+    bytes: int
+    turns: int
+    """The page holds the whole conversation, not only its own turn."""
+    provable: bool
+    """`why --prove` could add to it."""
+    model_calls: int = 0
+    fetches: int = 0
+
+
+def report(turn: Ref = None, *, output: str | os.PathLike[str], sessions: Folder = None) -> Report:
+    """Write a self-contained page about a turn. A rerun gives its turn, with it ticked off."""
+    from vrcli.views.report.page import Page
+
+    store, path = Store(sessions), Path(output).expanduser()
+    at = locate(store, turn)
+    page = Page(at, store)
+    html = page.render().encode()
+    write_output(path, html, store)
+    return Report(
+        **about(at),
+        output=str(path),
+        bytes=len(html),
+        turns=len(at.session.turns),
+        provable=page.explanation.provable,
+    )

@@ -1,0 +1,1 @@
+"""One turn as a self-contained HTML page."""

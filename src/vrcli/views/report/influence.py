@@ -1,0 +1,100 @@
+"""Each source with its hint and its proof, which are never merged into one score."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from vrcli.actions.results import Ranked, Why
+from vrcli.explanation.account import ORIGINS
+from vrcli.recording.messages import Provenance
+from vrcli.recording.scene import Scene
+from vrcli.views.report.text import Cleaner
+from vrcli.views.report.trials import Trial, Units, bears
+
+Standing = Literal["changed", "together", "carried", "held", "inconclusive", "cleared", "untested"]
+
+STANDINGS: dict[Standing, str] = {
+    "changed": "Changes the answer",
+    "together": "Decides with others",
+    "carried": "Decides indirectly",
+    "held": "Not decisive",
+    "inconclusive": "Inconclusive",
+    "cleared": "Not found to matter",
+    "untested": "Not tested",
+}
+PROVEN = ("changed", "together", "carried")
+PROVENANCES = {
+    **ORIGINS,
+    "not_consulted": "the model did not use it for this reply",
+    "ignored": "left out on purpose",
+}
+UNSEEN = ("not_consulted", "ignored")
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    anchor: str
+    id: str
+    provenance: Provenance
+    detail: str
+    text: str
+    seen: bool
+    is_list: bool
+    hint: float
+    phrases: list[str]
+    standing: Standing
+    trial: Trial | None
+    """The test of this source alone."""
+    units: str
+    flag: str
+    """`--without NAME`, quoted. Empty where no rerun can be offered."""
+
+    @property
+    def proven(self) -> bool:
+        return self.standing in PROVEN
+
+
+def rows_of(scene: Scene, why: Why, trials: list[Trial], clean: Cleaner) -> list[Row]:
+    """What is proven first, then by hint. A list follows the items, as it only repeats them."""
+    shown, units = {source.id: source for source in scene.sources}, Units(scene)
+    alone = {trial.units: trial for trial in reversed(trials) if trial.bears}
+    proof = why.proof if why.proof and bears(scene, why.proof.original) else None
+    causes = proof.causes if proof else ()
+    # Being the only member of one cause outranks sharing another.
+    sizes = {name: len(cause) for cause in sorted(causes, key=len, reverse=True) for name in cause}
+    settled = bool(proof and proof.finding != "inconclusive")
+    answer = " ".join(clean(scene.answer).split())
+
+    def standing(source: Ranked, trial: Trial | None) -> Standing:
+        verdict = trial.result.verdict if trial and trial.result else None
+        if verdict == "changed" or sizes.get(source.id) == 1:
+            return "changed"
+        if source.id in sizes:
+            return "together"
+        if trial and trial.changed:
+            return "carried"
+        return verdict or ("cleared" if settled and not source.has_items else "untested")
+
+    rows = []
+    for number, source in enumerate(why.sources, 1):
+        seen, key = source.provenance not in UNSEEN, units.key([source.id])
+        trial = alone.get(key) if key else None
+        offer = seen and scene.turn.status == "complete"
+        flag = clean.command("--without", source.selector).removeprefix("vr ") if offer else ""
+        row = Row(
+            anchor=f"s{number}",
+            id=source.id,
+            provenance=source.provenance,
+            detail=clean.remark(shown[source.id].detail),
+            text=clean.clip(shown[source.id].text),
+            seen=seen,
+            is_list=source.has_items,
+            hint=source.alignment,
+            # A phrase that cleaning took out of the answer is part of a path.
+            phrases=[phrase for phrase in source.phrases if clean(phrase) in answer],
+            standing=standing(source, trial) if seen else "untested",
+            trial=trial,
+            units=key,
+            flag=flag,
+        )
+        rows.append(row)
+    return sorted(rows, key=lambda row: (not row.proven, not row.seen, not row.trial, row.is_list))

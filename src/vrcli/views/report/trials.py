@@ -1,0 +1,189 @@
+"""The tests made of a turn, by `rerun` or `--prove`, each with its what-if answer."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from vrcli.actions.diffing import word_diff
+from vrcli.actions.results import Edit, Why
+from vrcli.attribution.experiment import WITH_CARRIERS, Experiment, Sample, Stock
+from vrcli.attribution.outcomes import parse_outcome
+from vrcli.attribution.plan import BASELINE, Probe
+from vrcli.attribution.verdict import tally
+from vrcli.errors import UsageError
+from vrcli.recording.judgement import Arm, Judgement
+from vrcli.recording.scene import Scene, spoken, whole_of
+from vrcli.recording.schema import Carrier, Proof
+from vrcli.views import wording
+from vrcli.views.report.text import Cleaner
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    anchor: str
+    rerun: str
+    """Empty where `--prove` made it."""
+    without: tuple[str, ...]
+    units: str
+    """What it dropped, as `Units.key` writes it."""
+    label: str
+    outcome: str | None
+    original: str | None
+    decision: str | None
+    result: Judgement | None
+    answer: str | None
+    words: list[Edit]
+    notes: list[str]
+    bears: bool
+    carriers: tuple[Carrier, ...] = ()
+    without_carriers: Judgement | None = None
+    superseded: bool = False
+    partial: bool = False
+    """Its counts are only some of the samples behind its verdict."""
+
+    @property
+    def changed(self) -> bool:
+        return any(j and j.verdict == "changed" for j in (self.result, self.without_carriers))
+
+
+class Units:
+    """Names a set of sources by its smallest pieces, so that a list equals all its items."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._pieces: dict[str | None, list[int]] = {}
+        for at in scene.units:
+            for name in (scene.sources[at].id, whole_of(scene.sources[at].id)):
+                self._pieces.setdefault(name, []).append(at)
+
+    def key(self, ids: Iterable[str]) -> str:
+        return " ".join(map(str, sorted({at for each in ids for at in self._pieces.get(each, ())})))
+
+
+def bears(scene: Scene, watched: str | None) -> bool:
+    """A test that watched some other outcome says nothing about the decision."""
+    return watched is None or scene.turn.decision in (None, watched)
+
+
+def trials_of(scene: Scene, why: Why, clean: Cleaner) -> list[Trial]:
+    """Those that still stand come first, and among them those that changed the answer."""
+    maker = _Maker(scene, why, clean)
+    found = [*maker.reruns(), *(maker.proved(why.proof) if why.proof else ())]
+    return sorted(found, key=lambda each: (each.superseded, not each.changed, not each.result))
+
+
+class _Maker:
+    def __init__(self, scene: Scene, why: Why, clean: Cleaner) -> None:
+        self._scene, self._clean, self._units = scene, clean, Units(scene)
+        self._standing = {test.rerun for test in why.verdicts}
+        self._rerun_tests: set[tuple[str, str, str | None, bool]] = set()
+
+    def reruns(self) -> Iterator[Trial]:
+        session = self._scene.session
+        calls = {call.id: call for call in session.calls}
+        for number, rerun in reversed(list(enumerate(session.reruns, 1))):
+            if rerun.turn != self._scene.number:
+                continue
+            call, name = calls.get(rerun.sample), f"r{number}"
+            reply = session.messages[call.reply] if call and call.reply is not None else None
+            answer = self._clean.clip(spoken(reply)) if reply else None
+            units = self._units.key(rerun.dropped)
+            if name in self._standing:
+                self._rerun_tests.add((units, rerun.model, rerun.original, rerun.replan))
+            yield Trial(
+                anchor=name,
+                rerun=name,
+                without=rerun.without,
+                units=units,
+                label=wording.model_label(rerun.model, call.answered_by if call else ""),
+                outcome=rerun.outcome,
+                original=rerun.original,
+                decision=rerun.decision,
+                result=rerun.result,
+                answer=answer,
+                words=self._diff(answer),
+                notes=self._notes(rerun.model, rerun.replan, rerun.original),
+                bears=bears(self._scene, rerun.original),
+                carriers=rerun.carriers,
+                without_carriers=rerun.without_carriers,
+                superseded=bool(rerun.result) and name not in self._standing,
+            )
+
+    def proved(self, proof: Proof) -> Iterator[Trial]:
+        """A proof keeps no what-if, so each is read from the samples that it paid for."""
+        scene = self._scene
+        places = {source.id: at for at, source in enumerate(scene.sources)}
+        calls = {call.id: call for call in scene.session.calls if call.turn == scene.number}
+        saved = _Saved(scene, proof, len(calls))
+        sets = [*proof.causes, *proof.established, *((source,) for source in proof.verdicts)]
+        for number, names in enumerate(dict.fromkeys(sets), 1):
+            units = self._units.key(names)
+            if (units, proof.model, proof.original, proof.replan) in self._rerun_tests:
+                continue
+            probe = frozenset(places[name] for name in names if name in places)
+            counted, sample = saved.without(probe)
+            own = proof.verdicts.get(names[0]) if len(names) == 1 else None
+            notes = self._notes(proof.model, proof.replan, proof.original)
+            if proof.without_carriers:
+                notes.append("Earlier replies and calls that may repeat it were left out too.")
+            answer = self._clean.clip(spoken(sample.reply)) if sample else None
+            call = calls.get(sample.call) if sample else None
+            if own or counted:
+                yield Trial(
+                    anchor=f"p{number}",
+                    rerun="",
+                    without=names,
+                    units=units,
+                    label=wording.model_label(proof.model, call.answered_by if call else ""),
+                    outcome=proof.outcome,
+                    original=proof.original,
+                    decision=sample.draw if sample and isinstance(sample.draw, str) else None,
+                    result=own or counted,
+                    answer=answer,
+                    words=self._diff(answer),
+                    notes=notes,
+                    partial=not own,
+                    bears=bears(scene, proof.original),
+                )
+
+    def _diff(self, answer: str | None) -> list[Edit]:
+        if answer is None:
+            return []
+        return list(word_diff(self._clean.clip(self._scene.answer), answer))
+
+    def _notes(self, model: str, replan: bool, watched: str | None) -> list[str]:
+        recorded, aside = self._scene.turn.model, not bears(self._scene, watched)
+        return [
+            *[f"This test watched for {watched}, not for the decision."] * aside,
+            *[f"Both arms ran on {model}, standing in for {recorded}."] * (model != recorded),
+            *["Each sample was replanned from the question."] * replan,
+        ]
+
+
+class _Saved:
+    def __init__(self, scene: Scene, proof: Proof, most: int) -> None:
+        self._scene, self._proof, self._most = scene, proof, most
+
+    @cached_property
+    def _stock(self) -> Stock:
+        proof = self._proof
+        outcome = parse_outcome(proof.outcome)
+        return Stock(Experiment(self._scene, proof.model, outcome, replan=proof.replan))
+
+    @cached_property
+    def _baseline(self) -> Arm:
+        return self._count(BASELINE)
+
+    def _count(self, probe: Probe) -> Arm:
+        return tally(self._proof.original, self._stock.take([probe] * self._most))
+
+    def without(self, probe: Probe) -> tuple[Judgement | None, Sample | None]:
+        """The counts of a confirmed cause, and a reply with the commonest outcome."""
+        if self._proof.without_carriers:
+            probe |= {WITH_CARRIERS}
+        try:
+            baseline, dropped = self._baseline, self._count(probe)
+        except UsageError:
+            # The proof stands as recorded, though its outcome can no longer be read.
+            return None, None
+        counted = Judgement("changed", baseline, dropped) if dropped.samples else None
+        return counted, self._stock.typical(probe)
