@@ -19,6 +19,7 @@ from vrcli.recording.writer import copy_of, new_session
 
 if TYPE_CHECKING:
     from vrcli.actions.desk_turn import DeskTurn
+    from vrcli.desks.desk import Desk
 
 
 def ask(
@@ -49,9 +50,10 @@ def ask(
 
     store, loaded = Store(sessions), load_desk(os.fspath(desk))
     options = Options(consult, outcome, offline, max_requests, timeout, max_tokens, max_cost)
-    earlier = _continuing(store, loaded.name, session, new)
+    earlier = continuing(store, loaded, session, new)
     chosen = choosing.for_ask(store, earlier.session if earlier else None, model)
     base = earlier.session if earlier else new_session(loaded.name)
+    base.desk_key = loaded.key(store.folder)
     if earlier and earlier.turn < len(base.turns):
         base = branch_at(earlier)
     turn = DeskTurn(loaded, base, question, subject or "", chosen, options, watch or Watcher())
@@ -71,7 +73,8 @@ def ask(
     except VrError as error:
         saved = False
         failure = DiskError(f"This turn was not saved. {error}")
-        path = earlier.path if earlier else store.folder / f"{session or loaded.name}.json"
+        name = session or Path(loaded.name).stem
+        path = earlier.path if earlier else store.folder / f"{name}.json"
         at = Located(path, base, turn.write(base))
     answer = replace(
         answer_at(at),
@@ -88,7 +91,7 @@ def ask(
     return answer
 
 
-def _continuing(store: Store, desk: str, name: str | None, new: bool) -> Located | None:
+def continuing(store: Store, desk: "Desk", name: str | None, new: bool) -> Located | None:
     """The turn that this one follows, if any."""
     state = store.state()
     if not name and (new or not state.current):
@@ -99,12 +102,15 @@ def _continuing(store: Store, desk: str, name: str | None, new: bool) -> Located
     if new:
         raise UsageError(f"Session {name} already exists. Drop --new, or choose another name.")
     found = load(path)
-    if found.desk == desk:
+    key = desk.key(store.folder)
+    if found.desk_key == key if found.desk_key else found.desk == desk.name:
+        found.desk = desk.name  # The same file may be named from another folder.
         last = len(found.turns)
         return Located(path, found, last if name else min(state.turn or last, last))
     if name:
+        other = "another file of that name" if found.desk == desk.name else desk.name
         raise UsageError(
-            f"Session {name} is on {found.desk or 'an imported conversation'}, not {desk}. "
+            f"Session {name} is on {found.desk or 'an imported conversation'}, not {other}. "
             "Choose another --session."
         )
     return None
@@ -137,6 +143,8 @@ def _as_it_is_now(path: Path, known: Session) -> Session:
     if not path.exists():
         return known
     session = load(path)
-    if session.desk != known.desk or (known.turns and session.id != known.id):
+    same_desk = session.desk == known.desk or "" != known.desk_key == session.desk_key
+    if not same_desk or (known.turns and session.id != known.id):
         raise UsageError(f"{path} was replaced while vr was working. Ask again.")
+    session.desk = known.desk
     return session

@@ -7,11 +7,13 @@ import os
 from msgspec import Struct
 from msgspec.structs import replace
 
+from vrcli.actions.listing import outcome_of, sample_knows
 from vrcli.actions.watching import Watcher
 from vrcli.attribution.outcomes import parse_outcome
 from vrcli.desks import prompt
 from vrcli.desks.consult import Consulter, Lookup
 from vrcli.desks.desk import Desk
+from vrcli.desks.frozen import Frozen
 from vrcli.desks.subject import Reading, clarification, read_subject
 from vrcli.errors import ProviderError, UsageError
 from vrcli.models import sample
@@ -23,6 +25,7 @@ from vrcli.recording.scene import Scene, names_behind, sources_in
 from vrcli.recording.schema import Session, Status, Turn, now
 from vrcli.recording.writer import Writer
 from vrcli.sources.context import Context
+from vrcli.sources.environment import secrets_of
 from vrcli.turn import Draft, converse
 
 MAX_QUESTION = 100_000
@@ -54,6 +57,11 @@ def offline_by_default() -> bool:
     return os.environ.get("VR_OFFLINE", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
+def require_rules(desk: Desk, model: str) -> None:
+    if model == "sample" and not sample_knows(desk):
+        raise UsageError(sample.NO_RULES)
+
+
 class DeskTurn:
     """Making one checks the input and the model's key, and sends nothing."""
 
@@ -66,18 +74,19 @@ class DeskTurn:
         model: str,
         options: Options,
         watch: Watcher,
+        *,
+        caller: Caller | None = None,
+        frozen: Frozen | None = None,
     ) -> None:
-        if model == "sample" and not sample.has_rules(
-            desk.decisions, [s.name for s in desk.source]
-        ):
-            raise UsageError(sample.NO_RULES)
+        """With a `caller`, the turn shares its budget and queue, and each call has a deadline."""
+        require_rules(desk, model)
         self.desk, self.session, self.model = desk, session, model
         self.budget = Budget(options.max_requests, options.max_cost)
         self._options, self._watch, self._at = options, watch, now()
-        spec = options.outcome or desk.outcome
-        self._outcome = parse_outcome(spec) if spec else None
-        self._question = _typed(question, "question")
-        self._reading = self._read_subject(_typed(subject, "subject") if subject else "")
+        self._outcome = parse_outcome(options.outcome) if options.outcome else outcome_of(desk)
+        redact = Redactor(certain=secrets_of(desk.source))
+        self._question = redact(_typed(question, "question"))
+        self._reading = self._read_subject(redact(_typed(subject, "subject")) if subject else "")
         self._history = [] if self._reading.change == "switch" else self._earlier_turns()
         self._status: Status = "partial"
         self._error = ""
@@ -91,9 +100,12 @@ class DeskTurn:
             self._reading.subject,
             session.ignored,
             self._draft.note,
+            watch.notice,
             stand_ins=offline or model == "sample",
+            frozen=frozen,
         )
-        self._model = connect(model)
+        self._shared = caller is not None
+        self._caller = caller or Caller(connect(model), self.budget, timeout=options.timeout)
 
     def _read_subject(self, given: str) -> Reading:
         if self.desk.subject is None:
@@ -146,7 +158,7 @@ class DeskTurn:
             kind = "switch" if reading.change == "switch" else "subject"
             draft.note(kind, text=reading.subject)
         try:
-            async with asyncio.timeout(self._options.timeout):
+            async with asyncio.timeout(None if self._shared else self._options.timeout):
                 await self._converse()
         except TimeoutError:
             raise ProviderError(
@@ -155,16 +167,19 @@ class DeskTurn:
                 "timeout",
             ) from None
         except CapReached as cap:
+            if self._shared:
+                raise
             raise self._ceiling("cost" if cap.cap == "cost" else "requests") from None
         finally:
             await self._context.aclose()
-            await self._model.aclose()
+            if not self._shared:
+                await self._caller.model.aclose()
         self._judge_reply()
 
     async def _converse(self) -> None:
         draft, offered = self._draft, self._sources.offered
         up_front = self._options.consult == "all"
-        tools = () if up_front else tuple(map(prompt.tool_for, offered.values()))
+        tools = () if up_front else await self._sources.tools()
         setup = Setup(tools, answer_tokens=self._options.max_tokens)
         draft.request = replace(draft.request, setup=setup)
         lookups = [self._sources.lookup(name) for name in offered] if up_front else []
@@ -173,8 +188,7 @@ class DeskTurn:
         finally:
             found = [(lookup.id, lookup.evidence) for lookup in lookups]
             draft.add(prompt.user_message(self.desk, self._question, self._reading.subject, found))
-        caller = Caller(self._model, self.budget, timeout=self._options.timeout)
-        requests = self._options.max_requests
+        caller, requests = self._caller, self._options.max_requests
         await converse(draft, caller, self._serve, requests=requests, on_text=self._watch.text)
 
     async def _serve(self, reply: Message) -> bool:
@@ -254,7 +268,7 @@ class DeskTurn:
 
 
 def _typed(text: str, what: str) -> str:
-    """What the user typed, fit to record: valid Unicode, of a bounded size, with no key in it."""
+    """What the user typed, fit to record: valid Unicode, of a bounded size."""
     text = text.encode(errors="replace").decode().replace("\r\n", "\n").strip("\ufeff \t\n\r")
     if not text:
         raise UsageError(f"The {what} is empty. `vr desks` lists some starters.")
@@ -262,4 +276,4 @@ def _typed(text: str, what: str) -> str:
         raise UsageError(
             f"The {what} is over the limit of {MAX_QUESTION:,} characters. Shorten it."
         )
-    return Redactor()(text)
+    return text

@@ -4,26 +4,44 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from itertools import zip_longest
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+from vrcli.desks import prompt
 from vrcli.desks.desk import Desk, SourceSpec
-from vrcli.desks.subject import known_as
+from vrcli.desks.frozen import Frozen
+from vrcli.desks.subject import fiction_in, known_as, stand_in_for
 from vrcli.models.redaction import Redactor
 from vrcli.recording.lineage import digest
-from vrcli.recording.messages import Source
+from vrcli.recording.messages import Source, Tool
 from vrcli.recording.scene import split_id
 from vrcli.recording.schema import Ignored
-from vrcli.sources.base import Evidence, Unavailable, Unreached
+from vrcli.sources.base import Call, Evidence, Unavailable, Unreached
 from vrcli.sources.context import Context
+from vrcli.sources.environment import secrets_of
+from vrcli.sources.specs import Builtin, Mcp
+from vrcli.sources.template import as_text
+from vrcli.sources.text import shorten
 
 IGNORED = "left out by a fork"
+MAX_DETAIL = 600
 Note = Callable[[Any, str, str], None]
 
 
 def _unavailable(why: str) -> Evidence:
     return Evidence("This source is unavailable.", "unavailable", why)
+
+
+async def _module(spec: SourceSpec) -> Any:
+    name = f"vrcli.sources.{spec.module}"
+    if isinstance(spec, Mcp):
+        # The SDK takes a second to import, which other sources need not wait for.
+        return await asyncio.to_thread(import_module, name)
+    return import_module(name)
 
 
 class Lookup:
@@ -41,18 +59,20 @@ class Consulter:
         self,
         desk: Desk,
         context: Context,
-        subject: str,
-        ignored: Sequence[Ignored],
-        note: Note,
+        subject: str = "",
+        ignored: Sequence[Ignored] = (),
+        note: Note = lambda kind, source, text: None,
+        notice: Callable[[str], None] = lambda message: None,
         *,
         stand_ins: bool,
+        frozen: Frozen | None = None,
     ) -> None:
         self._desk = desk
         self._context = context
         self._subject = subject
-        self._note = note
-        self._stand_ins = stand_ins
-        self._redact = Redactor()
+        self._note, self._notice = note, notice
+        self._stand_ins, self._frozen = stand_ins, frozen
+        self._redact = Redactor(certain=secrets_of(desk.source))
         self._calls: Counter[str] = Counter()
         self._digests = {(split_id(each.id)[0], each.digest) for each in ignored}
         self._withheld: list[Source] = []
@@ -69,6 +89,20 @@ class Consulter:
         )
         return (*unused, *self._withheld)
 
+    async def tools(self) -> tuple[Tool, ...]:
+        return tuple(await asyncio.gather(*map(self._tool, self.offered.values())))
+
+    async def _tool(self, spec: SourceSpec) -> Tool:
+        if not isinstance(spec, Mcp) or spec.declared:
+            return prompt.tool_for(spec)
+        try:
+            tool = await (await _module(spec)).describe(spec, self._context)
+            return msgspec.convert(self._redact.data(msgspec.to_builtins(tool)), Tool)
+        except Exception as error:
+            # It is offered all the same, and a call to it records the reason.
+            self._notice(f"{spec.name}: {shorten(self._redact(str(error)), MAX_DETAIL)}")
+            return prompt.tool_for(spec)
+
     def lookup(self, name: str, arguments: str = "") -> Lookup:
         self._calls[name] += 1
         number = self._calls[name]
@@ -79,26 +113,42 @@ class Consulter:
 
     async def _run(self, lookup: Lookup) -> None:
         self._note("consult", lookup.id, "")
-        found = await self._fetch(lookup)
-        redact = self._redact
-        items = tuple(map(redact, found.items))
-        found = Evidence(redact(found.text), found.provenance, redact(found.detail), items)
+        found = self._clean(await self._fetch(lookup))
         lookup.evidence = self._without_ignored(lookup, found)
         self._note("result", lookup.id, lookup.evidence.provenance)
+        if caution := found.detail if found.provenance == "unavailable" else found.caution:
+            self._notice(f"{lookup.id}: {caution}")
+
+    def _clean(self, found: Evidence) -> Evidence:
+        """Fit to record: valid Unicode, and no secret. Nothing is cut before it is redacted."""
+
+        def clean(text: str) -> str:
+            return self._redact(text.encode(errors="replace").decode())
+
+        return Evidence(
+            clean(found.text),
+            found.provenance,
+            shorten(clean(found.detail), MAX_DETAIL),
+            tuple(map(clean, found.items)),
+            tuple(map(clean, found.places)),
+            shorten(clean(found.caution), MAX_DETAIL),
+        )
 
     async def _fetch(self, lookup: Lookup) -> Evidence:
-        spec, subject = lookup.spec, self._desk.subject
+        spec = lookup.spec
         try:
-            arguments = json.loads(lookup.arguments or "{}")
-        except (ValueError, RecursionError):
-            arguments = None
-        if not isinstance(arguments, dict):
-            return _unavailable("the model's arguments were not a JSON object")
-        if subject and self._subject and not arguments.get(subject.kind):
-            arguments[subject.kind] = self._subject
+            call = self._call(lookup)
+        except Unavailable as error:
+            return _unavailable(str(error))
+        if self._frozen and (kept := self._frozen.recall(lookup.id, spec, call)):
+            return kept
+        stand_in = stand_in_for(spec.stand_ins, call.subject, call.arguments.get("year"))
+        if self._desk.subject and call.subject in self._desk.subject.fictional:
+            why = f"{call.subject} is fictional, and is never looked up"
+            if stand_in or isinstance(spec, Builtin):
+                return Evidence(stand_in, "synthetic", why) if stand_in else _unavailable(why)
         try:
-            async with asyncio.timeout(spec.timeout):
-                return await spec.fetch()(arguments, self._context)
+            return await self._ask(spec, call)
         except TimeoutError:
             why = f"no answer within {spec.timeout:g} seconds"
         except Unreached as error:
@@ -107,20 +157,63 @@ class Consulter:
             return _unavailable(str(error))
         except Exception as error:
             # One source's fault must not cost the turn, whose other calls are already paid for.
-            return _unavailable(f"it failed with {type(error).__name__}: {str(error)[:200]}")
-        about = known_as(subject, str(arguments.get(subject.kind))) if subject else []
-        if self._stand_ins and len(about) == 1 and about[0] in spec.stand_ins:
-            return Evidence(spec.stand_ins[about[0]], "fallback", f"stand-in data: {why}")
+            return _unavailable(f"it failed with {type(error).__name__}: {error}")
+        if self._stand_ins and stand_in:
+            return Evidence(stand_in, "fallback", f"stand-in data: {why}")
         return _unavailable(why)
+
+    async def _ask(self, spec: SourceSpec, call: Call) -> Evidence:
+        module = await _module(spec)
+        async with asyncio.timeout(spec.timeout):
+            found: Evidence = await module.fetch(spec, call, self._context)
+        size = sum(len(text.encode(errors="replace")) for text in (found.text, *found.items))
+        if size > spec.max_bytes:
+            raise Unavailable(f"it gave {size:,} bytes, and max_bytes is {spec.max_bytes:,}")
+        if spec.label:
+            return replace(found, provenance=spec.label, detail=f"made up; {found.detail}")
+        return found
+
+    def _call(self, lookup: Lookup) -> Call:
+        """The model's arguments, as far as the desk lets it choose them."""
+        spec, subject = lookup.spec, self._desk.subject
+        try:
+            given = json.loads(lookup.arguments or "{}")
+        except (ValueError, RecursionError):
+            given = None
+        if not isinstance(given, dict):
+            raise Unavailable("the model's arguments were not a JSON object")
+        if spec.declared or not isinstance(spec, Mcp):
+            given = {name: value for name, value in given.items() if name in spec.declared}
+        used = spec.used
+        about = ""
+        if subject:
+            # The model names a subject only where it was offered that argument.
+            free = not subject.only_known and subject.kind not in used - spec.declared.keys()
+            about = as_text(subject.kind, given.get(subject.kind) if free else "") or self._subject
+            about = fiction_in(subject, self._subject) or fiction_in(subject, about) or about
+            given |= {subject.kind: about} if about else {}
+            meanings = known_as(subject, about)
+            about = meanings[0] if len(meanings) == 1 else about
+        needed = {*spec.arguments, *(used & {subject.kind} if subject else ())} - {*spec.optional}
+        for name in sorted(needed):
+            if given.get(name) in (None, ""):
+                raise Unavailable(f"no {name} was given")
+        return Call(given, self._context.question, about)
 
     def _without_ignored(self, lookup: Lookup, found: Evidence) -> Evidence:
         def ignored(text: str) -> bool:
-            return (lookup.spec.name, digest(text)) in self._digests
+            return bool(self._digests) and (lookup.spec.name, digest(text)) in self._digests
 
         if ignored("\n\n".join([found.text, *found.items])):
             return Evidence("This source is unavailable.", "ignored", IGNORED)
-        kept = tuple(item for item in found.items if not ignored(item))
+        kept, gone = list[tuple[str, str]](), []
+        for item, place in zip_longest(found.items, found.places[: len(found.items)], fillvalue=""):
+            if ignored(item):
+                gone.append("; ".join(filter(None, [place, IGNORED])))
+            else:
+                kept.append((item, place))
         # Withheld items are numbered after the rest, so that ids stay distinct.
-        for number in range(len(kept) + 1, len(found.items) + 1):
-            self._withheld.append(Source(f"{lookup.id}[{number}]", "ignored", IGNORED))
-        return replace(found, items=kept)
+        for number, detail in enumerate(gone, len(kept) + 1):
+            self._withheld.append(Source(f"{lookup.id}[{number}]", "ignored", detail))
+        items, places = zip(*kept, strict=True) if kept else ((), ())
+        return replace(found, items=items, places=places)

@@ -1,16 +1,12 @@
 """What a desk file holds. Built-in desks and users' own have the same format."""
 
-from typing import Annotated, Literal
+from pathlib import Path
 
-from msgspec import Meta, Struct
+from vrcli.recording.lineage import digest
+from vrcli.sources.folder import real, route
+from vrcli.sources.specs import Name, SourceSpec, Table, Words
 
-from vrcli.sources.base import Fetch
-
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
-
-
-class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """A table in a desk file."""
+__all__ = ["Desk", "SourceSpec", "Subject"]
 
 
 class Subject(Table, frozen=True):
@@ -18,39 +14,33 @@ class Subject(Table, frozen=True):
 
     kind: Name
     """Also the name of the argument that it fills."""
-    known: dict[str, tuple[str, ...]] = {}
+    known: dict[Words, tuple[Words, ...]] = {}
     """Subjects that are recognised in any letter case, each with its other spellings."""
     patterns: tuple[str, ...] = ()
     """Regular expressions whose first group is a subject."""
-
-
-class SourceSpec(Table, frozen=True, kw_only=True):
-    name: Name
-    kind: Literal["builtin"]
-    service: str
-    description: str
-    arguments: dict[Name, str] = {}
-    """What the model must pass, each with its description."""
-    optional: dict[Name, str] = {}
-    timeout: Annotated[float, Meta(gt=0)] = 15
-    stand_ins: dict[str, str] = {}
-    """By known subject: what to say, labelled as a stand-in, when the source is not reached."""
-
-    def fetch(self) -> Fetch:
-        from vrcli.sources.builtin import service
-
-        return service(self.service)
+    only_known: bool = False
+    fictional: tuple[str, ...] = ()
+    """Known subjects that do not exist, and so are never looked up on a built-in service."""
 
 
 class Desk(Table, frozen=True):
-    instructions: str
-    name: str = ""
+    instructions: Words
     about: str = ""
-    decisions: tuple[str, ...] = ()
-    starters: tuple[str, ...] = ()
+    decisions: tuple[Words, ...] = ()
+    outcome: str | None = None
+    """As `--outcome` takes it. The loader makes it a choice among the decisions, if any."""
+    starters: tuple[Words, ...] = ()
     subject: Subject | None = None
     source: tuple[SourceSpec, ...] = ()
+    name: str = ""
+    """Set by the loader: a built-in desk's name, or the path to a file from the current folder."""
+    file: str = ""
+    """Set by the loader: the real path of a user's own desk."""
 
-    @property
-    def outcome(self) -> str | None:
-        return f"choice:{','.join(self.decisions)}" if self.decisions else None
+    def key(self, sessions: Path) -> str:
+        """The same from any current folder, and after the whole project has moved."""
+        return digest(route(real(sessions), Path(self.file))) if self.file else ""
+
+    def local_files(self) -> list[Path]:
+        """The files that its sources may read, found without running anything."""
+        return list(dict.fromkeys(file for spec in self.source for file in spec.local_files()))

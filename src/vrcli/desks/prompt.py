@@ -20,11 +20,10 @@ def system_message(desk: Desk) -> Message:
 
 
 def tool_for(spec: SourceSpec) -> Tool:
-    described = spec.arguments | spec.optional
     schema = {
         "type": "object",
         "properties": {
-            name: {"type": "string", "description": text} for name, text in described.items()
+            name: {"type": "string", "description": text} for name, text in spec.declared.items()
         },
         "required": list(spec.arguments),
     }
@@ -38,7 +37,8 @@ def _labelled(source: str, evidence: Evidence, at: int) -> tuple[str, Source, li
     items = []
     for number, item in enumerate(evidence.items, 1):
         span = (start, start + len(item))
-        items.append(Source(f"{source}[{number}]", evidence.provenance, "", span))
+        place = "".join(evidence.places[number - 1 : number])
+        items.append(Source(f"{source}[{number}]", evidence.provenance, place, span))
         pieces.append(item)
         start += len(item) + 2
     tail = f"\n[source: {_GLOSS.get(evidence.provenance, evidence.provenance)}]"

@@ -1,11 +1,13 @@
 """A conversation's subject is explicit state: a message keeps it, switches it, or is unclear."""
 
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 from vrcli.desks.desk import Subject
+from vrcli.errors import unknown
 
 _NOT_NAMES = (
     "I|I['\u2019]\\w+|OK|AM|PM|GO|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|January|February"
@@ -20,6 +22,8 @@ _QUOTED = re.compile(
     r"[\"\u201c]([^\"\u201c\u201d\n]{1,100})[\"\u201d]|(?<!\w)'([^'\n]{1,100})'(?!\w)"
 )
 _ABOUT = re.compile(rf"(?i:\b(?:what|how) about(?: the)?) ({_CAPITAL})")
+_YEAR = r"(?:18|19|20)\d\d"
+_QUALIFIER = re.compile(rf" \({_YEAR}\)$")
 MOST_CHOICES = 6
 
 
@@ -38,21 +42,46 @@ def _key(name: str) -> str:
 
 def known_as(spec: Subject, name: str) -> list[str]:
     """The known subjects that a name can mean."""
-    return [
-        known for known, others in spec.known.items() if _key(name) in map(_key, (known, *others))
-    ]
+    key = _key(name)
+    exact = [known for known in spec.known if _key(known) == key]
+    return exact or [known for known, others in spec.known.items() if key in map(_key, others)]
+
+
+def fiction_in(spec: Subject, name: str) -> str:
+    """The fictional subject that a name holds, whatever a model has put around it."""
+    for known in spec.fictional:
+        if any(f" {_key(each)} " in f" {_key(name)} " for each in (known, *spec.known[known])):
+            return known
+    return ""
+
+
+def stand_in_for(stand_ins: Mapping[str, str], subject: str, year: object = None) -> str:
+    """One for "Dune (2021)" serves "Dune" too, but not the Dune of another year."""
+    asked = f"{subject} ({year})" if year and not subject.endswith(f"({year})") else subject
+    return next((text for name, text in stand_ins.items() if _covers(asked, name)), "")
+
+
+def _covers(name: str, other: str) -> bool:
+    return _key(name) in (_key(other), _key(_QUALIFIER.sub("", other)))
 
 
 def read_subject(spec: Subject, question: str, current: str, given: str = "") -> Reading:
     """What `question` is about. `given` is the user's own word on that, and settles it."""
-    named = [given] if given else _named(spec, question)
+    if given and spec.only_known and not known_as(spec, given):
+        raise unknown(spec.kind, given, spec.known)
+    named = [given] if given else [_dated(name, question) for name in _named(spec, question)]
     # Any other capitalised phrase may be a subject, or a companion: too weak to switch on.
     guessed = [] if named else [match[0] for match in _NAME.finditer(question)]
     found: dict[str, str] = {}
     for name in named or guessed:
-        for meaning in known_as(spec, name) or [name]:
+        meanings = known_as(spec, name) or [name]
+        # "Sam" is the Sam already under discussion, and "Dune" the same year's.
+        same = current and any(_covers(meaning, current) for meaning in meanings)
+        for meaning in [current] if same else meanings:
             found.setdefault(_key(meaning), meaning)
     choices = tuple(found.values())[:MOST_CHOICES]
+    if spec.only_known and not (set(found.values()) or {current}) <= spec.known.keys():
+        return Reading("unclear", current, tuple(spec.known)[:MOST_CHOICES])
     if not choices or list(found) == [_key(current)]:
         return Reading("same" if current else "none", current, named=bool(choices))
     if guessed and current:
@@ -65,9 +94,9 @@ def read_subject(spec: Subject, question: str, current: str, given: str = "") ->
 
 def _named(spec: Subject, question: str) -> list[str]:
     """The subjects that a question names outright."""
-    if quoted := [
-        (double or single).strip(" ,.?!") for double, single in _QUOTED.findall(question)
-    ]:
+    quoted = [(double or single).strip(" ,.?!") for double, single in _QUOTED.findall(question)]
+    # Where every subject is listed, other words in quotes are only a quotation.
+    if quoted and not spec.only_known:
         return [name for name in quoted if name]
     spellings = (name for known, others in spec.known.items() for name in (known, *others))
     patterns = [
@@ -81,7 +110,7 @@ def _named(spec: Subject, question: str) -> list[str]:
             start, stop = match.span(1)
             # "Mission Peak, Montana" is not the Mission Peak that the desk knows.
             rest = _REST_OF_NAME.match(question, stop)
-            if not re.fullmatch(_NOT_NAMES, match[1]):
+            if match[1] and not re.fullmatch(_NOT_NAMES, match[1]):
                 spans.append((start, rest.end() if rest else stop))
     names, done = [], 0
     for start, stop in sorted(spans, key=lambda span: (span[0], -span[1])):
@@ -91,6 +120,15 @@ def _named(spec: Subject, question: str) -> list[str]:
     return names
 
 
+def _dated(name: str, question: str) -> str:
+    """A name with the year that is written beside it, which tells a film from its remake."""
+    words = re.escape(name)
+    after = rf"{words}\W? (?:\(({_YEAR})\)|from ({_YEAR})\b)"
+    match = re.search(rf"{after}|\b[Tt]he ({_YEAR}) \W?{words}", question)
+    return f"{name} ({match[match.lastindex or 0]})" if match else name
+
+
 def clarification(spec: Subject, reading: Reading) -> str:
     options = f": {' or '.join(reading.choices)}" if reading.choices else ""
-    return f"Which {spec.kind} do you mean{options}? Put it in quotes, or give --subject."
+    how = "Name one" if spec.only_known else "Put it in quotes"
+    return f"Which {spec.kind} do you mean{options}? {how}, or give --subject."

@@ -32,7 +32,7 @@ class KeyStatus(msgspec.Struct, frozen=True):
 def set_key(provider: str, key: str) -> None:
     provider = known_provider(provider)
     key = _usable(key, "That key", f"Copy it again and run `vr keys set {provider}`.")
-    path = _key_file()
+    path = key_file()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -60,7 +60,7 @@ def forget_keys() -> list[str]:
         held = stored_keys()
     except (UsageError, DiskError):
         held = {}
-    path = _key_file()
+    path = key_file()
     try:
         # Through a link, removing only the name would leave the keys behind.
         Path(os.path.realpath(path)).unlink(missing_ok=True)
@@ -88,7 +88,7 @@ def key_for(provider: str) -> str:
 
 
 def stored_keys() -> dict[str, str]:
-    path = _key_file()
+    path = key_file()
     try:
         return msgspec.json.decode(path.read_bytes(), type=dict[str, str])
     except (FileNotFoundError, NotADirectoryError):
@@ -112,7 +112,7 @@ def custom_headers(variable: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, colon, value in lines if colon}
 
 
-def _key_file() -> Path:
+def key_file() -> Path:
     if folder := os.environ.get("VR_CONFIG_DIR"):
         return Path(folder).expanduser() / "keys.json"
     from platformdirs import user_config_path

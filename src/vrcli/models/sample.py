@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Cue(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Rules(msgspec.Struct, forbid_unknown_fields=True):
+    role: str
+    """How the instructions that these rules are for begin."""
     yes: str
     no: str
     needs: int
@@ -37,6 +39,10 @@ class Rules(msgspec.Struct, forbid_unknown_fields=True):
     """The reason given when nothing counts against, but too little counts for."""
     cues: dict[str, list[Cue]]
     """By source. The first that matches counts."""
+    closing: str = ""
+
+    def fit(self, system: str) -> bool:
+        return system.startswith(self.role) and f"{self.yes} or {self.no}" in system
 
 
 @cache
@@ -45,11 +51,9 @@ def _all_rules() -> list[Rules]:
     return list(msgspec.toml.decode(data, type=dict[str, Rules]).values())
 
 
-def has_rules(decisions: Sequence[str], sources: Collection[str]) -> bool:
-    return any(
-        (rules.yes, rules.no) == tuple(decisions) and set(rules.cues) == set(sources)
-        for rules in _all_rules()
-    )
+def has_rules(system: str, sources: Collection[str]) -> bool:
+    """True of a built-in desk, and of one that only fetches the same sources another way."""
+    return any(rules.fit(system) and set(rules.cues) == set(sources) for rules in _all_rules())
 
 
 class SampleModel:
@@ -57,7 +61,7 @@ class SampleModel:
 
     async def send(self, request: Request, on_text: OnText, *, cache: bool = False) -> Reply:
         system = " ".join(each.text for each in request.messages if each.role == "system")
-        rules = next((each for each in _all_rules() if f"{each.yes} or {each.no}" in system), None)
+        rules = next((each for each in _all_rules() if each.fit(system)), None)
         asked = [at for at, each in enumerate(request.messages) if each.role == "user"]
         if rules is None or not asked:
             raise ProviderError(NO_RULES, "rejected")
@@ -102,8 +106,10 @@ def _decide(rules: Rules, evidence: dict[str, str]) -> str:
                 counted.append((cue.points, cue.says.format(match=match[0], sentence=match.string)))
                 break
     agreed = sum(points for points, _ in counted) >= rules.needs
-    reasons = [reason for _, reason in sorted(counted, key=lambda each: -abs(each[0]))]
+    # What speaks for the decision comes first.
+    counted.sort(key=lambda each: (each[0] <= 0 if agreed else each[0] >= 0, -abs(each[0])))
+    reasons = [reason for _, reason in counted]
     if not agreed and sum(points for points, _ in counted if points > 0) < rules.needs:
         strong = any(points <= -rules.needs for points, _ in counted)
         reasons = reasons if strong else [rules.lacking, *reasons]
-    return " ".join([f"{rules.yes if agreed else rules.no}.", *reasons])
+    return " ".join([f"{rules.yes if agreed else rules.no}.", *reasons, rules.closing]).strip()

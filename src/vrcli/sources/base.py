@@ -10,6 +10,9 @@ from vrcli.recording.messages import Provenance
 if TYPE_CHECKING:
     from vrcli.sources.context import Context
 
+EVIDENCE_MARK = "vrcli/provenance"
+"""In the `_meta` of an MCP result whose structured content is an `Evidence`."""
+
 
 class Evidence(Struct, frozen=True):
     """What a source said, and where that came from."""
@@ -21,6 +24,18 @@ class Evidence(Struct, frozen=True):
     """For people: the service, what was matched, and the credit that its terms ask for."""
     items: tuple[str, ...] = ()
     """The entries of a list result, each of which can be dropped on its own."""
+    places: tuple[str, ...] = ()
+    """For people: where each item is, such as a file and line."""
+    caution: str = ""
+    """What the user should hear at once, such as that some files were left out."""
+
+
+class Call(Struct, frozen=True):
+    """What a source is asked."""
+
+    arguments: Mapping[str, Any]
+    question: str
+    subject: str = ""
 
 
 class Unavailable(Exception):

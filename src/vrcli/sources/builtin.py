@@ -1,10 +1,14 @@
 """The built-in sources by name. Each is imported when it is first asked for."""
 
 from importlib import import_module
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from vrcli.errors import unknown
-from vrcli.sources.base import Fetch
+from vrcli.sources.base import Call, Evidence, Fetch
+from vrcli.sources.specs import Builtin
+
+if TYPE_CHECKING:
+    from vrcli.sources.context import Context
 
 SERVICES: dict[str, tuple[str, ...]] = {
     "weather": ("place", "day"),
@@ -24,3 +28,7 @@ def service(name: str) -> Fetch:
     if name not in SERVICES:
         raise unknown("built-in source", name, SERVICES)
     return cast(Fetch, import_module(f"vrcli.sources.{name}").fetch)
+
+
+async def fetch(spec: Builtin, call: Call, context: "Context") -> Evidence:
+    return await service(spec.service)(call.arguments, context)

@@ -91,7 +91,8 @@ class Context:
         limit: int = MAX_BYTES,
     ) -> bytes:
         """The body of a 200 reply. A turn sends each distinct request once."""
-        self.require_network()
+        if not endpoint.own:
+            self.require_network()
         query, extra = dict(params or {}), dict(headers or {})
         key = (endpoint, path, tuple(query.items()), tuple(extra.items()), limit)
         return await self.once(key, lambda: self._get(endpoint, path, query, extra, limit))
@@ -134,7 +135,7 @@ class Context:
                 headers={"User-Agent": user_agent(), **headers},
                 extensions={"trace": self._count},
             )
-            async with asyncio.timeout(TIMEOUT):
+            async with asyncio.timeout(None if endpoint.own else TIMEOUT):
                 return await self._follow(endpoint, request, limit)
         except (TimeoutError, httpx2.TimeoutException):
             raise Unreached(f"{endpoint.name} timed out") from None
@@ -169,7 +170,7 @@ class Context:
 
         if self._client is None:
             try:
-                self._client = httpx2.AsyncClient(timeout=TIMEOUT)
+                self._client = httpx2.AsyncClient(timeout=None)
             except (ImportError, OSError, ValueError):
                 raise Unreached("the proxy or certificate settings cannot be used") from None
         return self._client
@@ -186,4 +187,9 @@ async def _read(endpoint: Endpoint, response: "httpx2.Response", limit: int) -> 
         body += chunk
         if len(body) > limit:
             raise Unreached(f"{endpoint.name} sent more than {limit:,} bytes")
+    if endpoint.own and (charset := response.charset_encoding):
+        try:
+            return body.decode(charset).encode()
+        except (LookupError, UnicodeError):
+            raise Unreached(f"{endpoint.name} sent a reply that is not text") from None
     return bytes(body)

@@ -41,6 +41,8 @@ class Endpoint(Struct, frozen=True):
     throttles: tuple[int, ...] = (429,)
     """The statuses with which this service says "too many requests"."""
     pace: Pace | None = None
+    own: bool = False
+    """Named by a user's desk: `--offline` does not stop it, and its source keeps the time."""
 
     def base_url(self) -> str:
         url = (os.environ.get(self.variable, "").strip() or self.default).rstrip("/")

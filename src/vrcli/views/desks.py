@@ -7,12 +7,38 @@ from vrcli.views.screen import Screen
 
 def show_desks(screen: Screen, desks: list[DeskSummary]) -> None:
     for desk in desks:
-        decisions = wording.listed(desk.decisions, "or")
-        screen.line((desk.name, "bold"), f"  {desk.about}", (f"  {decisions}", "dim"))
-        for name, description in desk.sources.items():
-            screen.line((name, "cyan"), f": {description}", indent=2)
-        for starter in desk.starters:
-            screen.line(("try: ", "dim"), starter, indent=2)
-        screen.line()
-    first = next((desk for desk in desks if desk.name == "trip"), desks[0])
-    screen.suggest("ask", first.name, *first.starters[:1])
+        _describe(screen, desk)
+    screen.suggest("desks", "new", "NAME", label="Your own")
+    _suggest(screen, next((desk for desk in desks if desk.name == "trip"), desks[0]))
+
+
+def show_desk(screen: Screen, desk: DeskSummary) -> None:
+    _describe(screen, desk)
+    _suggest(screen, desk)
+
+
+def show_new_desk(screen: Screen, desk: DeskSummary) -> None:
+    screen.line("Wrote ", (desk.name, "bold"), ". It runs as it is, and its comments say how")
+    screen.line("to add files, URLs, commands and MCP servers.")
+    _suggest(screen, desk)
+
+
+def show_title(screen: Screen, desk: DeskSummary) -> None:
+    decisions = wording.listed(desk.decisions, "or")
+    screen.line((desk.name, "bold"), f"  {desk.about}".rstrip(), (f"  {decisions}", "dim"))
+
+
+def _describe(screen: Screen, desk: DeskSummary) -> None:
+    show_title(screen, desk)
+    for name, description in desk.sources.items():
+        screen.line((name, "cyan"), f": {description}" if description else "", indent=2)
+        if name in desk.reaches:
+            screen.line((desk.reaches[name], "dim"), indent=4)
+    for starter in desk.starters:
+        screen.line(("try: ", "dim"), starter, indent=2)
+    screen.line()
+
+
+def _suggest(screen: Screen, desk: DeskSummary) -> None:
+    model = ("--model", "MODEL") if desk.needs_model else ()
+    screen.suggest("ask", desk.name, *desk.starters[:1] or ["YOUR QUESTION"], *model)

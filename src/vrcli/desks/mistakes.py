@@ -1,0 +1,162 @@
+"""What can be wrong with a desk file whose keys are all of the right type."""
+
+import json
+import os
+import re
+from collections import Counter
+from itertools import pairwise
+from pathlib import PurePath
+from urllib.parse import urlsplit
+
+from vrcli.desks.desk import Desk, Subject
+from vrcli.desks.tables import Mistake, how_to_write, within
+from vrcli.errors import unknown
+from vrcli.sources.builtin import SERVICES
+from vrcli.sources.environment import is_providers
+from vrcli.sources.specs import Builtin, Command, Files, Fixed, Http, Mcp, SourceSpec
+from vrcli.sources.template import QUESTION, fixed_start, placeholders, variables
+
+_INTERPRETER = re.compile(
+    r"(?i)(?:(?:ba|da|z|k|fi|c|tc)?sh|cmd|pwsh|powershell|python[\d.]*|node|perl|ruby)(?:\.exe)?"
+)
+_RUNS_CODE = re.compile(r"(?i)-[a-z]{0,3}[ce]|/[ck]|-command|--eval")
+
+
+def check_desk(desk: Desk) -> None:
+    words = {word.strip().casefold() for word in desk.decisions}
+    if desk.decisions and (len(words) < max(2, len(desk.decisions)) or "," in "".join(words)):
+        how = how_to_write("decisions")
+        raise Mistake("decisions", f"Give two or more different words, with no commas. {how}")
+    if "undecided" in words:
+        raise Mistake("decisions", "vr uses `undecided` for a reply with no decision. Rename it.")
+    for name, times in Counter(spec.name.casefold() for spec in desk.source).items():
+        if times > 1:
+            raise Mistake("name", f"{times} sources are named {name!r}. Give each its own name.")
+    if desk.subject:
+        with within("[subject]"):
+            _check_subject(desk.subject)
+
+
+def _check_subject(subject: Subject) -> None:
+    for pattern in subject.patterns:
+        try:
+            groups = re.compile(pattern).groups
+        except (re.error, OverflowError) as error:
+            raise Mistake("patterns", f"{pattern!r} is not valid: {error}. Correct it.") from None
+        if not groups:
+            raise Mistake("patterns", f"Put (brackets) round the subject in {pattern!r}.")
+    for name, others in subject.known.items():
+        if not all(re.search(r"\w", each) for each in (name, *others)):
+            raise Mistake("known", f"A spelling of {name!r} has no letter or digit. Remove it.")
+    if subject.only_known and not subject.known:
+        raise Mistake("known", f"only_known needs some. {how_to_write('known')}")
+    for name in subject.fictional:
+        _must_be_known("fictional", name, subject)
+
+
+def _must_be_known(key: str, name: str, subject: Subject | None) -> None:
+    if subject is None or name not in subject.known:
+        known = subject.known if subject else ()
+        raise Mistake(key, str(unknown("subject", name, known, "List it under [subject.known].")))
+
+
+def check_source(spec: SourceSpec, subject: Subject | None) -> None:
+    if QUESTION in spec.declared:
+        raise Mistake("arguments", "{question} is always the user's question. Use another name.")
+    if spec.stand_ins and subject is None:
+        raise Mistake("stand_ins", "Each is for one subject. Add a [subject] table.")
+    _check_templates(spec, [*spec.declared, QUESTION, *([subject.kind] if subject else [])])
+    if isinstance(spec, Builtin):
+        _check_builtin(spec, subject)
+    elif isinstance(spec, Fixed):
+        if not spec.text.strip() and not spec.by_subject:
+            raise Mistake("text", f"It is missing. {how_to_write('text')}")
+        for name in spec.by_subject:
+            _must_be_known("by_subject", name, subject)
+    elif isinstance(spec, Files):
+        for path in spec.paths:
+            if not path.strip() or not os.path.exists(spec.root(path)):  # noqa: PTH110
+                fix = "Put a pattern in `include`" if "*" in path else "Correct it"
+                raise Mistake("path", f"There is no {path!r}, starting from the desk file. {fix}.")
+    elif isinstance(spec, Http):
+        _check_url(spec.url)
+    elif isinstance(spec, Command):
+        _check_command(spec.command)
+    elif isinstance(spec, Mcp):
+        _check_server(spec)
+
+
+def _check_templates(spec: SourceSpec, names: list[str]) -> None:
+    for key, text in spec.templates():
+        if "\0" in text:
+            raise Mistake(key, "It holds a null character. Remove it.")
+        for name in placeholders(text):
+            if name not in names:
+                fix = f'Add arguments.{name} = "what it is", or write {{{{{name}}}}} for braces.'
+                raise Mistake(key, str(unknown("argument", name, names, fix)))
+    for key, text in spec.secret_templates():
+        for variable in filter(is_providers, variables(text)):
+            raise Mistake(key, f"{variable} is a provider's, and no desk may read it. Use another.")
+        if key != "url" and placeholders(text):
+            raise Mistake(key, "It cannot hold an argument. For a variable, write ${NAME}.")
+        if key != "url" and not re.fullmatch(r"[\w.-]+", key.partition(".")[2], re.ASCII):
+            raise Mistake(key, "That is not a valid name. Use letters, digits, - and _.")
+
+
+def _check_builtin(spec: Builtin, subject: Subject | None) -> None:
+    if spec.service not in SERVICES:
+        raise Mistake("service", str(unknown("built-in source", spec.service, SERVICES)))
+    takes = SERVICES[spec.service]
+    for name in spec.declared:
+        if name not in takes:
+            raise Mistake("arguments", str(unknown(f"argument of {spec.service}", name, takes)))
+    if takes[0] not in (*spec.declared, subject and subject.kind):
+        raise Mistake("arguments", f'{spec.service} needs one. Add arguments.{takes[0]} = "…".')
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        if "{" in parts.scheme + parts.netloc or url.startswith(("{", "$")):
+            raise Mistake("url", "Write the host out. Only the path and query can be filled in.")
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable():
+        raise Mistake("url", f"It is not an http or https address. {how_to_write('url')}")
+    if "@" in parts.netloc:
+        raise Mistake("url", f"It may not hold a password. {how_to_write('headers')}")
+
+
+def _check_command(words: tuple[str, ...]) -> None:
+    if not words[0].strip() or placeholders(words[0]):
+        raise Mistake("command", "Its first word is the program. Write that out.")
+    names = [PurePath(word).name for word in words]
+    interpreted = any(map(_INTERPRETER.fullmatch, names[:2]))
+    script = names[0].lower().endswith((".bat", ".cmd"))
+    for before, word in pairwise(words):
+        if not placeholders(word):
+            continue
+        if script or (interpreted and _RUNS_CODE.fullmatch(before)):
+            fix = "Pass it as a word of its own after the code, or through `stdin`."
+            raise Mistake("command", f"An argument in {word!r} would run as code. {fix}")
+        if word.startswith("-") and "=" not in fixed_start(word):
+            fix = "Write --name={value}, or make it a word of its own."
+            raise Mistake("command", f"An argument in {word!r} could choose an option. {fix}")
+
+
+def _check_server(spec: Mcp) -> None:
+    if bool(spec.command) == bool(spec.url):
+        raise Mistake("command", 'Give either command = ["program", …] or url = "https://…".')
+    for key, text in [("url", spec.url), *(("command", word) for word in spec.command)]:
+        if placeholders(text):
+            raise Mistake(key, "A server's address takes no argument. Pass it under `with`.")
+    if spec.url:
+        _check_url(spec.url)
+    if spec.env if spec.url else spec.headers:
+        key = "env" if spec.url else "headers"
+        raise Mistake(key, "`headers` goes with `url`, and `env` with `command`. Remove it.")
+    try:
+        json.dumps(spec.fixed, allow_nan=False)
+    except (TypeError, ValueError):
+        raise Mistake("with", "JSON has no dates and no inf. Put the value in quotes.") from None
