@@ -1,6 +1,7 @@
 """What the page says, read from its HTML. test_report_browser.py drives it."""
 
 import html
+import json
 import re
 import shlex
 from pathlib import Path
@@ -212,3 +213,10 @@ def test_a_source_that_decides_through_an_earlier_reply_is_not_called_harmless(p
     assert "Without a and what repeats it, YES is less likely." in text(markup, "answer")
     assert "it said YES AI" not in text(markup, "answer")
     assert "Decides indirectly" in text(markup, "influence")
+
+
+def test_a_proofs_what_if_survives_a_tool_that_sorts_the_files_keys():
+    file = Path(vrcli.prove(vrcli.ask("trip", HIKE)).path)
+    file.write_text(json.dumps(json.loads(file.read_bytes()), sort_keys=True))
+
+    assert "Without weather, it said POSTPONE" in text(page(), "answer")

@@ -14,7 +14,7 @@ from vrcli.attribution.verdict import tally
 from vrcli.errors import UsageError
 from vrcli.recording.judgement import Arm, Judgement
 from vrcli.recording.scene import Scene, spoken, whole_of
-from vrcli.recording.schema import Carrier, Proof
+from vrcli.recording.schema import Carrier, Proof, Variant
 from vrcli.views import wording
 from vrcli.views.report.text import Cleaner
 
@@ -159,6 +159,29 @@ class _Maker:
         ]
 
 
+class _Recorded(Experiment):
+    """Finds samples by what was dropped, as a hash made today may not be the one on record."""
+
+    @cached_property
+    def _on_record(self) -> dict[tuple[tuple[str, ...], bool], Variant]:
+        session = self.scene.session
+        sampled = {call.probe for call in session.calls if call.model == self.model}
+        off = self.variant_now(BASELINE).tools_off
+        return {
+            (each.without, each.carriers): each
+            for each in session.variants
+            if (each.turn, each.replan, each.tools_off) == (self.scene.number, self.replan, off)
+            and each.hash in sampled
+        }
+
+    def variant_now(self, probe: Probe) -> Variant:
+        return super().variant(probe)
+
+    def variant(self, probe: Probe) -> Variant:
+        now = self.variant_now(probe)
+        return self._on_record.get((now.without, now.carriers), now)
+
+
 class _Saved:
     def __init__(self, scene: Scene, proof: Proof, most: int) -> None:
         self._scene, self._proof, self._most = scene, proof, most
@@ -167,7 +190,7 @@ class _Saved:
     def _stock(self) -> Stock:
         proof = self._proof
         outcome = parse_outcome(proof.outcome)
-        return Stock(Experiment(self._scene, proof.model, outcome, replan=proof.replan))
+        return Stock(_Recorded(self._scene, proof.model, outcome, replan=proof.replan))
 
     @cached_property
     def _baseline(self) -> Arm:
