@@ -58,6 +58,7 @@ def why_at(at: Located, scorer: Scorer = "words") -> Why:
     return Why(
         **about(at),
         model=scene.turn.model,
+        answered_by=scene.turn.answered_by,
         answer=scene.answer,
         decision=scene.turn.decision,
         sources=ranked,

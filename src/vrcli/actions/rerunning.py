@@ -43,12 +43,14 @@ def rerun(
 
     def result() -> WhatIf:
         number, judged, scene = len(trial.at.session.reruns), tested.result, trial.scene
+        calls = trial.at.session.calls
         void = sum(each.draw is Miss.VOID for each in stock.taken(tested.probe))
         return WhatIf(
             **about(replace(trial.at, rerun_number=number)),
             rerun=f"r{number}",
             without=names,
             model=experiment.model,
+            answered_by=next((c.answered_by for c in calls if c.id == record.sample), ""),
             recorded_model=scene.turn.model,
             verdict=judged.verdict if judged else None,
             original=record.original,

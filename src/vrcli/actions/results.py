@@ -76,6 +76,7 @@ class OnRecord(Struct, frozen=True):
 
 class Why(About, frozen=True, kw_only=True):
     model: str
+    answered_by: str
     answer: str
     decision: str | None
     sources: list[Ranked]
@@ -93,6 +94,7 @@ class WhatIf(About, frozen=True, kw_only=True):
     rerun: str
     without: tuple[str, ...]
     model: str
+    answered_by: str
     recorded_model: str
     """Differs from `model` where another stood in, on both arms."""
     verdict: Verdict | None

@@ -91,7 +91,9 @@ class Experiment:
             off = bool(setup.tools) and (self.reads_text or setup.tools_off)
             carriers = WITH_CARRIERS in probe
             variant = Variant("", self.scene.number, self.ids(probe), carriers, off, self.replan)
-            content = msgspec.json.encode((self.model, self.replan, self.request(variant)))
+            content = msgspec.json.encode(
+                (self.model, self.replan, self.request(variant)), order="deterministic"
+            )
             self._variants[probe] = replace(variant, hash=hashlib.sha256(content).hexdigest()[:20])
         return self._variants[probe]
 

@@ -31,6 +31,10 @@ def show_after_answer(screen: Screen, answer: Answer) -> None:
     """What follows a reply that has already streamed."""
     if answer.status == "clarify":
         screen.line(answer.answer)
+    label = wording.model_label(answer.model, answer.answered_by)
+    if label != wording.model_label(answer.model):
+        # Which model really answered is known only once its reply has streamed.
+        screen.line((f"[{label}]", "dim"))
     wholes = [source for source in answer.sources if not whole_of(source.id)]
     pieces: list[Piece] = [("Sources: ", "dim")]
     for at, source in enumerate(wholes[:MOST_NAMED]):

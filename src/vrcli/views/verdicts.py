@@ -27,7 +27,7 @@ def _without(names: Sequence[str]) -> list[str]:
 
 def show_why(screen: Screen, why: Why) -> None:
     said = one_line(why.decision, 60) if why.decision else "that"
-    label = wording.model_label(why.model)
+    label = wording.model_label(why.model, why.answered_by)
     screen.line((f"Why did {why.session}:{why.ref.rpartition(':')[2]} say {said}?", "bold"))
     screen.line((f"[{label}]", "dim"))
     if any(source.provenance == "fallback" for source in why.sources):
@@ -163,7 +163,8 @@ def show_rerun(screen: Screen, run: WhatIf) -> None:
     if run.answer is None:
         screen.line("There is no what-if answer: no sample could be read.")
     else:
-        screen.line("What-if answer ", (f"[{wording.model_label(run.model)}]", "dim"))
+        label = wording.model_label(run.model, run.answered_by)
+        screen.line("What-if answer ", (f"[{label}]", "dim"))
         screen.line(run.answer, indent=2)
     screen.line()
     if run.expectation:
