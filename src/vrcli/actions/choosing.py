@@ -37,6 +37,11 @@ def for_rerun(store: Store, session: Session, stamp: str, given: str | None, *, 
         return choice.substitute
     if free:
         return stamp
+    if stamp == "unknown":
+        raise UsageError(
+            "The record does not say which model answered this turn, and reruns call one. "
+            "Name it with --model, as in --model openai:ID."
+        )
     raise UsageError(
         f"This turn was answered by {stamp}, which you have not chosen here, and reruns call it. "
         f"Give --model {stamp} to allow that, or name another model to stand in for it."

@@ -1,5 +1,49 @@
-"""Commands."""
+"""`vr import`, and the options that `vr record` shares with it."""
+
+import sys
+from typing import Annotated
 
 import typer
 
+from vrcli.cli import common
+
 app = typer.Typer()
+
+Split = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOW",
+        help="Mark more sources in prompts: `paragraphs` for the system prompt's, or a regex "
+        "that matches each source, or the separator between them. Repeatable.",
+    ),
+]
+Name = Annotated[str | None, typer.Option(help="The new session's name.")]
+
+
+@app.command("import", epilog="Example: vr import trace.json --outcome tool:amount")
+def import_(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON or JSON Lines; - for stdin.")],
+    outcome: common.Outcome = None,
+    model: common.Model = None,
+    split: Split = None,
+    name: Name = None,
+    sessions: common.Sessions = None,
+    as_json: common.Json = False,
+) -> None:
+    """Bring in another program's conversation.
+
+    It reads OpenAI Chat and Responses, Anthropic Messages, OpenTelemetry spans (GenAI and
+    OpenInference), LangChain and Pydantic AI messages, `llm logs --json`, and vr's own exports.
+    No tool is run and no model is called: --model is remembered for reruns.
+    """
+    from vrcli.actions.importing import Imported, import_conversation
+    from vrcli.importers import MAX_BYTES
+    from vrcli.views.imports import show_imported
+
+    def work() -> Imported:
+        given = sys.stdin.buffer.read(MAX_BYTES + 1) if file == "-" else file
+        return import_conversation(
+            given, outcome=outcome, model=model, split=split, name=name, sessions=sessions
+        )
+
+    common.report(work, show_imported, as_json, sessions)

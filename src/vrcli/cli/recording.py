@@ -1,5 +1,49 @@
-"""Commands."""
+"""`vr record`."""
+
+from typing import Annotated
 
 import typer
 
+from vrcli.cli import common
+from vrcli.cli.importing import Name, Split
+
 app = typer.Typer()
+
+
+@app.command(
+    epilog="Example: vr record -- python agent.py",
+    context_settings={"allow_interspersed_args": False},
+)
+def record(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    outcome: common.Outcome = None,
+    model: common.Model = None,
+    split: Split = None,
+    name: Name = None,
+    sessions: common.Sessions = None,
+    as_json: common.Json = False,
+) -> None:
+    """Run your agent, and save its conversations.
+
+    Its OpenAI and Anthropic base URLs point at a private relay on this machine. Its output and
+    exit code are its own, so vr reports on stderr; --json follows its output on stdout.
+    """
+    from vrcli.actions.relaying import record
+    from vrcli.views.imports import show_recorded
+    from vrcli.views.screen import Screen, print_json
+
+    screen = Screen(sessions, stderr=True)
+    recorded = record(
+        command,
+        outcome=outcome,
+        model=model,
+        split=split,
+        name=name,
+        sessions=sessions,
+        notify=lambda notice: screen.line((notice, "yellow")),
+    )
+    if as_json:
+        print_json(recorded)
+    else:
+        show_recorded(screen, recorded)
+    raise typer.Exit(recorded.exit_code)

@@ -176,7 +176,7 @@ class _Builder:
             outcome = defaults.outcome_of(message, setup, self._options.outcome, last=last)
             decision = parse_outcome(outcome).read(message, reply.stop) if outcome else None
         if placed.gap:
-            status, error = "partial", f"{placed.gap} So it cannot be rerun, or anything proven."
+            status, error = "partial", f"{placed.gap} Without it, nothing can be rerun or proven."
         elif status != "refused" and not (
             reply and (reply.message.text or reply.message.tool_calls)
         ):

@@ -9,7 +9,6 @@ from vrcli.importers.parsing import Unreadable
 from vrcli.importers.steps import Step, gist, reply_of
 from vrcli.recording.messages import Message, Reply
 
-
 MOST_COPIED = 1_000_000
 """Each branch from a stored reply copies its history, which a small file could do without end."""
 

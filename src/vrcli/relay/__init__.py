@@ -1,0 +1,1 @@
+"""A private loopback relay between one child process and its model providers."""

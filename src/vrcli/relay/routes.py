@@ -1,0 +1,109 @@
+"""Which endpoints the child would have used, and the variables that send it to the relay.
+
+A default endpoint is assumed only where nothing else could name another. Otherwise a key that is
+meant for a gateway would be sent on to the provider.
+"""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx2
+
+from vrcli.errors import VrError
+from vrcli.files import read_bytes
+from vrcli.models.endpoints import SERVICES
+
+_VARIABLES = {
+    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
+    "azure": ("AZURE_OPENAI_ENDPOINT",),
+}
+"""The SDK's own name first, then those that LangChain and LiteLLM read."""
+
+
+@dataclass(frozen=True)
+class Route:
+    provider: str
+    variable: str
+    upstream: httpx2.URL = field(repr=False)
+    assumed: bool = False
+
+    def target(self, path: bytes, query: bytes) -> httpx2.URL:
+        """The child chooses the path below the endpoint, and nothing else."""
+        base, _, own_query = self.upstream.raw_path.partition(b"?")
+        if self.assumed and path.startswith(b"/messages") and self.provider == "anthropic":
+            base = b"/v1"  # some clients count this as part of the base URL
+        query = b"&".join(filter(None, [own_query, query]))
+        path = (base.rstrip(b"/") + path or b"/") + (b"?" + query if query else b"")
+        return self.upstream.copy_with(raw_path=path)
+
+
+def routes_for(environment: Mapping[str, str]) -> tuple[list[Route], list[str]]:
+    """The routes, and a sentence for each variable that is left alone."""
+    routes, notices = [], []
+    for provider, variables in _VARIABLES.items():
+        given = {name: url for name in variables if (url := environment.get(name, "").strip())}
+        for name, url in given.items():
+            if upstream := _parsed(url):
+                routes.append(Route(provider, name, upstream))
+            else:
+                notices.append(f"{name} is not an http or https URL, so it is not recorded.")
+        if given or SERVICES[provider].required:
+            continue
+        if rival := next(_rivals(provider, environment), None):
+            notices.append(
+                f"Calls that use {variables[0]} are not recorded, as {rival} may name another "
+                f"endpoint. Export {variables[0]} to record them."
+            )
+        else:
+            default = httpx2.URL(SERVICES[provider].url)
+            routes.append(Route(provider, variables[0], default, assumed=True))
+    return routes, notices
+
+
+def _parsed(url: str) -> httpx2.URL | None:
+    with suppress(httpx2.InvalidURL, ValueError):
+        parsed = httpx2.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host:
+            return parsed
+    return None
+
+
+def _rivals(provider: str, environment: Mapping[str, str]) -> Iterator[str]:
+    """Places that the child may read an endpoint from, and would not if the variable were set."""
+    names = "|".join(_VARIABLES[provider]).encode()
+    setting = re.compile(rb"^[ \t]*(?:export +)?(?:%b) *= *\S" % names, re.MULTILINE)
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for path in (folder / ".env", folder / ".env.local"):
+            if setting.search(_content(path)):
+                yield str(path)
+    has_key = bool(environment.get(f"{provider.upper()}_API_KEY"))
+    if provider == "openai" and environment.get("AZURE_OPENAI_ENDPOINT") and not has_key:
+        yield "AZURE_OPENAI_ENDPOINT"
+    if provider == "anthropic" and (not has_key or environment.get("ANTHROPIC_PROFILE")):
+        windows = Path(environment.get("APPDATA", "")) / "Anthropic"
+        home = windows if os.name == "nt" else Path("~/.config/anthropic").expanduser()
+        profiles = Path(environment.get("ANTHROPIC_CONFIG_DIR") or home) / "configs"
+        yield from (str(each) for each in profiles.glob("*.json") if b"base_url" in _content(each))
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return read_bytes(path, 1_000_000).removeprefix(codecs.BOM_UTF8)
+    except VrError:
+        return b""
+
+
+def redirected(environment: Mapping[str, str], urls: Mapping[str, str]) -> dict[str, str]:
+    """The child's environment. A proxy could not reach the relay, and would learn its address."""
+    changed = {**environment, **urls}
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
+        for name, other in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
+            exempt = environment.get(name) or environment.get(other) or ""
+            changed[name] = exempt if exempt == "*" else f"{exempt},127.0.0.1".lstrip(",")
+    return changed

@@ -1,0 +1,82 @@
+"""Imported and recorded conversations in the terminal."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from vrcli.actions.importing import Imported
+from vrcli.recording.scene import whole_of
+from vrcli.views.inert import one_line
+from vrcli.views.screen import Screen
+from vrcli.views.wording import count
+
+if TYPE_CHECKING:
+    from vrcli.actions.relaying import Recorded
+
+MOST_ROWS = 20
+MOST_NAMED = 12
+
+
+def show_imported(screen: Screen, imported: Imported) -> None:
+    width = screen.console.width if screen.live else 100
+    if len(imported.sessions) > 1:
+        screen.line((f"{len(imported.sessions):,} conversations, a session each:", "bold"))
+        _more(screen, len(imported.sessions))
+        for each in imported.sessions[-MOST_ROWS:]:
+            label = f"{each.session}  {count(each.turns, 'turn')}  "
+            screen.line(label, (_fitted(each.question, width - len(label) - 2), "dim"), indent=2)
+        screen.line()
+    model = (
+        "a model that the record does not name" if imported.model == "unknown" else imported.model
+    )
+    turns = count(len(imported.turns), "turn")
+    screen.line("Session ", (imported.session, "bold"), f", now current: {turns} by {model}.")
+    _more(screen, len(imported.turns))
+    digits = len(str(len(imported.turns)))
+    for turn in imported.turns[-MOST_ROWS:]:
+        state = "" if turn.status == "complete" else f"({turn.status}) "
+        said = _fitted(turn.answer, width - digits - len(state) - 4)
+        screen.line((f"{turn.turn:>{digits}}  ", "bold"), (state, "yellow"), said, indent=2)
+    screen.line()
+    screen.line((f"Sources of turn {imported.turn}: ", "dim"), _sources(imported))
+    focus = imported.turns[imported.focus - 1]
+    if focus.decision:
+        screen.line((f"Outcome of turn {focus.turn}: ", "dim"), one_line(focus.decision))
+    elif focus.status == "complete":
+        hint = "none. For verdicts, give --outcome, such as choice:YES,NO or contains:TEXT."
+        screen.line((f"Outcome of turn {focus.turn}: ", "dim"), hint)
+    for note in imported.notes:
+        screen.line((note, "yellow"))
+    screen.suggest("why" if focus.status == "complete" else "sources", str(focus.turn))
+
+
+def _more(screen: Screen, rows: int) -> None:
+    if rows > MOST_ROWS:
+        screen.line((f"({rows - MOST_ROWS:,} earlier)", "dim"), indent=2)
+
+
+def _fitted(text: str, room: int) -> str:
+    return one_line(text, max(room, 20))
+
+
+def _sources(imported: Imported) -> str:
+    """Each by its name, with a count in place of a list's items."""
+    items = Counter(whole_of(source.id) for source in imported.sources)
+    wholes = dict.fromkeys(whole_of(source.id) or source.id for source in imported.sources)
+    names = [f"{w} ({count(items[w], 'item')})" if items[w] else w for w in wholes]
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    none = "none. If the prompt holds them, mark them with --split."
+    return ", ".join(one_line(name, 80) for name in names[:MOST_NAMED]) + more or none
+
+
+def show_recorded(screen: Screen, recorded: "Recorded") -> None:
+    for note in recorded.notes[:MOST_ROWS]:
+        screen.line((note, "yellow"))
+    if recorded.imported:
+        screen.line((f"Recorded {count(recorded.calls, 'model call')}.", "dim"))
+        show_imported(screen, recorded.imported)
+    elif not recorded.calls:
+        screen.line(
+            "No model call came through the relay, so nothing was saved. A client that sets its "
+            "own base URL goes around it: have it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or "
+            "save its messages for `vr import`."
+        )
