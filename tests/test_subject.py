@@ -43,3 +43,31 @@ def test_an_unclear_message_calls_no_model_and_a_bare_name_settles_it():
 
 def test_subject_sets_it_outright():
     assert vrcli.ask("trip", "Mount Tam, or not?", subject="mission peak").decision == "GO"
+
+
+@pytest.mark.parametrize(
+    ("desk", "question", "current", "change", "subject"),
+    [
+        ("movies", "Should I watch Toy Story 3 on Friday?", "", "first", "Toy Story 3"),
+        ("movies", "Should I rent Beauty and the Beast?", "", "first", "Beauty and the Beast"),
+        ("movies", "is the matrix any good?", "", "first", "the matrix"),
+        ("movies", "Is Dune (1984) worth renting?", "Dune", "switch", "Dune (1984)"),
+        ("movies", "Is Dune 2 long?", "Dune", "switch", "Dune 2"),
+        ("movies", "Is Dune long?", "Dune (1984)", "same", "Dune (1984)"),
+        ("movies", "Is it worth the price?", "Dune", "same", "Dune"),
+        ("stocks", "should i buy nvidia?", "", "first", "NVDA"),
+        ("stocks", "Should I buy shares of Coca-Cola?", "NVDA", "switch", "Coca-Cola"),
+        ("stocks", "Should I buy BRK.B?", "", "first", "BRK.B"),
+        ("stocks", "Is AAPL a buy?", "NVDA", "switch", "AAPL"),
+        ("stocks", "Should I buy 100 shares?", "NVDA", "same", "NVDA"),
+        ("stocks", "Should I buy AMD or NVDA?", "", "unclear", ""),
+        ("support", "Is a refund due?", "", "unclear", ""),
+        ("support", "Has Sam paid?", "Sam Patel", "same", "Sam Patel"),
+        ("support", "Has Sam paid?", "Dana Okoye", "unclear", "Dana Okoye"),
+        ("support", "Has Dana Smith paid?", "Dana Okoye", "unclear", "Dana Okoye"),
+        ("support", "now c-103 please", "Dana Okoye", "switch", "Sam Patel"),
+    ],
+)
+def test_every_desk_reads_its_subject_the_same_way(desk, question, current, change, subject):
+    reading = read_subject(load_desk(desk).subject, question, current)
+    assert (reading.change, reading.subject) == (change, subject)

@@ -75,7 +75,7 @@ class Chat:
             words = [*self._commands, *LEAVING[:1], *self._talk.desk.sources]
 
             def complete(start: str, number: int) -> str | None:
-                return [*(word for word in words if word.startswith(start)), None][number]
+                return [*(f"{word} " for word in words if word.startswith(start)), None][number]
 
             for line in history:
                 readline.add_history(one_line(inert(line), 2000))

@@ -19,7 +19,7 @@ from vrcli.sources.template import QUESTION, fixed_start, placeholders, variable
 _INTERPRETER = re.compile(
     r"(?i)(?:(?:ba|da|z|k|fi|c|tc)?sh|cmd|pwsh|powershell|python[\d.]*|node|perl|ruby)(?:\.exe)?"
 )
-_RUNS_CODE = re.compile(r"(?i)-[a-z]{0,3}[ce]|/[ck]|-command|--eval")
+_RUNS_CODE = re.compile(r"(?i)-[a-z]{0,3}[ce]|/c|-command|--eval")
 
 
 def check_desk(desk: Desk) -> None:
@@ -131,12 +131,17 @@ def _check_url(url: str) -> None:
 def _check_command(words: tuple[str, ...]) -> None:
     if not words[0].strip() or placeholders(words[0]):
         raise Mistake("command", "Its first word is the program. Write that out.")
-    names = [PurePath(word).name for word in words]
-    interpreted = any(map(_INTERPRETER.fullmatch, names[:2]))
-    script = names[0].lower().endswith((".bat", ".cmd"))
+    script = words[0].lower().endswith((".bat", ".cmd"))
+    interpreted = False
     for before, word in pairwise(words):
+        # It stays true through an interpreter's own options, and ends at its script.
+        interpreted = bool(_INTERPRETER.fullmatch(PurePath(before).name)) or (
+            interpreted and before.startswith(("-", "/c", "/C"))
+        )
         if not placeholders(word):
             continue
+        if re.search(r"://[^/?#]*\Z", fixed_start(word)):
+            raise Mistake("command", f"An argument in {word!r} could choose a host. Write it out.")
         if script or (interpreted and _RUNS_CODE.fullmatch(before)):
             fix = "Pass it as a word of its own after the code, or through `stdin`."
             raise Mistake("command", f"An argument in {word!r} would run as code. {fix}")

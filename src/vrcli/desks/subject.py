@@ -1,6 +1,7 @@
 """A conversation's subject is explicit state: a message keeps it, switches it, or is unclear."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
@@ -37,7 +38,7 @@ class Reading(Struct, frozen=True):
 
 
 def _key(name: str) -> str:
-    return " ".join(re.findall(r"\w+", name.casefold()))
+    return " ".join(re.findall(r"\w+", unicodedata.normalize("NFC", name).casefold()))
 
 
 def known_as(spec: Subject, name: str) -> list[str]:

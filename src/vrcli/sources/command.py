@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -30,8 +29,9 @@ async def fetch(spec: Command, call: Call, context: Context) -> Evidence:
     limit = max(spec.max_bytes, MAX_BYTES) if spec.pick else spec.max_bytes
     env = environment.for_child(spec.env, offline=context.offline)
     output = await _run(words, spec.home, env, fill(spec.stdin, values).encode(), limit)
+    detail = f"the command {title(spec.command, spec.home)}"
     try:
-        return passages.evidence(spec, passages.decode(output), "local", shlex.join(words))
+        return passages.evidence(spec, passages.decode(output), "local", detail)
     except Unavailable as error:
         raise Unavailable(f"the output of {words[0]} cannot be used: {error}") from None
 
@@ -45,9 +45,8 @@ def _filled(template: str, values: Values, home: Path) -> str:
         raise Unavailable(f"{word!r} could be read as an option")
     prefix = folder.path_in(start)
     root = home / prefix[: prefix.rfind("/") + 1]
-    path = home / folder.path_in(word)
-    linked_out = os.path.lexists(path) and not folder.inside(path, root)
-    if linked_out or any(climbs(values[name]) for name in placeholders(template)):
+    stays = folder.inside(home / folder.path_in(word), root)
+    if not stays or any(climbs(values[name]) for name in placeholders(template)):
         raise Unavailable(f"{word!r} leads out of its folder")
     return word
 
@@ -58,6 +57,12 @@ def program(words: Sequence[str], home: Path) -> list[str]:
     if first == "vr":
         return [sys.executable, "-P", "-m", "vrcli", *rest]
     return [str(folder.beside(home, first)) if "/" in first else first, *rest]
+
+
+def title(words: Sequence[str], home: Path) -> str:
+    """The program and its script, for the record. Other arguments may hold a password."""
+    files = (word for word in words[1:] if os.path.isfile(home / word))  # noqa: PTH113
+    return " ".join(Path(word).name for word in (words[0], *files))
 
 
 def complaint(stderr: bytes) -> str:

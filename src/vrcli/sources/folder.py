@@ -12,7 +12,7 @@ from vrcli.models.keys import key_file
 from vrcli.sources.template import fixed_start
 
 MAX_FILES = 20_000
-_SESSIONS_MARK = ".vr-state"
+_SESSIONS_MARKS = ({".vr-state"}, {".vr.lock", ".gitignore"})
 _CLUTTER = {"__pycache__", "node_modules", "thumbs.db", "desktop.ini"}
 
 
@@ -78,7 +78,7 @@ def _below(start: Path, listing: Listing) -> Iterator[Path]:
             listing.left_out.append((path, "not readable"))
             continue
         # Recordings hold earlier answers, which would bring a dropped source back in.
-        if _SESSIONS_MARK not in found:
+        if not any(mark <= found.keys() for mark in _SESSIONS_MARKS):
             names = (n for n in found if not n.startswith(".") and n.casefold() not in _CLUTTER)
             pending += [(path / name, found[name]) for name in sorted(names, reverse=True)]
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import shlex
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -55,7 +54,8 @@ async def fetch(spec: Mcp, call: Call, context: Context) -> Evidence:
         result = await client.call_tool(tool.name, arguments)
     except MCPError as error:
         raise Unreached(f"{tool.name} failed: {error}") from None
-    return _evidence(spec, result, f"MCP tool {tool.name} of {_title(spec)}")
+    named = f"{client.server_info.name}, through " if client.server_info else ""
+    return _evidence(spec, result, f"MCP tool {tool.name} of {named}{_title(spec)}")
 
 
 def _arguments(spec: Mcp, call: Call, properties: dict[str, Any]) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _relayed(data: Any) -> Evidence:
 
 
 def _title(spec: Mcp) -> str:
-    return urlsplit(spec.url).netloc if spec.url else shlex.join(spec.command)
+    return urlsplit(spec.url).netloc if spec.url else command.title(spec.command, spec.home)
 
 
 async def _tool(spec: Mcp, context: Context) -> tuple[Client, types.Tool]:

@@ -18,8 +18,8 @@ def show_desk(screen: Screen, desk: DeskSummary) -> None:
 
 
 def show_new_desk(screen: Screen, desk: DeskSummary) -> None:
-    screen.line("Wrote ", (desk.name, "bold"), ". It runs as it is, and its comments say how")
-    screen.line("to add files, URLs, commands and MCP servers.")
+    screen.line("Wrote ", (desk.name, "bold"), ". It runs as it is.")
+    screen.line("Its comments say how to add files, URLs, commands and MCP servers.")
     _suggest(screen, desk)
 
 
