@@ -39,6 +39,13 @@ SHAPES = {
     "all of five": Shape(5, lambda *kept: all(kept)),
     "either overrides a third": Shape(3, lambda a, b, c: a or b or not c),
     "a cause and an overrider": Shape(3, lambda a, b, c: a and (b or not c)),
+    "it takes two to override": Shape(3, lambda a, b, c: (a and b) or not c),
+    "a chain of overrides": Shape(3, lambda a, b, c: a or (c and not b)),
+    "two separate overrides": Shape(4, lambda a, b, c, d: (a or not b) and (c or not d)),
+    "a cause and a graded one": Shape(2, lambda a, b: a * (1 if b else 0.4)),
+    "graded, either of two": Shape(2, lambda a, b: 1 if a or b else 0.4),
+    "an odd number of three": Shape(3, lambda *kept: sum(kept) % 2),
+    "a cause and either overrides": Shape(4, lambda a, b, c, d: a and (b or c or not d)),
     "five of nine": Shape(9, lambda *kept: sum(kept) >= 5),
 }
 

@@ -76,6 +76,12 @@ class Belief:
         best = max(shares, key=shares.__getitem__)
         return best, shares[best] / sum(shares.values())
 
+    def likeliest(self, causes: Causes) -> Explanation:
+        """The best of the explanations that have these causes."""
+        return max(
+            (e for e in self.weights if causes_of(e) == causes), key=self.weights.__getitem__
+        )
+
     def prior(self, explanation: Explanation) -> float:
         sources = sources_in(explanation)
         if len(sources) > MAX_SOURCES:

@@ -3,89 +3,58 @@
 A finding makes three claims, with "holds" meaning that the recorded outcome's chance is above both
 one half and one minus the margin:
 
-- each cause lowers that chance, against fresh baseline draws;
+- each cause lowers that chance;
 - it is complete: the outcome holds with only a support kept, for every support;
-- each cause is minimal. Any part of a cause spares some support, so this follows from the above
-  if keeping more never hurts. In case it does, each largest part also gets a short direct check.
+- each cause is minimal. Any part of a cause spares some support, so this follows from the above.
 
 A wrong finding has at least one false claim, and is reported only if that claim passes. So each
 claim may be tested at the proposal's whole level, however many there are, and only the levels of
-successive proposals add up. Hence, for a model in which dropping more never restores the outcome,
-a wrong finding is reported at most 5% of the time, whatever the search does. That figure rests on
-`boundary`, which the tests check exactly. For other models, the first claim keeps its bound and
-the other two lean on `screen`, whose error is only simulated.
+successive proposals add up. Hence a wrong finding is reported at most 5% of the time, whatever the
+search does, for a model in which dropping more never restores the outcome.
+
+In case it does, the baseline and each largest part of a cause get a short direct check, and
+`screen` looks for overriders. The error of those is simulated, not computed.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Callable
 from math import sqrt
-from typing import Literal, Self
+from typing import Literal, TypeAlias
 
 from vrcli.attribution.plan import BASELINE, Miss, Probe
+from vrcli.attribution.search.bounds import boundary, contrast
 from vrcli.attribution.search.evidence import Evidence
-from vrcli.attribution.search.explanation import Causes, supports
+from vrcli.attribution.search.explanation import Causes, spares, supports
 
-LEVELS = (0.04, 0.006, 0.002, 0.001, 0.001)
+Status: TypeAlias = Literal["passed", "failed", "open"]
+
+LEVELS = (0.041, 0.005, 0.002, 0.001, 0.001)
 """The error allowed to each proposal in turn. The first is usually right, so it gets most."""
 
-_MAX_MISSES = 32
-_LEAD_OF_TWO = (2, 4, 6, 8, 10, 12, 14, 16, 18, 20)
+_LEAD_OF_ONE = tuple(range(1, 21, 2))
+_LEAD_OF_TWO = tuple(range(2, 22, 2))
 _MAX_STEP = 10
+_MIN_LAPSES = 2
+_MAX_DROPS = 80
 
 
-@lru_cache(maxsize=256)
-def boundary(chance: float, level: float, stride: int = 1) -> tuple[int, ...]:
-    """Item `k` is the fewest draws, a multiple of `stride`, among which `k` misses still pass.
+class Holds:
+    """That a probe's chance of the recorded outcome beats `chance`. A void draw counts against."""
 
-    Draws that each hit with this `chance` ever pass at most `level` of the time. Four fifths of
-    that may go on a run with no miss, which keeps a steady model cheap.
-    """
-    unstopped = [1.0] + [0.0] * _MAX_MISSES
-    spent, n = 0.0, 0
-    needed = []
-    for k in range(_MAX_MISSES + 1):
-        while n % stride or spent + unstopped[k] > level * (1 - 0.2 / (1 + k)):
-            unstopped = [
-                same * chance + fewer * (1 - chance)
-                for same, fewer in zip(unstopped, [0.0, *unstopped], strict=False)
-            ]
-            n += 1
-        spent += unstopped[k]
-        unstopped[k] = 0.0
-        needed.append(n)
-    return tuple(needed)
+    def __init__(
+        self,
+        evidence: Evidence,
+        probe: Probe,
+        chance: float,
+        needed: tuple[int, ...],
+        *,
+        fresh: bool = True,
+    ) -> None:
+        self.evidence, self.probe = evidence, probe
+        self.chance, self.needed = chance, needed
+        self.start = len(evidence.draws(probe)) if fresh else 0
 
-
-@dataclass
-class Claim:
-    """A prediction, tested only on draws made after this object was.
-
-    A draw is a hit if it goes as predicted. A void one is a miss, so it can never help a claim.
-    """
-
-    evidence: Evidence
-    expected: dict[Probe, bool]
-    """Whether each probe should give the recorded outcome. They are drawn in turn."""
-    chance: float
-    """The hit rate to be beaten."""
-    needed: tuple[int, ...]
-    start: dict[Probe, int] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.start = {probe: len(self.evidence.draws(probe)) for probe in self.expected}
-
-    @classmethod
-    def changes(cls, evidence: Evidence, probe: Probe, level: float) -> Self:
-        """If the drop does no harm, a lapse with it and a hold without it average one half."""
-        return cls(evidence, {probe: False, BASELINE: True}, 0.5, boundary(0.5, level, 2))
-
-    @classmethod
-    def holds(cls, evidence: Evidence, probe: Probe, margin: float, level: float) -> Self:
-        chance = max(0.5, 1 - margin)
-        return cls(evidence, {probe: True}, chance, boundary(chance, level))
-
-    def status(self) -> Literal["passed", "failed", "open"]:
+    def status(self) -> Status:
         hits = self._hits()
         n, misses = len(hits), hits.count(False)
         if any(size <= n and hits[:size].count(False) <= k for k, size in enumerate(self.needed)):
@@ -98,24 +67,69 @@ class Claim:
         if self.status() != "open":
             return Counter()
         hits = self._hits()
-        size = min(self.needed[hits.count(False)], len(hits) + max(_MAX_STEP, self.needed[0]))
-        each = size // len(self.expected)
-        return +Counter(
-            {p: start + each - len(self.evidence.draws(p)) for p, start in self.start.items()}
-        )
-
-    def saw_void(self) -> bool:
-        return any(Miss.VOID in self.evidence.draws(p)[start:] for p, start in self.start.items())
+        short = self.needed[hits.count(False)] - len(hits)
+        return Counter({self.probe: min(short, max(_MAX_STEP, self.needed[0]))})
 
     def _hits(self) -> list[bool]:
-        arms = [
-            [
-                draw is not Miss.VOID and (draw == self.evidence.recorded) == holds
-                for draw in self.evidence.draws(probe)[self.start[probe] :]
-            ]
-            for probe, holds in self.expected.items()
-        ]
-        return [hit for turn in zip(*arms, strict=False) for hit in turn]
+        draws = self.evidence.draws(self.probe)[self.start :]
+        return [draw == self.evidence.recorded for draw in draws]
+
+
+class Changes:
+    """That a drop makes the recorded outcome less likely. A void draw counts against.
+
+    It is compared with every later draw whose probe is a `control`. If dropping more never helps,
+    no probe does better than the baseline, so those made for other claims can stand in for it.
+    """
+
+    def __init__(
+        self, evidence: Evidence, probe: Probe, level: float, control: Callable[[Probe], bool]
+    ) -> None:
+        self.evidence, self.probe = evidence, probe
+        self.level, self.control = level, control
+        self.read = len(evidence.history)
+        self.held = self.unheld = self.lapsed = self.unlapsed = 0
+        self.passed = False
+
+    def status(self) -> Status:
+        self._catch_up()
+        if self.passed:
+            return "passed"
+        drops, controls = self.lapsed + self.unlapsed, self.held + self.unheld
+        no_fall = drops >= 12 and self.lapsed * controls <= self.unheld * drops
+        return "failed" if no_fall or drops >= _MAX_DROPS else "open"
+
+    def wants(self, coming: Counter[Probe]) -> Counter[Probe]:
+        """The fewest further draws that could pass it, beside those that are `coming` anyway."""
+        if self.status() != "open":
+            return Counter()
+        held = self.held + sum(n for probe, n in coming.items() if self.control(probe))
+        drops, baselines = max(0, _MIN_LAPSES - self.lapsed), 0
+        # A drop that often fails to lapse will take many draws, so do not dole them out.
+        least = min(self.unlapsed, _MAX_STEP)
+        while drops + baselines < _MAX_STEP:
+            kept, dropped = (held + baselines, self.unheld), (self.lapsed + drops, self.unlapsed)
+            if drops + baselines >= least and contrast(kept, dropped) * self.level >= 1:
+                break
+            if sum(kept) < sum(dropped):
+                baselines += 1
+            else:
+                drops += 1
+        return +Counter({self.probe: drops, BASELINE: baselines and baselines + coming[BASELINE]})
+
+    def _catch_up(self) -> None:
+        evidence = self.evidence
+        for probe, draw in evidence.history[self.read :]:
+            if probe == self.probe:
+                lapsed = draw is not Miss.VOID and draw != evidence.recorded
+                self.lapsed += lapsed
+                self.unlapsed += not lapsed
+            elif self.control(probe):
+                self.held += draw == evidence.recorded
+                self.unheld += draw != evidence.recorded
+        self.read = len(evidence.history)
+        gain = contrast((self.held, self.unheld), (self.lapsed, self.unlapsed))
+        self.passed |= self.lapsed >= _MIN_LAPSES and gain * self.level >= 1
 
 
 class Proposal:
@@ -124,13 +138,32 @@ class Proposal:
     def __init__(self, evidence: Evidence, causes: Causes, margin: float, level: float) -> None:
         everyone = frozenset(range(evidence.count))
         ordered = sorted(causes, key=sorted)
+        chance = max(0.5, 1 - margin)
         holding = [everyone - support for support in supports(causes)]
-        if not causes:
-            holding.append(BASELINE)
-        parts = [cause - {s} for cause in ordered if len(cause) > 1 for s in sorted(cause)]
-        self.changes = {cause: Claim.changes(evidence, cause, level) for cause in ordered}
-        self.claims = [
-            *self.changes.values(),
-            *(Claim.holds(evidence, probe, margin, level) for probe in holding),
-            *(Claim(evidence, {part: True}, 0.5, _LEAD_OF_TWO) for part in dict.fromkeys(parts)),
+        parts = [cause - {s} for cause in ordered for s in sorted(cause)]
+        self.holds = [
+            *(Holds(evidence, probe, chance, boundary(chance, level)) for probe in holding),
+            *(Holds(evidence, part, 0.5, _LEAD_OF_ONE) for part in dict.fromkeys(parts) if part),
+            Holds(evidence, BASELINE, 0.5, _LEAD_OF_TWO, fresh=False),
         ]
+        self.changes = [
+            Changes(evidence, cause, level, lambda probe: spares(probe, causes))
+            for cause in ordered
+        ]
+
+    def failed(self) -> list[Probe]:
+        claims: list[Holds | Changes] = [*self.holds, *self.changes]
+        return [claim.probe for claim in claims if claim.status() == "failed"]
+
+    def faltering(self) -> bool:
+        """Whether dropping some cause has so far changed next to nothing."""
+        return any(c.status() == "open" and c.unlapsed > 2 + 2 * c.lapsed for c in self.changes)
+
+    def wants(self, coming: Counter[Probe]) -> Counter[Probe]:
+        """The draws that are `coming`, with those that its open claims need."""
+        wanted = coming.copy()
+        for holds in self.holds:
+            wanted |= holds.wants()
+        for changes in self.changes:
+            wanted |= changes.wants(wanted)
+        return wanted

@@ -17,8 +17,8 @@ from vrcli.attribution.search.explanation import (
 _PARTICLES = 256
 _CANDIDATES = 384
 _SHORTLIST = 96
-_BIAS = 0.0
-_O = 0.5
+_REPEAT = 0.25
+"""The worth of asking again what a wave already asks: replies are noisy."""
 
 
 def entropy(weights: Mapping[Explanation, float]) -> float:
@@ -43,15 +43,14 @@ def informative(
     splits = _transpose([predictions[p] for p in particles], _CANDIDATES)
 
     everyone = (1 << len(particles)) - 1
-    overall = [_evenness(everyone, split) - _BIAS * split.bit_count() for split in splits]
+    overall = [_evenness(everyone, split) for split in splits]
     shortlist = sorted(range(_CANDIDATES), key=lambda i: -overall[i])[:_SHORTLIST]
     groups = [everyone]
     wave = []
     for _ in range(width):
-        # Overall evenness counts too: replies are noisy, so a good question bears repeating.
         best = max(
             shortlist,
-            key=lambda i: overall[i] * _O + sum([_evenness(group, splits[i]) for group in groups]),
+            key=lambda i: _REPEAT * overall[i] + sum([_evenness(g, splits[i]) for g in groups]),
         )
         parts = [part for g in groups for part in (g & splits[best], g & ~splits[best])]
         groups = sorted(filter(None, parts), key=int.bit_count)[-16:]

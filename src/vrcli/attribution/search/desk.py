@@ -25,10 +25,12 @@ class Desk:
         self.sources = range(evidence.count if evidence.count <= SMALL_DESK else 0)
 
     def opening(self) -> Counter[Probe]:
-        """Each source dropped alone and kept alone, which is every subset of three sources."""
-        everyone = frozenset(self.sources)
-        singles = [BASELINE, *(frozenset({source}) for source in self.sources)]
-        return Counter(singles * 2) | Counter(everyone - single for single in singles)
+        """The first draws of each verdict. The rest come after a proposal, and serve it too."""
+        return Counter([BASELINE, *(frozenset({source}) for source in self.sources)] * 2)
+
+    def surveyed(self) -> bool:
+        """Whether every verdict has had its first look."""
+        return all(self._progress(source) != self.rule.looks[0] for source in self.sources)
 
     def wants(self) -> Counter[Probe]:
         """The draws that take each open verdict to its next look."""
@@ -57,8 +59,11 @@ class Desk:
         return {frozenset({s}) for s, j in self.verdicts().items() if j.verdict == "changed"}
 
     def agrees(self, causes: Causes) -> bool:
-        """Whether the sources judged `changed` are exactly those that are a cause alone."""
-        return not self.sources or self.changed() == {c for c in causes if len(c) == 1}
+        """Whether no verdict contradicts the causes."""
+        return all(
+            judgement.verdict != ("held" if frozenset({source}) in causes else "changed")
+            for source, judgement in self.verdicts().items()
+        )
 
     def _progress(self, source: int) -> Judgement | int:
         """The verdict, or the size of the look that it waits for."""

@@ -16,7 +16,7 @@ class Evidence:
         self.recorded = recorded
         self.count = count
         self.by_probe: dict[Probe, list[Draw]] = {}
-        self.history: list[Draw] = []
+        self.history: list[tuple[Probe, Draw]] = []
         self.capped = False
         self.everything = 0
         self.lapses = 0
@@ -30,7 +30,7 @@ class Evidence:
                 self.capped = True
                 continue
             self.by_probe.setdefault(probe, []).append(draw)
-            self.history.append(draw)
+            self.history.append((probe, draw))
             if draw is Miss.VOID:
                 continue
             bit = self.everything + 1

@@ -49,6 +49,11 @@ def causes_of(explanation: Explanation) -> Causes:
     return minimal(frozenset(c for c in clause if c >= 0) for clause in explanation)
 
 
+def spares(probe: Probe, causes: Causes) -> bool:
+    """Whether a probe leaves part of every cause in place."""
+    return not any(map(probe.issuperset, causes))
+
+
 @lru_cache(maxsize=1024)
 def supports(causes: Causes) -> tuple[frozenset[int], ...]:
     """The minimal sets that should uphold the outcome alone: those that meet every cause.

@@ -14,16 +14,20 @@ from vrcli.attribution.search.desk import Desk
 from vrcli.attribution.search.evidence import Evidence
 from vrcli.attribution.search.explanation import Causes, minimal
 from vrcli.attribution.search.salvage import Salvage
-from vrcli.attribution.search.screen import loose_ends, untried
+from vrcli.attribution.search.screen import Screen, loose_ends, unaided
 from vrcli.attribution.verdict import is_clear_fluke, rule_for, tally, top_rival
 from vrcli.recording.judgement import Arm, Doubt
 
 MAX_WIDTH = 20
-_W = 0.6
+_DRAWS_PER_BIT = 0.5
+_EARLY_SCREEN = 4
+_NO_SOURCE_SCREEN = 6
+"""Probes a wave. The first lapse makes the rest of a screen pointless."""
+_THOROUGH_MARGIN = 0.3
 
 # The share of the belief that the leading causes need to be screened, proposed and reported.
 _PURSUE = 0.5
-_PROPOSE = 0.85
+_PROPOSE = (0.7, 0.94)
 _ACCEPT = 0.9
 
 _SALVAGE_AFTER = 130
@@ -31,6 +35,8 @@ _SALVAGE_AFTER = 130
 _MAX_SEARCH_DRAWS = 300
 _MAX_DRAWS = 1500
 _MAX_UNEXPLAINED = 8
+_CONFIRMING = 7
+"""The fewest draws that confirm any proposal."""
 
 
 def prove(
@@ -69,7 +75,8 @@ class _Prover:
             if isinstance(step, str):
                 return (yield from self._give_up(step))
             wanted = step | self.desk.wants()
-            if not wanted:
+            # A verdict that a cap leaves open need not hold back a finding that is complete.
+            if not wanted or (self.evidence.capped and not step and self.desk.surveyed()):
                 return self._conclude(causes)
             if self.evidence.capped:
                 return self._inconclusive("cap")
@@ -79,9 +86,10 @@ class _Prover:
     def _opening(self) -> Counter[Probe]:
         if self.desk.sources:
             return self.desk.opening()
-        self.belief.update()
+        # Enough halvings to name a lone cause, which start any larger search as well.
         count = self.evidence.count
-        return Counter(informative(self.belief.weights, count, count.bit_length(), self.rng))
+        weights = {frozenset({frozenset({s})}): self.belief.hints[s] for s in range(count)}
+        return Counter(informative(weights, count, count.bit_length(), self.rng))
 
     def _sample(self, wanted: Counter[Probe]) -> Plan[None]:
         """Draw one wave, taking the probes in turn so that a wave cut short has some of each."""
@@ -97,7 +105,7 @@ class _Prover:
             return "fluke"
         if baseline.samples >= 20 and 2 * baseline.held <= baseline.samples:
             return "fluke" if rival > baseline.held else "unclear"
-        recent = evidence.history[-20:]
+        recent = [draw for _, draw in evidence.history[-20:]]
         if recent.count(Miss.VOID) >= max(8, 0.75 * len(recent)):
             return "void"
         if baseline.void >= 5 + baseline.samples:
@@ -107,16 +115,19 @@ class _Prover:
     def _step(self, causes: Causes, share: float) -> Counter[Probe] | Doubt:
         """The draws wanted next: none once `causes` is confirmed, or a doubt if it cannot be."""
         if self._may_be_fluke():
-            return Counter({BASELINE: 3})
+            return Counter({BASELINE: 2})
         if share < _PURSUE:
             return self._search()
         wanted = loose_ends(self.evidence, causes)
         if max(wanted.values(), default=0) > _MAX_UNEXPLAINED:
             return "unclear"
-        if causes not in self.proposals and share < _PROPOSE:
+        if causes not in self.proposals and share < self._sure_enough():
             # The screen is owed in any case, and a little of it may settle the doubt.
-            return wanted | self._screen(causes, 3 - len(wanted)) or self._search()
-        wanted |= self._screen(causes, MAX_WIDTH)
+            return (
+                wanted | self._screen(causes, _EARLY_SCREEN - len(wanted), wanted) or self._search()
+            )
+        wanted |= unaided(self.evidence, self.belief.likeliest(causes))
+        wanted |= self._screen(causes, MAX_WIDTH if causes else _NO_SOURCE_SCREEN, wanted)
         if causes not in self.proposals:
             # Before its screen, "no source" is too often wrong to spend a proposal on.
             if wanted and not causes:
@@ -125,11 +136,19 @@ class _Prover:
                 return "unclear"
             level = LEVELS[len(self.proposals)]
             self.proposals[causes] = Proposal(self.evidence, causes, self.margin, level)
-        for claim in self.proposals[causes].claims:
-            if claim.status() == "failed":
-                return "void" if claim.saw_void() else "unclear"
-            wanted |= claim.wants()
+        if failed := self.proposals[causes].failed():
+            return "void" if Miss.VOID in self.evidence.draws(failed[0]) else "unclear"
+        wanted = self.proposals[causes].wants(wanted)
+        if wanted and self.proposals[causes].faltering():
+            # Its own draws could only refute it, and would not show what to propose instead.
+            more = self._search()
+            return wanted if isinstance(more, str) else more | Counter(dict.fromkeys(wanted, 1))
         return wanted if wanted or share >= _ACCEPT else self._search()
+
+    def _sure_enough(self) -> float:
+        """A long search means noise or a large shape, and either makes a wrong proposal dear."""
+        least, most = _PROPOSE
+        return min(most, max(least, 1 - 4 / (1 + len(self.evidence.history))))
 
     def _may_be_fluke(self) -> bool:
         """Claims draw the baseline anyway, so it is drawn early only if most probes lapse."""
@@ -143,15 +162,18 @@ class _Prover:
             return "unclear"
         # Narrow waves waste fewer calls, and wide ones less time. Widen as the search drags on.
         weights = self.belief.weights
-        width = min(16, max(2, round(_W * entropy(weights)), self.searched // 10))
+        width = min(16, max(2, round(_DRAWS_PER_BIT * entropy(weights)), self.searched // 10))
         self.searched += width
         return Counter(informative(weights, self.evidence.count, width, self.rng))
 
-    def _screen(self, causes: Causes, limit: int) -> Counter[Probe]:
-        """On a small desk the verdicts go first, since their draws leave little untried."""
-        if self.desk.wants():
+    def _screen(self, causes: Causes, limit: int, coming: Counter[Probe]) -> Counter[Probe]:
+        if not self.desk.surveyed():
+            # The first look of each verdict leaves little untried.
             return Counter()
-        return Counter(untried(self.evidence, causes, limit, self.rng))
+        screen = Screen(self.evidence, self.belief.likeliest(causes), self.rng)
+        ahead = 0 if causes in self.proposals else _CONFIRMING
+        thorough = self.margin <= _THOROUGH_MARGIN
+        return Counter(screen.plan(limit, coming.elements(), ahead, thorough))
 
     def _conclude(self, causes: Causes) -> Finding:
         if not self.desk.agrees(causes):
@@ -177,8 +199,8 @@ class _Prover:
 
     def _established(self) -> set[Probe]:
         """The sets confirmed to change it. Where a source has a verdict, that alone speaks."""
-        tested = [self.salvage.changes, *(p.changes for p in self.proposals.values())]
-        passed = {p for claims in tested for p, c in claims.items() if c.status() == "passed"}
+        tested = [self.salvage.changes.values(), *(p.changes for p in self.proposals.values())]
+        passed = {c.probe for claims in tested for c in claims if c.status() == "passed"}
         return self.desk.changed() | {p for p in passed if len(p) > 1 or not self.desk.sources}
 
     def _baseline(self) -> Arm:

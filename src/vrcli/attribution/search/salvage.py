@@ -3,7 +3,7 @@
 from collections import Counter
 
 from vrcli.attribution.plan import BASELINE, Probe
-from vrcli.attribution.search.claims import Claim
+from vrcli.attribution.search.claims import Changes
 from vrcli.attribution.search.evidence import Evidence
 
 _TRIES = 3
@@ -15,13 +15,13 @@ class Salvage:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.changes: dict[Probe, Claim] = {}
+        self.changes: dict[Probe, Changes] = {}
 
     def wants(self) -> Counter[Probe]:
         """Draws for the open try, or else for a new one."""
         evidence = self.evidence
         for claim in self.changes.values():
-            if wanted := claim.wants():
+            if wanted := claim.wants(Counter()):
                 return wanted
         leads = [
             probe
@@ -34,5 +34,5 @@ class Salvage:
         leads.sort(key=len)
         repeated = [probe for probe in leads if evidence.excess(probe) > 1]
         probe = repeated[0] if repeated else leads[len(leads) // 2]
-        self.changes[probe] = Claim.changes(evidence, probe, _LEVEL)
-        return self.changes[probe].wants()
+        self.changes[probe] = Changes(evidence, probe, _LEVEL, lambda other: other == BASELINE)
+        return self.changes[probe].wants(Counter())
