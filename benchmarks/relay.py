@@ -12,7 +12,6 @@ import sys
 import time
 from urllib.parse import urlsplit
 
-from fake_provider import FakeProvider
 from timing import VR, scratch, table
 
 REQUESTS = 200
@@ -47,6 +46,8 @@ def child(direct: str) -> None:
 
 
 def main() -> None:
+    from fake_provider import FakeProvider  # `timing` puts it on the path
+
     with scratch(), FakeProvider(lambda seen: "A short answer of a few words. " * 8) as provider:
         os.environ.update(provider.env())
         command = [VR, "record", "--", sys.executable, __file__, os.environ["OPENAI_BASE_URL"]]

@@ -165,6 +165,12 @@ def test_identical_results_are_each_their_own_source():
     assert list(said(last([ASK, *step, *step, reply()]))) == ["poll", "poll#2"]
 
 
+def test_a_list_of_stored_items_is_read_oldest_first():
+    stored = {"object": "list", "data": [reply(), result("A"), calls(("c", "a")), ASK]}
+
+    assert said(last(stored)) == {"a": "A"}
+
+
 def test_legacy_function_results_are_paired_by_name():
     call = {"role": "assistant", "function_call": {"name": "price", "arguments": "{}"}}
     answer = {"role": "function", "name": "price", "content": "9"}

@@ -3,8 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import vrcli
 from vrcli.actions import importing
@@ -41,6 +40,7 @@ def nest(depth):
         ([ASK, YES | {"tool_calls": [{"id": "c"}]}], "message 2: the field 'name' is missing"),
         ([CUT], "span 'chat' (s): the JSON in gen_ai.input.messages is truncated"),
         ([CUT | {"attributes": {"http.method": "GET"}}], "content capture"),
+        ([ASK, YES | {"tool_calls": [{"name": "f", "args": nest(600)}]}], "nested too deeply"),
         (nest(100_000).encode(), "nested too deeply"),
         ([ASK, YES | {"x": json.loads(nest(150))}], "nested too deeply"),
     ],
@@ -76,6 +76,14 @@ def test_a_failed_write_takes_back_the_sessions_before_it(monkeypatch):
 
     with pytest.raises(DiskError):
         vrcli.import_conversation([[ASK, YES], [ASK | {"content": "Stay?"}, YES]])
+    assert not list(Path("sessions").glob("*.json"))
+
+
+def test_a_session_too_large_to_open_is_not_kept(monkeypatch):
+    monkeypatch.setattr(codec, "MAX_BYTES", 100)
+
+    with pytest.raises(UsageError, match="could not open"):
+        vrcli.import_conversation([ASK, YES])
     assert not list(Path("sessions").glob("*.json"))
 
 

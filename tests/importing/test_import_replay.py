@@ -3,8 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import vrcli
 from fake_provider import Seen, error
@@ -180,6 +179,12 @@ def test_what_is_not_replayed_is_kept_and_named():
     assert "Kept, but not replayed: seed, store, web_search_options, base_url." in scene.turn.notes
     assert any("never replayed: web_search" in note for note in scene.turn.notes)
     assert scene.request.setup.settings["seed"] == 7
+
+
+def test_a_safe_setting_in_an_unknown_form_is_named_too():
+    odd = {"temperature": "0.2", "response_format": {"type": "grammar"}, "messages": [ASK, YES]}
+
+    assert scene_of(odd).turn.notes == ("Kept, but not replayed: temperature, response_format.",)
 
 
 def test_a_stand_in_gets_room_to_reason_and_no_other_models_effort():

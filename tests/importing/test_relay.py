@@ -35,9 +35,11 @@ web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", bod
 def relayed():
     """A client that stands where the child would, and the tape, complete once the block ends."""
     tape = Tape()
-    with serving(routes_for(os.environ)[0], tape) as urls:
-        with httpx2.Client(base_url=urls["OPENAI_BASE_URL"], trust_env=False) as client:
-            yield client, tape
+    with (
+        serving(routes_for(os.environ)[0], tape) as urls,
+        httpx2.Client(base_url=urls["OPENAI_BASE_URL"], trust_env=False) as client,
+    ):
+        yield client, tape
     tape.close()
 
 
@@ -96,12 +98,14 @@ def test_a_stream_passes_through_unchanged_and_as_it_comes(provider):
 
     provider.respond = respond
     content, headers = json.dumps(BODY, indent=3).encode(), {"x-mine": "kept"}
-    with relayed() as (client, tape):
-        with client.stream("POST", "chat/completions?a=b", content=content, headers=headers) as got:
-            pieces = got.iter_bytes()
-            first = next(pieces)
-            read_first.set()
-            assert first + b"".join(pieces) == "".join(events).encode()
+    with (
+        relayed() as (client, tape),
+        client.stream("POST", "chat/completions?a=b", content=content, headers=headers) as got,
+    ):
+        pieces = got.iter_bytes()
+        first = next(pieces)
+        read_first.set()
+        assert first + b"".join(pieces) == "".join(events).encode()
 
     [seen], [session] = provider.seen, sessions_on(tape)
     assert (seen.path, seen.headers["x-mine"]) == ("/openai/v1/chat/completions?a=b", "kept")
@@ -149,6 +153,31 @@ def test_a_broken_stream_breaks_for_the_child_and_is_no_answer(provider):
 
     [turn] = sessions_on(tape)[0].turns
     assert (turn.status, turn.reply) == ("partial", None)
+
+
+def test_a_child_that_hangs_up_stops_the_providers_stream(provider):
+    stopped = threading.Event()
+
+    def endless():
+        try:
+            while True:
+                yield ": still thinking\n\n"
+        finally:
+            stopped.set()
+
+    provider.respond = lambda seen: Raw(200, STREAM, endless())
+    with relayed() as (client, _):
+        with client.stream("POST", "chat/completions", json=BODY) as got:
+            next(got.iter_bytes())
+        assert stopped.wait(10)
+
+
+def test_an_endpoint_that_is_down_is_a_bad_gateway_and_a_failed_turn(provider):
+    provider.close()
+    with relayed() as (client, tape):
+        assert client.post("chat/completions", json=BODY).status_code == 502
+
+    assert "could not be reached" in sessions_on(tape)[0].turns[0].error
 
 
 def test_only_the_child_is_served_and_only_below_its_endpoint(provider):

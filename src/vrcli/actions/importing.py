@@ -18,7 +18,7 @@ from vrcli.errors import UsageError
 from vrcli.files import read_bytes
 from vrcli.importers import MAX_BYTES, read_conversations
 from vrcli.models.choice import normalise
-from vrcli.recording import bundle
+from vrcli.recording import bundle, codec
 from vrcli.recording.refs import Located
 from vrcli.recording.scene import spoken
 from vrcli.recording.schema import Session, Status
@@ -110,15 +110,21 @@ def keep(
             for path, session in zip(store.free_paths(wanted), found, strict=True):
                 written.append(path)
                 save(path, session)
+                if path.stat().st_size > codec.MAX_BYTES:
+                    raise UsageError(
+                        f"Nothing was imported: a conversation needs a session file of over "
+                        f"{codec.MAX_BYTES // 10**6} MB, which vr could not open. Shorten it."
+                    )
                 if model:
                     choosing.remember(state, session, normalise(model), substitute=True)
+            result = _result(list(zip(written, found, strict=True)), outcome)
             state.current, state.turn = written[-1].stem, None
     except BaseException:
         for path in written:
             with suppress(OSError):
                 path.unlink()
         raise
-    return _result(list(zip(written, found, strict=True)), outcome)
+    return result
 
 
 def _restore(store: Store, data: bytes, label: str, model: str | None) -> Imported:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,6 +73,8 @@ def record(
 
 def _sessions(tape: "Tape", options: "Options") -> tuple[list[Session], list[str]]:
     """Unlike a file, a run cannot be read again, so whatever can be kept is."""
+    from dataclasses import replace
+
     from vrcli.importers.building import build
     from vrcli.importers.parsing import TOO_DEEP, Unreadable
     from vrcli.importers.secrets import Scrubber

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from typing import Any
 
-from vrcli.importers.parsing import first, rest, word, written
+from vrcli.importers.parsing import embedded, first, rest, shallow, word, written
 from vrcli.models.wire import anthropic, media, responses
 from vrcli.models.wire.common import Json, string
 from vrcli.recording.messages import Opaque, Part, Source, Text, ToolCall, ToolResult, Wire
@@ -89,6 +89,7 @@ def call_of(call: Json) -> ToolCall:
     function = first(call, "function", "custom", kind=dict) or call
     name = word(function, *_NAME) or string(function["name"])
     given = first(function, *_ARGUMENTS)
+    shallow(embedded(given))
     arguments = "{}" if given in (None, "") else written(given)
     return ToolCall(word(call, *_CALL_ID), name, arguments, rest(call, _OF_CALL))
 

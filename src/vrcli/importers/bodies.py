@@ -32,6 +32,9 @@ def messages_key(body: Any) -> str | None:
 def read_request(body: Json, key: str, wire: Wire | None = None) -> Step:
     given = body.get(key) or []
     messages = [say("user", given)] if isinstance(given, str) else read_messages(given)
+    ends = [message.role in ("system", "user") for message in messages[:1] + messages[-1:]]
+    if word(body, "object") == "list" and ends == [False, True]:
+        messages = read_messages(reversed(given))  # OpenAI lists stored items newest first
     opening = [message for name in _SYSTEM for message in system_of(body.get(name))]
     settings = {name: value for name, value in body.items() if name not in (key, *_SYSTEM)}
     described = first(body, "tools", "functions", kind=list)

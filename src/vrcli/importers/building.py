@@ -22,7 +22,7 @@ from vrcli.importers.threads import Conversation, History, Mark
 from vrcli.models.choice import normalise
 from vrcli.recording.messages import Message, Opaque, Reply, ToolResult
 from vrcli.recording.schema import Call, Event, Ranges, Session, Status, Turn, new_id
-from vrcli.recording.writer import new_session
+from vrcli.recording.writer import new_session, to_ranges
 
 _ENDINGS: dict[str, tuple[Status, str]] = {
     "end": ("complete", ""),
@@ -81,7 +81,7 @@ class _Builder:
         prompts = [[*history.marks[0].system, *history.messages] for history in histories]
         tags = set[str]().union(*map(repeated_tags, [*prompts, *systems.values()]))
         self._marker = Marker(tags, self._setups.called, options.splits)
-        self._systems: dict[int, tuple[list[int], list[str]]] = {}
+        self._systems: dict[int, tuple[Ranges, list[str]]] = {}
 
         # Whatever only one turn uses goes after the histories, so that each stays one run.
         self._system(marks[0])
@@ -102,12 +102,12 @@ class _Builder:
             self.session.messages.append(self._marker.mark(clean))
         return self._indexes[key]
 
-    def _system(self, mark: Mark) -> tuple[list[int], list[str]]:
+    def _system(self, mark: Mark) -> tuple[Ranges, list[str]]:
         if id(mark.system) not in self._systems:
             seen = Counter[bytes]()
             indexes = [self._index(each, seen) for each in mark.system]
             redacted = not self._redacted.isdisjoint(indexes)
-            self._systems[id(mark.system)] = (indexes, [notes.REDACTED] * redacted)
+            self._systems[id(mark.system)] = (to_ranges(indexes), [notes.REDACTED] * redacted)
         return self._systems[id(mark.system)]
 
     def _lay_out(self, history: History) -> Iterator[_Placed]:
@@ -158,7 +158,7 @@ class _Builder:
         mark, step, reply = placed.mark, placed.mark.step, placed.mark.reply
         system, redacted = self._system(mark)
         request: list[tuple[int, int]] = []
-        for start, stop in (*((index, index + 1) for index in system), *placed.ranges):
+        for start, stop in (*system, *placed.ranges):
             _extend(request, start, stop)
         setup = self.session.setups[placed.setup.index]
         answered_by = self._scrub.text(reply.model[:200]) if reply else ""

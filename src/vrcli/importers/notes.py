@@ -13,6 +13,8 @@ TRAILING = "The record ends on a tool result, which no reply follows."
 _NEVER_SHOWN = {
     *("id", "role", "phase", "timestamp", "finish_reason", "stop_reason", "stop_sequence"),
     *("model", "model_name", "usage", "usage_metadata", "response_metadata", "object", "strict"),
+    *("run_id", "conversation_id", "state", "model_id", "request_timestamp", "duration"),
+    *("provider_name", "provider_url", "provider_details", "provider_response_id", "outcome"),
 }
 """Fields that are replayed, or that describe a reply and were never part of a request."""
 
@@ -38,7 +40,9 @@ class Notes:
         self._sentences |= dict.fromkeys(sentences)
 
     def read(self, message: Message) -> None:
-        self._name("field", message.extra)
+        self._name("field", (name for name in message.extra if name != "name"))
+        if "name" in message.extra:
+            self.say(["Speakers' names are replayed only to a compatible: model."])
         for part in message.parts:
             self._part(part)
 

@@ -99,6 +99,17 @@ def embedded(value: Any) -> Any:
     return value
 
 
+def shallow(value: Any) -> None:
+    """Refuse what would later be too deep to walk."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        holders = [each for each in level if isinstance(each, dict | list)]
+        if not holders:
+            return
+        level = [v for each in holders for v in (each.values() if type(each) is dict else each)]
+    raise Unreadable(TOO_DEEP)
+
+
 def written(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

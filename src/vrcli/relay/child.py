@@ -37,7 +37,10 @@ class Child:
             raise UsageError(f"Could not run {self._command[0]!r}: {error}. Check it.") from None
         for number in self._early:
             self._process.send_signal(number)
-        code = self._process.wait()
+        while (code := self._process.poll()) is None:
+            # A signal may land on the relay's thread, and is handled only when this one wakes.
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
         return code if code >= 0 else 128 - code
 
     @contextmanager

@@ -1,6 +1,7 @@
 """What passed through the relay, read into conversations away from the path of requests."""
 
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -20,6 +21,9 @@ _WIRES: dict[bytes, Wire] = {
     b"/messages": "anthropic",
 }
 _SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|sig|organization|project", re.IGNORECASE)
+QUIET = 0.05
+MOST_WAITING = 200_000_000
+"""Bytes that may wait for a quiet moment to be read in."""
 
 
 def wire_at(path: bytes) -> Wire | None:
@@ -44,6 +48,10 @@ class Captured:
     complete: bool = False
     failure: str = ""
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.request + self.response))
+
 
 class Tape:
     """Headers never reach a session. The credentials in them are noted, to redact any echo."""
@@ -54,14 +62,27 @@ class Tape:
         self.calls = 0
         self.unread: list[str] = []
         self._reader = ThreadPoolExecutor(1, "vr-tape")
+        self._closing = threading.Event()
+        self._added = self._taken = self._quiet_at = 0
 
     def add(self, copy: Captured) -> None:
+        self._added += copy.size
         self._reader.submit(self._read, copy)
 
     def close(self) -> None:
+        self._closing.set()
         self._reader.shutdown()
 
+    def _wait_for_quiet(self) -> None:
+        """Reading holds the interpreter, and would delay a request that follows at once."""
+        while self._quiet_at != self._added and self._added - self._taken < MOST_WAITING:
+            added = self._added
+            self._closing.wait(QUIET)
+            self._quiet_at = added
+
     def _read(self, copy: Captured) -> None:
+        self._wait_for_quiet()
+        self._taken += copy.size
         self._note_secrets(copy)
         if copy.wire is None:
             return

@@ -42,7 +42,7 @@ def count(data: Any, *path: str) -> int:
     """A token count, which servers may leave out at any level."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
-    return data if isinstance(data, int) and data > 0 else 0
+    return data if type(data) is int and 0 < data < 2**53 else 0
 
 
 def native(part: Part, wire: Wire) -> Json | None:

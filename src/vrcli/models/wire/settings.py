@@ -58,7 +58,7 @@ _WRITE: dict[Wire, dict[str, str]] = {
 }
 _OWN_MODEL = ("effort", "verbosity", "thinking")
 """Their values mean something only to the model that they were written for."""
-_SAFE_PATHS = {path for _, paths in _READ.values() for path in paths}
+_BY_PATH = {path: (name, kind) for name, (kind, paths) in _READ.items() for path in paths}
 _GROUPS = ("text", "reasoning", "output_config")
 _TRANSPORT = {"model", "stream", "stream_options"}
 _BOUNDS = {
@@ -87,15 +87,24 @@ def safe(settings: Json) -> Json:
     flat = dict(_flat(settings))
     return {
         name: flat[path]
-        for name, (kind, paths) in _READ.items()
+        for name, (_, paths) in _READ.items()
         for path in reversed(paths)
-        if isinstance(flat.get(path), kind)
+        if _is_safe(path, flat.get(path))
     }
 
 
 def unreplayed(settings: Json) -> list[str]:
-    given = (path for path, value in _flat(settings) if value not in (None, "", [], {}))
-    return [path for path in given if path not in _SAFE_PATHS and path not in _TRANSPORT]
+    given = (each for each in _flat(settings) if each[1] not in (None, "", [], {}))
+    return [path for path, value in given if path not in _TRANSPORT and not _is_safe(path, value)]
+
+
+def _is_safe(path: str, value: Any) -> bool:
+    name, kind = _BY_PATH.get(path, ("", ()))
+    if not isinstance(value, kind):
+        return False
+    if name == "format" and isinstance(value, dict):
+        return value.get("type") == "text" or _format(value, "chat", None) is not None
+    return not (isinstance(value, dict) and value.get("type") == "allowed_tools")
 
 
 def unportable(settings: Json) -> list[str]:
