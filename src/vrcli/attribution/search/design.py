@@ -1,5 +1,6 @@
 """Choosing what to drop next."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from math import log2
 from random import Random
@@ -43,14 +44,23 @@ def informative(
     splits = _transpose([predictions[p] for p in particles], _CANDIDATES)
 
     everyone = (1 << len(particles)) - 1
-    overall = [_evenness(everyone, split) for split in splits]
+    causes = [causes_of(p) for p in particles]
+    leader = Counter(causes).most_common(1)[0][0]
+    alike = _mask(at for at, each in enumerate(causes) if each == leader)
+
+    def worth(group: int, split: int) -> float:
+        # Explanations with the same causes make the same finding, so need not be told apart.
+        parted = _parted(group, split)
+        return (parted - _parted(group & alike, split) if parted else 0) / group.bit_count()
+
+    overall = [worth(everyone, split) for split in splits]
     shortlist = sorted(range(_CANDIDATES), key=lambda i: -overall[i])[:_SHORTLIST]
     groups = [everyone]
     wave = []
     for _ in range(width):
         best = max(
             shortlist,
-            key=lambda i: _REPEAT * overall[i] + sum([_evenness(g, splits[i]) for g in groups]),
+            key=lambda i: _REPEAT * overall[i] + sum([worth(g, splits[i]) for g in groups]),
         )
         parts = [part for g in groups for part in (g & splits[best], g & ~splits[best])]
         groups = sorted(filter(None, parts), key=int.bit_count)[-16:]
@@ -89,9 +99,9 @@ def _candidate(explanation: Explanation, count: int, rng: Random) -> int:
     return (drop | _mask(sources_in(causes))) & ~_mask(rng.choice(supports(causes)))
 
 
-def _evenness(group: int, split: int) -> float:
-    size, inside = group.bit_count(), (group & split).bit_count()
-    return inside * (size - inside) / size
+def _parted(group: int, split: int) -> int:
+    """How many of a group's pairs a split separates."""
+    return (group & split).bit_count() * (group & ~split).bit_count()
 
 
 def _mask(sources: Iterable[int]) -> int:
