@@ -53,7 +53,7 @@ def test_keys_are_stored_privately_and_forgotten(vr, provider, monkeypatch, tmp_
     monkeypatch.delenv("OPENAI_API_KEY")
     key = "sk-stored-4f9a77c1b2d3"
     outputs = [vr("keys", "set", "openai", stdin=f"\ufeff{key}\r\n".encode()), vr("keys", "list")]
-    [file] = (tmp_path / "home").iterdir()
+    file = tmp_path / "home" / "keys.json"
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     outputs.append(vr("ask", "trip", HIKE, "--model", "openai"))
     assert provider.seen[0].headers["authorization"] == f"Bearer {key}"

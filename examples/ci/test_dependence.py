@@ -18,4 +18,4 @@ def test_the_forecast_alone_decides_a_hike(tmp_path):
     answer = vrcli.ask("trip", "Should I hike Mission Peak?", offline=True, sessions=tmp_path)
 
     assert answer.decision == "GO"
-    assert vrcli.prove(answer, sessions=tmp_path).proof.causes == (("weather",),)
+    assert vrcli.prove(answer).proof.causes == (("weather",),)

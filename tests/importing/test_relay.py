@@ -55,11 +55,10 @@ def lenient(seen):
 
 @pytest.mark.parametrize("kind", ["anthropic", "responses", *FRAMEWORKS])
 def test_an_unmodified_agent_is_recorded_and_its_planted_cause_is_found(provider, kind):
-    python = os.environ.get("FRAMEWORKS_PYTHON") if kind in FRAMEWORKS else sys.executable
-    if not python and not find_spec(FRAMEWORKS[kind]):
-        pytest.skip(f"{kind} is not installed here, and FRAMEWORKS_PYTHON is not set")
+    if kind in FRAMEWORKS and not find_spec(FRAMEWORKS[kind]):
+        pytest.skip("the `frameworks` dependency group is not installed")
     provider.respond = lenient
-    command = [python or sys.executable, str(ROOT / "fixtures" / "traces" / "agents.py"), kind]
+    command = [sys.executable, str(ROOT / "fixtures" / "traces" / "agents.py"), kind]
 
     recorded = vrcli.record(command, outcome="choice:APPROVE,DENY")
 

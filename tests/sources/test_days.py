@@ -2,8 +2,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from vrcli.sources.base import Unavailable
 from vrcli.sources.days import WEEKDAYS, choose_date, named_days

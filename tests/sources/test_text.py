@@ -1,5 +1,4 @@
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from vrcli.sources.sections import Section, critical_response, plot, split_sections
 from vrcli.sources.text import clip, money, one_line, sentences

@@ -13,7 +13,7 @@ from vrcli.actions.results import Ref
 from vrcli.actions.tree import Damaged
 from vrcli.errors import UsageError, unknown
 from vrcli.models.keys import PROVIDERS
-from vrcli.recording.refs import is_numbered
+from vrcli.recording.refs import is_numbered, store_for
 from vrcli.recording.schema import Call, Feature
 from vrcli.recording.store import Folder, Store
 
@@ -69,7 +69,7 @@ def log(
         raise unknown("decision", str(decision), get_args(Decided))
     wanted = _filter(feature, provider, model, failed, since, until)
     damaged: list[Damaged] = []
-    store = Store(sessions)
+    store = store_for(target, sessions)
     scope, single = _scope(store, target, damaged)
     holders = {held.path: held.session for held in scope}
     ledgers = {path: Ledger(path, session, store) for path, session in holders.items()}

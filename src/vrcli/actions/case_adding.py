@@ -15,10 +15,10 @@ from vrcli.errors import UsageError
 from vrcli.files import read_bytes, read_text, write_atomically, writing
 from vrcli.recording import codec
 from vrcli.recording.lineage import conversation
-from vrcli.recording.refs import locate
+from vrcli.recording.refs import locate, store_for
 from vrcli.recording.scene import Scene
 from vrcli.recording.schema import Proof, Rerun
-from vrcli.recording.store import Folder, Store
+from vrcli.recording.store import Folder
 
 
 def add_case(
@@ -31,7 +31,7 @@ def add_case(
     """Append a case to a suite, making the file if need be. Calls no model."""
     import tomli_w
 
-    at, path = locate(Store(sessions), turn), suite_path(suite)
+    at, path = locate(store_for(turn, sessions), turn), suite_path(suite)
     at = replace(at, rerun_number=None)
     scene = at.scene()
     proven = _proven(why_at(at), scene)

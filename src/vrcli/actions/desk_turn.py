@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,6 +19,7 @@ from vrcli.models import sample
 from vrcli.models.caller import Budget, Caller, CapReached
 from vrcli.models.choice import connect
 from vrcli.models.redaction import Redactor
+from vrcli.offline import offline_by_default
 from vrcli.recording.messages import Message, Reply, Request, Setup, Text, ToolResult, say
 from vrcli.recording.scene import Scene, names_behind, sources_in
 from vrcli.recording.schema import Session, Status, Turn, now
@@ -51,10 +51,6 @@ class Options(Struct, frozen=True):
         for name in ("max_requests", "timeout", "max_tokens", "max_cost"):
             if not 0 < getattr(self, name) < math.inf:
                 raise UsageError(f"--{name.replace('_', '-')} must be a number above 0.")
-
-
-def offline_by_default() -> bool:
-    return os.environ.get("VR_OFFLINE", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def require_rules(desk: Desk, model: str) -> None:

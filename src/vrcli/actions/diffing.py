@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from vrcli.actions.looking import answer_at
 from vrcli.actions.results import Diff, Edit, Ref, SourceChange
 from vrcli.errors import UsageError
-from vrcli.recording.refs import Located, locate
+from vrcli.recording.refs import Located, locate, store_for
 from vrcli.recording.scene import Shown
-from vrcli.recording.store import Folder, Store
+from vrcli.recording.store import Folder
 
 EXACT_WORDS = 1500
 """Past this, very common words no longer anchor a match, which keeps long answers quick."""
@@ -18,7 +18,7 @@ EXACT_WORDS = 1500
 
 def diff(a: Ref = None, b: Ref = None, *, sessions: Folder = None) -> Diff:
     """Compare two turns or reruns. With one or none, compare a rerun with its turn."""
-    store = Store(sessions)
+    store = store_for(a, sessions)
     if b is None:
         second = _rerun_of(locate(store, a, "rerun"))
         first = replace(second, rerun_number=None)

@@ -16,9 +16,9 @@ from vrcli.explanation import facts
 from vrcli.explanation.account import Account, account_of
 from vrcli.explanation.grounds import Figures, Grounds, Tested
 from vrcli.models.redaction import Redactor
-from vrcli.recording.refs import Located, locate
+from vrcli.recording.refs import Located, locate, store_for
 from vrcli.recording.schema import Status
-from vrcli.recording.store import Folder, Store
+from vrcli.recording.store import Folder
 
 NEEDS_A_MODEL = (
     "The sample model is rules, not AI, so it cannot write a walkthrough: the account above is all "
@@ -75,7 +75,7 @@ def explain(
     """
     if not ai and (model or dry_run):
         raise UsageError("Plain `vr explain` calls no model, so that option needs --ai too.")
-    store = Store(sessions)
+    store = store_for(turn, sessions)
     at = locate(store, turn)
     grounds = _grounds(at)
     result = _plain(at, grounds)

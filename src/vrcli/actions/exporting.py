@@ -18,7 +18,7 @@ from vrcli.errors import UsageError
 from vrcli.models.redaction import Redactor
 from vrcli.recording import bundle
 from vrcli.recording.messages import Request, say
-from vrcli.recording.refs import is_numbered, locate
+from vrcli.recording.refs import is_numbered, locate, store_for
 from vrcli.recording.scene import Scene
 from vrcli.recording.schema import Session
 from vrcli.recording.store import Folder, Store, load
@@ -56,7 +56,7 @@ def export(
     `output` defaults to a new file in this folder; `"-"` writes nothing and fills `text`.
     `format` defaults to `jsonl` for a file that ends in `.jsonl`, and otherwise to `bundle`.
     """
-    store, where = Store(sessions), os.fspath(output or "")
+    store, where = store_for(session, sessions), os.fspath(output or "")
     format = format or ("jsonl" if where.lower().endswith(".jsonl") else "bundle")
     if format not in ("bundle", "jsonl"):
         raise UsageError(f"--format is `bundle` or `jsonl`, not {format!r}.")

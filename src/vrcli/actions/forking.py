@@ -3,8 +3,8 @@
 from vrcli.actions.looking import about, branch_at
 from vrcli.actions.results import Fork, Ref
 from vrcli.errors import UsageError
-from vrcli.recording.refs import Located, locate
-from vrcli.recording.store import Folder, Store, save
+from vrcli.recording.refs import Located, locate, store_for
+from vrcli.recording.store import Folder, save
 
 
 def fork(origin: Ref = None, *, name: str | None = None, sessions: Folder = None) -> Fork:
@@ -12,7 +12,7 @@ def fork(origin: Ref = None, *, name: str | None = None, sessions: Folder = None
 
     The sources that a rerun dropped stay ignored from then on. The parent's file is not touched.
     """
-    store = Store(sessions)
+    store = store_for(origin, sessions)
     at = locate(store, origin, "latest")
     child = branch_at(at)
     path = store.path(name) if name else None

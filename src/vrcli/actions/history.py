@@ -12,7 +12,7 @@ from vrcli.actions.tree import Branch, session_tree
 from vrcli.errors import UsageError, unknown
 from vrcli.explanation.steps import Step, steps_of
 from vrcli.files import writing
-from vrcli.recording.refs import Located, locate
+from vrcli.recording.refs import Located, locate, store_for
 from vrcli.recording.schema import Lineage, Status
 from vrcli.recording.store import Folder, Store, load, save
 
@@ -53,7 +53,7 @@ class Removed(Struct, frozen=True):
 
 def use(turn: Ref = None, *, sessions: Folder = None) -> Cursor:
     """Move the cursor to a session or one of its turns. With none, say where it is."""
-    store = Store(sessions)
+    store = store_for(turn, sessions)
     at = locate(store, turn)
     if at.rerun:
         raise UsageError(
@@ -85,7 +85,7 @@ def use(turn: Ref = None, *, sessions: Folder = None) -> Cursor:
 
 def replay(turn: Ref = None, *, sessions: Folder = None) -> Replay:
     """The recorded steps of a turn or what-if, in order."""
-    at = locate(Store(sessions), turn)
+    at = locate(store_for(turn, sessions), turn)
     scene = scene_at(at)
     return Replay(
         **about(at),

@@ -9,16 +9,16 @@ from vrcli.attribution.experiment import rebuild
 from vrcli.errors import UsageError
 from vrcli.recording.lineage import branch, digest
 from vrcli.recording.messages import Request, Source
-from vrcli.recording.refs import Located, locate
+from vrcli.recording.refs import Located, locate, store_for
 from vrcli.recording.scene import Scene, messages_at, names_behind, split_id
 from vrcli.recording.schema import Event, Ignored, Lineage, Rerun, Session
-from vrcli.recording.store import Folder, Store
+from vrcli.recording.store import Folder
 from vrcli.recording.writer import Writer
 
 
 def get_turn(turn: Ref = None, *, sessions: Folder = None) -> Answer:
     """A turn or what-if, with every source, its provenance and what it said."""
-    return answer_at(locate(Store(sessions), turn))
+    return answer_at(locate(store_for(turn, sessions), turn))
 
 
 def about(at: Located) -> dict[str, Any]:

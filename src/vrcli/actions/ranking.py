@@ -6,9 +6,9 @@ from vrcli.actions.looking import about, scene_at
 from vrcli.actions.results import OnRecord, Ranked, Ref, Scorer, Why
 from vrcli.attribution import alignment, embedding
 from vrcli.errors import unknown
-from vrcli.recording.refs import Located, locate
+from vrcli.recording.refs import Located, locate, store_for
 from vrcli.recording.scene import Scene, whole_of
-from vrcli.recording.store import Folder, Store
+from vrcli.recording.store import Folder
 
 PHRASED = 20
 """How many of the best sources get their matching phrases."""
@@ -22,7 +22,7 @@ def why(turn: Ref = None, *, scorer: Scorer = "words", sessions: Folder = None) 
     """Rank a turn's sources by the wording, or meaning, that they share with its answer."""
     if scorer not in SCORERS:
         raise unknown("scorer", scorer, SCORERS)
-    return why_at(locate(Store(sessions), turn), scorer)
+    return why_at(locate(store_for(turn, sessions), turn), scorer)
 
 
 def why_at(at: Located, scorer: Scorer = "words") -> Why:
@@ -51,6 +51,7 @@ def why_at(at: Located, scorer: Scorer = "words") -> Why:
             alone.get(selector := scene.selector(source.id)),
             selector,
             source.id in lists,
+            source.detail if whole_of(source.id) else "",
         )
         for place, source in enumerate(best)
     ]

@@ -1,6 +1,6 @@
 """What the API returns. `--json` prints these as they are."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -13,7 +13,15 @@ Verdict = Literal["changed", "held", "inconclusive"]
 Scorer = Literal["words", "embedding"]
 
 
-class About(Struct, frozen=True, kw_only=True):
+class Displayed(Struct, frozen=True):
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook shows what the terminal would, as plain text."""
+        from vrcli.views.notebook import as_text
+
+        printer.text(as_text(self))
+
+
+class About(Displayed, frozen=True, kw_only=True):
     """A result about one turn. Pass it to any function that takes a turn."""
 
     session: str
@@ -58,6 +66,8 @@ class Ranked(Struct, frozen=True):
     selector: str
     """What to give `--without` to drop just this."""
     has_items: bool = False
+    place: str = ""
+    """For an item, where it is, such as its file and line."""
 
 
 class OnRecord(Struct, frozen=True):
@@ -146,7 +156,7 @@ class SourceChange(Struct, frozen=True):
     b: Shown | None
 
 
-class Diff(Struct, frozen=True):
+class Diff(Displayed, frozen=True):
     a: Answer
     b: Answer
     decision_changed: bool | None

@@ -11,7 +11,7 @@ from vrcli.actions.tree import readable
 from vrcli.errors import UsageError
 from vrcli.explanation.steps import answering_calls
 from vrcli.models.redaction import Redactor
-from vrcli.recording.refs import Located, prefix_for
+from vrcli.recording.refs import Located, prefix_for, store_for
 from vrcli.recording.scene import spoken
 from vrcli.recording.schema import Call, Review, Session, now
 from vrcli.recording.store import Folder, Store, edit
@@ -48,7 +48,7 @@ def review(
     `edited` is the reviewer's wording, and implies that decision.
     """
     decision = _decision(decision, note, edited)
-    store = Store(sessions)
+    store = store_for(output, sessions)
     path, session, turn, call = _output(find(store, output))
     reply = call.reply if call else session.turns[turn - 1].reply
     if reply is None or (not call and session.turns[turn - 1].status == "clarify"):

@@ -12,12 +12,12 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from vrcli.actions.desk_turn import offline_by_default
 from vrcli.desks import prompt
 from vrcli.desks.consult import Consulter
 from vrcli.desks.desk import Desk, SourceSpec
 from vrcli.desks.loader import built_in_names, load_desk
 from vrcli.errors import UsageError, unknown
+from vrcli.offline import offline_by_default
 from vrcli.sources.base import EVIDENCE_MARK, Evidence
 from vrcli.sources.context import Context
 from vrcli.sources.specs import Builtin

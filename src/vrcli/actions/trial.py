@@ -19,9 +19,9 @@ from vrcli.attribution.verdict import rule_for
 from vrcli.errors import DiskError, ProviderError, UsageError
 from vrcli.meter import metering
 from vrcli.models import prices
-from vrcli.recording.refs import locate
+from vrcli.recording.refs import locate, store_for
 from vrcli.recording.schema import Feature, Session
-from vrcli.recording.store import Folder, Store, edit
+from vrcli.recording.store import Folder, edit
 from vrcli.recording.writer import copy_of
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Trial:
         rule_for(self.margin)
         given.setdefault("max_calls", max_calls(self.margin))
         self._caps = Caps(**{name: given[name] for name in Caps.__struct_fields__ if name in given})
-        self._store, self._given = Store(options.get("sessions")), options.get("model")
+        self._store, self._given = store_for(turn, options.get("sessions")), options.get("model")
         self._watch = options.get("watch") or Watcher()
         self.at = locate(self._store, turn)
         if self.at.rerun:

@@ -11,6 +11,7 @@ from typing import Any
 
 from vrcli.attribution.alignment import ASKED_WEIGHT
 from vrcli.errors import DiskError, ProviderError, UsageError
+from vrcli.offline import offline_by_default
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -109,7 +110,7 @@ def _from_hub(name: str) -> Path:
 
     if isinstance(cached := try_to_load_from_cache(MODEL, name, revision=REVISION), str):
         return Path(cached)
-    if os.environ.get("VR_OFFLINE", "").strip().lower() not in ("", "0", "false", "no", "off"):
+    if offline_by_default():
         raise UsageError(
             f"VR_OFFLINE is set, and there is no copy of {MODEL} here. Run this once without "
             f"VR_OFFLINE to download it (91 MB), or {_OWN_COPY}."

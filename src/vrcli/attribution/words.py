@@ -1,7 +1,6 @@
 """Words, as alignment, carriers and checks compare them."""
 
 import re
-from os.path import commonprefix
 
 # Scripts written without spaces count a character as a word; 4.5 and 1,200 stay whole.
 WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+(?:[.,]\d+)+|[^\W\u3040-\u30ff\u3400-\u9fff]+")
@@ -22,13 +21,18 @@ def words(text: str) -> set[str]:
     return {re.sub(r"\.0+$", "", word) if "." in word else word for word in found}
 
 
+def _agree(a: list[str], b: list[str]) -> int:
+    differences = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differences, min(len(a), len(b)))
+
+
 def excerpt(old: str, new: str, around: int = 4, most: int = 200) -> str:
     """The stretch where two texts differ, as `before [-old-]{+new+} after`."""
     a, b = old.split(), new.split()
     if a == b:
         return ""
-    start = len(commonprefix([a, b]))
-    same = len(commonprefix([a[start:][::-1], b[start:][::-1]]))
+    start = _agree(a, b)
+    same = _agree(a[start:][::-1], b[start:][::-1])
 
     def changed(words: list[str], marks: str) -> str:
         text = " ".join(words[start : len(words) - same])

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from vrcli import wording
 from vrcli.attribution import plan as plans
 from vrcli.attribution.experiment import Experiment, Stock
 from vrcli.attribution.outcomes import parse_outcome
@@ -18,7 +19,6 @@ from vrcli.recording.messages import ToolResult
 from vrcli.recording.scene import Scene, spoken
 from vrcli.recording.schema import Input, Session
 from vrcli.recording.store import load
-from vrcli.views import wording
 
 
 class Examiner:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from vrcli import wording
 from vrcli.attribution.choices import UNDECIDED
 from vrcli.attribution.experiment import Experiment
 from vrcli.attribution.outcomes import FORMS
@@ -18,7 +19,6 @@ from vrcli.errors import UsageError, unknown
 from vrcli.recording.judgement import Judgement
 from vrcli.recording.scene import Scene, split_id, whole_of
 from vrcli.sources.specs import Files, Fixed
-from vrcli.views import wording
 
 UNSAMPLED = "its samples are not all recorded"
 _DECISION_LOOKS = ((5, 4), (15, 8))

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from vrcli import api
+from vrcli import api, wording
 from vrcli.actions.chatting import Conversation
 from vrcli.cli import common
 from vrcli.errors import UsageError, VrError, unknown
+from vrcli.inert import inert, one_line
 from vrcli.models.redaction import Redactor
-from vrcli.views import chat, desks, turns, verdicts, wording
-from vrcli.views.inert import inert, one_line
+from vrcli.views import chat, desks, turns, verdicts
 from vrcli.views.progress import Progress
 from vrcli.views.screen import Screen
 

@@ -50,6 +50,9 @@ Desk = Annotated[
         autocompletion=completion.desks,
     ),
 ]
+Offline = Annotated[
+    bool, typer.Option("--offline", help="Keep built-in sources off the network (VR_OFFLINE).")
+]
 MaxCost = Annotated[float, typer.Option(help="Hard cap in dollars, where the price is known.")]
 Concurrency = Annotated[int, typer.Option(help="Model calls in flight at once.")]
 Timeout = Annotated[float, typer.Option(help="Seconds allowed for one model call.")]

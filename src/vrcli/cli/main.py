@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from vrcli.cli import (
+    asking,
     attribution,
     audit,
     checking,
@@ -18,6 +19,7 @@ from vrcli.cli import (
     keys,
     recording,
     report,
+    serving,
     streams,
     turns,
 )
@@ -25,6 +27,8 @@ from vrcli.errors import VrError
 from vrcli.version import VERSION
 
 INTERRUPTED = 130
+_IN_HELP_ORDER = [asking, attribution, turns, importing, recording, checking, audit, report]
+_IN_HELP_ORDER += [history, serving, desks]
 
 # Plain help: Rich's would double the start-up time.
 app = typer.Typer(
@@ -34,15 +38,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog='Start with: vr ask trip "Should I hike Mission Peak?"',
 )
-app.add_typer(desks.app)
-app.add_typer(turns.app)
-app.add_typer(attribution.app)
-app.add_typer(history.app)
-app.add_typer(importing.app)
-app.add_typer(recording.app)
-app.add_typer(checking.app)
-app.add_typer(audit.app)
-app.add_typer(report.app)
+for commands in _IN_HELP_ORDER:
+    app.add_typer(commands.app)
 app.add_typer(keys.app, name="keys")
 
 

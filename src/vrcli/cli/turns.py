@@ -1,67 +1,12 @@
-"""Commands that make and read turns."""
+"""Commands that read, compare and fork turns."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from vrcli.cli import common
 
 app = typer.Typer()
-
-
-@app.command(epilog='Example: vr ask trip "Should I hike Mission Peak?"')
-def ask(
-    desk: common.Desk,
-    question: Annotated[str, typer.Argument(metavar="QUESTION")],
-    model: common.Model = None,
-    new: Annotated[bool, typer.Option("--new", help="Start a new session.")] = False,
-    session: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Use or make this session, leaving the current one."),
-    ] = None,
-    subject: Annotated[str | None, typer.Option(help="What the question is about.")] = None,
-    consult: Annotated[
-        Literal["model", "all"],
-        typer.Option(help="Let the model pick its sources, or put them all in the prompt."),
-    ] = "model",
-    outcome: common.Outcome = None,
-    offline: Annotated[
-        bool, typer.Option("--offline", help="Keep built-in sources off the network (VR_OFFLINE).")
-    ] = False,
-    max_requests: Annotated[int, typer.Option(help="Model requests in the turn.")] = 6,
-    timeout: Annotated[float, typer.Option(help="Seconds for the whole turn.")] = 90,
-    max_tokens: Annotated[int, typer.Option(help="Tokens of visible answer.")] = 500,
-    max_cost: common.MaxCost = 1.0,
-    sessions: common.Sessions = None,
-    as_json: common.Json = False,
-) -> None:
-    """Ask a desk a question, and record the turn."""
-    from vrcli import api
-    from vrcli.views.progress import Progress
-    from vrcli.views.screen import Screen
-    from vrcli.views.turns import show_after_answer
-
-    def work() -> api.Answer:
-        with Progress(None if as_json else Screen()) as progress:
-            return api.ask(
-                desk,
-                question,
-                model=model,
-                session=session,
-                new=new,
-                subject=subject,
-                consult=consult,
-                outcome=outcome,
-                offline=offline,
-                max_requests=max_requests,
-                timeout=timeout,
-                max_tokens=max_tokens,
-                max_cost=max_cost,
-                sessions=sessions,
-                watch=progress,
-            )
-
-    common.report(work, show_after_answer, as_json, sessions)
 
 
 @app.command()

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from vrcli import wording
 from vrcli.explanation.grounds import Grounds, Tested
+from vrcli.inert import one_line
 from vrcli.recording.scene import Shown, whole_of
-from vrcli.views import wording
-from vrcli.views.inert import one_line
 
 MOST_NAMED = 8
 ORIGINS = {

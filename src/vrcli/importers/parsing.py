@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from vrcli.models.wire.common import Failed, Json, Malformed
+from vrcli.recording.nesting import deeper_than
 
 MAX_DEPTH = 100
 TOO_DEEP = f"its JSON is nested too deeply (the limit is {MAX_DEPTH} levels). Flatten it"
@@ -101,13 +102,8 @@ def embedded(value: Any) -> Any:
 
 def shallow(value: Any) -> None:
     """Refuse what would later be too deep to walk."""
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        holders = [each for each in level if isinstance(each, dict | list)]
-        if not holders:
-            return
-        level = [v for each in holders for v in (each.values() if type(each) is dict else each)]
-    raise Unreadable(TOO_DEEP)
+    if deeper_than(MAX_DEPTH, [value]):
+        raise Unreadable(TOO_DEEP)
 
 
 def written(value: Any) -> str:

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 import msgspec
 
 from vrcli.errors import UsageError
-from vrcli.recording.messages import Text, ToolResult
+from vrcli.recording.messages import Opaque, Text, ToolResult
+from vrcli.recording.nesting import deeper_than
 from vrcli.recording.schema import FORMAT, Ranges, Session
 
 MAX_BYTES = 512_000_000
+MAX_DEPTH = 200
+_TOO_DEEP = f"it is nested too deeply (the limit is {MAX_DEPTH} levels)"
 MAX_OVERLAP = 4
 """Items nest in their whole. Many sources over one text would each need a copy of it."""
 
@@ -52,7 +55,7 @@ def decode(data: bytes, name: str) -> Session:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         fault = str(error)
     except RecursionError:
-        fault = "it is nested too deeply"
+        fault = _TOO_DEEP
     if fault is None:
         return session
     raise UsageError(
@@ -108,11 +111,25 @@ def faults(session: Session) -> Iterator[str]:
             yield "a review refers to a call or turn that is not there"
     if session.latest == "rerun" and not session.reruns:
         yield "its latest rerun is not there"
+    yield from _content_faults(session)
+
+
+def _content_faults(session: Session) -> Iterator[str]:
+    free = [setup.settings for setup in session.setups]
+    free += [each for s in session.setups for t in s.tools for each in (t.parameters, t.extra)]
     for index, message in enumerate(session.messages):
-        for part in message.parts:
-            for text in part.content if isinstance(part, ToolResult) else (part,):
-                if isinstance(text, Text) and text.sources and not _spans_fit(text):
+        if message.extra:
+            free.append(message.extra)
+        for whole in message.parts:
+            for part in (whole, *whole.content) if isinstance(whole, ToolResult) else (whole,):
+                if isinstance(part, Opaque):
+                    free.append(part.data)
+                elif part.extra:
+                    free.append(part.extra)
+                if isinstance(part, Text) and part.sources and not _spans_fit(part):
                     yield f"a source in message {index} lies outside its text, or over others"
+    if deeper_than(MAX_DEPTH, free):
+        yield _TOO_DEEP
 
 
 def _spans_fit(text: Text) -> bool:

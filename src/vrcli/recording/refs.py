@@ -9,7 +9,7 @@ from msgspec import Struct
 from vrcli.errors import UsageError, unknown
 from vrcli.recording.scene import Scene
 from vrcli.recording.schema import Rerun, Session
-from vrcli.recording.store import Store, load
+from vrcli.recording.store import Folder, Store, load
 
 _REF = re.compile(r"(?:(.+):)?([rR]?)(-?\d{1,9})", re.DOTALL)
 
@@ -32,6 +32,15 @@ class Located(Struct, frozen=True):
 
     def scene(self) -> Scene:
         return Scene(self.session, self.turn)
+
+
+def store_for(ref: object, folder: Folder) -> Store:
+    """The folder that was named, else the one that an earlier result came from."""
+    if folder is None and (path := getattr(ref, "path", None)):
+        store = Store(Path(path).parent)
+        if store.exists():
+            return store
+    return Store(folder)
 
 
 def locate(

@@ -86,6 +86,10 @@ class Store:
             )
         return self.folder / f"{name}.json"
 
+    def exists(self) -> bool:
+        """Whether vr keeps sessions here."""
+        return self._state.exists()
+
     def names(self) -> list[str]:
         return sorted(p.stem for p in self.folder.glob("*.json") if _NAME.fullmatch(p.stem))
 
@@ -111,7 +115,7 @@ class Store:
         except (OSError, ValueError):
             # Losing it costs only the cursor, and asks for the model to be chosen again.
             return State()
-        if state.folder != str(self.folder.resolve()):
+        if state.folder != self.folder.resolve().as_uri():
             state.choices = {}
         return state
 
@@ -128,7 +132,7 @@ class Store:
                 (self.folder / ".gitignore").write_text("*\n")
         with locked(self.folder):
             state = self.state()
-            state.folder = str(self.folder.resolve())
+            state.folder = self.folder.resolve().as_uri()
             before = msgspec.json.encode(state)
             yield state
             if (after := msgspec.json.encode(state)) != before:

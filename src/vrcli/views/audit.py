@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import msgspec
 
+from vrcli import wording
 from vrcli.actions.auditing import Log, Totals
 from vrcli.actions.ledger import Entry
 from vrcli.actions.output import escaped
 from vrcli.actions.reviewing import Reviewed
+from vrcli.inert import one_line
 from vrcli.recording.messages import Message, Opaque, ToolCall
 from vrcli.recording.schema import Review
-from vrcli.views import wording
 from vrcli.views.explanations import score, show_checks
 from vrcli.views.history import show_damaged
-from vrcli.views.inert import one_line
 from vrcli.views.screen import Piece, Screen
 
 REVIEW_STYLE = {"accepted": "bold green", "edited": "bold yellow", "rejected": "bold red"}

@@ -2,9 +2,9 @@
 
 import re
 
+from vrcli import wording
 from vrcli.checks.results import Added, CaseResult, Checked
-from vrcli.views import wording
-from vrcli.views.inert import command, inert, one_line
+from vrcli.inert import command, inert, one_line
 from vrcli.views.screen import Screen
 
 STYLE = {"passed": "green", "failed": "bold red", "error": "bold red"}

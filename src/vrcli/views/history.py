@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from vrcli import wording
 from vrcli.actions.exporting import Export
 from vrcli.actions.history import Cursor, Removed, Renamed
 from vrcli.actions.tree import Branch, Damaged, Tree
-from vrcli.views import wording
-from vrcli.views.inert import one_line
+from vrcli.inert import one_line
 from vrcli.views.screen import Piece, Screen
 
 DEEPEST = 8

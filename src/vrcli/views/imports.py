@@ -4,10 +4,10 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from vrcli.actions.importing import Imported
+from vrcli.inert import one_line
 from vrcli.recording.scene import whole_of
-from vrcli.views.inert import one_line
 from vrcli.views.screen import Screen
-from vrcli.views.wording import count
+from vrcli.wording import count
 
 if TYPE_CHECKING:
     from vrcli.actions.relaying import Recorded

@@ -3,10 +3,10 @@
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from vrcli import wording
 from vrcli.actions.watching import Watcher
+from vrcli.inert import inert
 from vrcli.recording.schema import Event
-from vrcli.views import wording
-from vrcli.views.inert import inert
 from vrcli.views.screen import Screen
 from vrcli.views.turns import provenance, show_heading
 

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterable
 
+from vrcli import wording
 from vrcli.actions.history import Replay
 from vrcli.explanation.steps import Step
-from vrcli.views import wording
-from vrcli.views.inert import one_line
+from vrcli.inert import one_line
 from vrcli.views.screen import Piece, Screen
 from vrcli.views.turns import provenance
 

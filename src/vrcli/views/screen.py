@@ -3,11 +3,11 @@
 import json
 import sys
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import msgspec
 
-from vrcli.views.inert import command, inert
+from vrcli.inert import command, inert
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -22,12 +22,20 @@ def print_json(value: object) -> None:
 
 
 class Screen:
-    def __init__(self, sessions: object = None, *, stderr: bool = False) -> None:
+    def __init__(
+        self,
+        sessions: object = None,
+        *,
+        stderr: bool = False,
+        file: TextIO | None = None,
+        suggests: bool = True,
+    ) -> None:
         """`sessions` is the folder that the user named, which suggested commands must repeat."""
-        self._file = sys.stderr if stderr else sys.stdout
+        self._file = file or (sys.stderr if stderr else sys.stdout)
+        self._suggests = suggests
         self._folder = ("--sessions", str(sessions)) if sessions else ()
         self.live = self._file.isatty()
-        self.unicode = "utf" in (self._file.encoding or "").lower()
+        self.unicode = "utf" in (self._file.encoding or "utf-8").lower()
 
     @cached_property
     def console(self) -> "Console":
@@ -56,7 +64,8 @@ class Screen:
         self._file.flush()
 
     def suggest(self, *words: str, label: str = "Next") -> None:
-        self.line((f"{label}: ", "dim"), (command(*words, *self._folder), "cyan"), wrap=False)
+        if self._suggests:
+            self.line((f"{label}: ", "dim"), (command(*words, *self._folder), "cyan"), wrap=False)
 
     def bar(self, share: float, width: int = 16) -> str:
         full, empty = "█░" if self.unicode else "#."

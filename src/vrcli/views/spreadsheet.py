@@ -10,7 +10,7 @@ import msgspec
 
 from vrcli.actions.auditing import Log
 from vrcli.actions.ledger import Entry
-from vrcli.views.inert import inert
+from vrcli.inert import inert
 
 MOST_CHARACTERS = 32_000
 """A spreadsheet's cell holds 32,767, and the rest would spill into cells of its own."""

@@ -1,9 +1,9 @@
 """Turns, sources, diffs and forks in the terminal."""
 
+from vrcli import wording
 from vrcli.actions.results import Answer, Diff, Fork
+from vrcli.inert import one_line
 from vrcli.recording.scene import whole_of
-from vrcli.views import wording
-from vrcli.views.inert import one_line
 from vrcli.views.screen import Piece, Screen
 
 PROVENANCE_STYLE = {
@@ -27,14 +27,17 @@ def show_heading(screen: Screen, label: str, *, illustration: bool) -> None:
     screen.line((f"[{label}]", "dim"))
 
 
-def show_after_answer(screen: Screen, answer: Answer) -> None:
-    """What follows a reply that has already streamed."""
-    if answer.status == "clarify":
-        screen.line(answer.answer)
+def show_answer(screen: Screen, answer: Answer) -> None:
+    screen.line((_title(answer), "bold"), f"  {one_line(answer.question, 70)}")
     label = wording.model_label(answer.model, answer.answered_by)
-    if label != wording.model_label(answer.model):
-        # Which model really answered is known only once its reply has streamed.
-        screen.line((f"[{label}]", "dim"))
+    show_heading(screen, label, illustration=answer.illustration)
+    screen.line(answer.answer)
+    for note in answer.notes:
+        screen.line((note, "yellow"))
+    _name_sources(screen, answer)
+
+
+def _name_sources(screen: Screen, answer: Answer) -> None:
     wholes = [source for source in answer.sources if not whole_of(source.id)]
     pieces: list[Piece] = [("Sources: ", "dim")]
     for at, source in enumerate(wholes[:MOST_NAMED]):
@@ -43,6 +46,17 @@ def show_after_answer(screen: Screen, answer: Answer) -> None:
         pieces.append(f" and {len(wholes) - MOST_NAMED} more")
     if wholes and answer.status != "clarify":
         screen.line(*pieces)
+
+
+def show_after_answer(screen: Screen, answer: Answer) -> None:
+    """What follows a reply that has already streamed."""
+    if answer.status == "clarify":
+        screen.line(answer.answer)
+    label = wording.model_label(answer.model, answer.answered_by)
+    if label != wording.model_label(answer.model):
+        # Which model really answered is known only once its reply has streamed.
+        screen.line((f"[{label}]", "dim"))
+    _name_sources(screen, answer)
     if answer.status == "complete" and answer.decision in (None, "undecided"):
         screen.line(("Decision: ", "dim"), answer.decision or "none could be read")
     if not answer.saved:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from vrcli import wording
 from vrcli.actions.results import Estimate, OnRecord, Ranked, WhatIf, Why
 from vrcli.attribution.outcomes import FORMS
+from vrcli.inert import one_line
 from vrcli.recording.judgement import Judgement
 from vrcli.recording.schema import Proof
-from vrcli.views import wording
-from vrcli.views.inert import one_line
 from vrcli.views.screen import Piece, Screen
 from vrcli.views.turns import provenance
 
@@ -68,6 +68,8 @@ def _show_rank(screen: Screen, source: Ranked, width: int) -> None:
     if source.verdict:
         pieces += ["  ", _verdict(source.verdict)]
     screen.line(*pieces, indent=2)
+    if source.place:
+        screen.line((one_line(source.place, 100), "dim"), indent=4)
     if source.phrases:
         phrases = "  ".join(f'"{one_line(phrase, 60)}"' for phrase in source.phrases)
         screen.line((phrases, "dim"), indent=4)
@@ -93,7 +95,10 @@ def _show_on_record(screen: Screen, test: OnRecord, why: Why) -> None:
 def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
     style = "bold yellow" if proof.finding == "inconclusive" else "bold"
     screen.line("Finding: ", (wording.finding(proof), style))
-    lines = []
+    blamed = {source for cause in proof.causes for source in cause}
+    lines = [
+        f"{each.id} is {each.place}." for each in why.sources if each.place and each.id in blamed
+    ]
     if proof.finding != "inconclusive":
         lines.append(
             f"Confirmed on fresh samples. With nothing dropped, {one_line(proof.original, 60)} "

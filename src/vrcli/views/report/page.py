@@ -8,15 +8,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from msgspec.structs import replace
 
+from vrcli import wording
 from vrcli.actions.explaining import explain
 from vrcli.actions.ranking import why_at
 from vrcli.attribution.intervals import wilson
 from vrcli.explanation.steps import steps_of
+from vrcli.inert import one_line
 from vrcli.recording.refs import Located
 from vrcli.recording.store import Store
 from vrcli.version import VERSION
-from vrcli.views import wording
-from vrcli.views.inert import one_line
 from vrcli.views.report import influence, story
 from vrcli.views.report.text import Cleaner
 from vrcli.views.report.trials import trials_of

@@ -5,13 +5,13 @@ from itertools import accumulate, islice
 
 from msgspec import Struct
 
+from vrcli import wording
 from vrcli.actions.tree import Branch, branch_of, session_tree
 from vrcli.recording.messages import Provenance
 from vrcli.recording.refs import Located
 from vrcli.recording.scene import Scene, sources_in, whole_of
 from vrcli.recording.schema import Session, Turn
 from vrcli.recording.store import Store
-from vrcli.views import wording
 from vrcli.views.report.text import Cleaner
 
 MOST_DOTS = 8

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from vrcli.views.inert import command, inert
+from vrcli.inert import command, inert
 
 MOST_CHARACTERS = 20_000
 

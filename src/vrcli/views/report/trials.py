@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from vrcli import wording
 from vrcli.actions.diffing import word_diff
 from vrcli.actions.results import Edit, Why
 from vrcli.attribution.experiment import WITH_CARRIERS, Experiment, Sample, Stock
@@ -15,7 +16,6 @@ from vrcli.errors import UsageError
 from vrcli.recording.judgement import Arm, Judgement
 from vrcli.recording.scene import Scene, spoken, whole_of
 from vrcli.recording.schema import Carrier, Proof, Variant
-from vrcli.views import wording
 from vrcli.views.report.text import Cleaner
 
 

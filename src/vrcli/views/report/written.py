@@ -1,7 +1,7 @@
 """What the terminal says once a page is written."""
 
-from vrcli.actions.reporting import Report
-from vrcli.views import wording
+from vrcli import wording
+from vrcli.views.report.writing import Report
 from vrcli.views.screen import Screen
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from vrcli.actions.looking import about
 from vrcli.actions.output import write_output
 from vrcli.actions.results import About, Ref
-from vrcli.recording.refs import locate
-from vrcli.recording.store import Folder, Store
+from vrcli.recording.refs import locate, store_for
+from vrcli.recording.store import Folder
 
 
 class Report(About, frozen=True, kw_only=True):
@@ -25,7 +25,7 @@ def report(turn: Ref = None, *, output: str | os.PathLike[str], sessions: Folder
     """Write a self-contained page about a turn. A rerun gives its turn, with it ticked off."""
     from vrcli.views.report.page import Page
 
-    store, path = Store(sessions), Path(output).expanduser()
+    store, path = store_for(turn, sessions), Path(output).expanduser()
     at = locate(store, turn)
     page = Page(at, store)
     html = page.render().encode()

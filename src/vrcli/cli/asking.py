@@ -1,0 +1,98 @@
+"""Commands that put questions to a desk."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from vrcli.cli import common
+
+app = typer.Typer()
+
+New = Annotated[bool, typer.Option("--new", help="Start a new session.")]
+Session = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Use or make this session, leaving the current one."),
+]
+Subject = Annotated[str | None, typer.Option(help="What the question is about.")]
+Consult = Annotated[
+    Literal["model", "all"],
+    typer.Option(help="Let the model pick its sources, or put them all in the prompt."),
+]
+MaxRequests = Annotated[int, typer.Option(help="Model requests in a turn.")]
+Timeout = Annotated[float, typer.Option(help="Seconds for a whole turn.")]
+MaxTokens = Annotated[int, typer.Option(help="Tokens of visible answer.")]
+
+
+@app.command(epilog='Example: vr ask trip "Should I hike Mission Peak?"')
+def ask(
+    desk: common.Desk,
+    question: Annotated[str, typer.Argument(metavar="QUESTION")],
+    model: common.Model = None,
+    new: New = False,
+    session: Session = None,
+    subject: Subject = None,
+    consult: Consult = "model",
+    outcome: common.Outcome = None,
+    offline: common.Offline = False,
+    max_requests: MaxRequests = 6,
+    timeout: Timeout = 90,
+    max_tokens: MaxTokens = 500,
+    max_cost: common.MaxCost = 1.0,
+    sessions: common.Sessions = None,
+    as_json: common.Json = False,
+) -> None:
+    """Ask a desk a question, and record the turn."""
+    from vrcli import api
+    from vrcli.views.progress import Progress
+    from vrcli.views.screen import Screen
+    from vrcli.views.turns import show_after_answer
+
+    def work() -> api.Answer:
+        with Progress(None if as_json else Screen()) as progress:
+            return api.ask(
+                desk,
+                question,
+                model=model,
+                session=session,
+                new=new,
+                subject=subject,
+                consult=consult,
+                outcome=outcome,
+                offline=offline,
+                max_requests=max_requests,
+                timeout=timeout,
+                max_tokens=max_tokens,
+                max_cost=max_cost,
+                sessions=sessions,
+                watch=progress,
+            )
+
+    common.report(work, show_after_answer, as_json, sessions)
+
+
+@app.command(epilog="Example: vr chat support")
+def chat(
+    desk: common.Desk,
+    model: common.Model = None,
+    new: New = False,
+    session: Session = None,
+    subject: Subject = None,
+    consult: Consult = "model",
+    outcome: common.Outcome = None,
+    offline: common.Offline = False,
+    max_requests: MaxRequests = 6,
+    timeout: Timeout = 90,
+    max_tokens: MaxTokens = 500,
+    max_cost: common.MaxCost = 1.0,
+    sessions: common.Sessions = None,
+    as_json: common.Json = False,
+) -> None:
+    """Ask a desk in a loop, with /why and /without."""
+    from vrcli.actions.chatting import Conversation
+    from vrcli.actions.desk_turn import Options
+    from vrcli.cli.chat import Chat
+
+    options = Options(consult, outcome, offline, max_requests, timeout, max_tokens, max_cost)
+    conversation = Conversation(desk, options, model, session, new, sessions)
+    conversation.subject = subject
+    raise typer.Exit(Chat(conversation, as_json).run())
