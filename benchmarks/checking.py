@@ -8,9 +8,8 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from timing import VR, command, scratch, seconds, table
-
 import vrcli
+from timing import VR, command, scratch, seconds, table
 
 RECORDED = 1000
 CASE = """[[case]]
