@@ -19,6 +19,7 @@ from typing import Literal, NamedTuple
 from baselines import BASELINES
 from simulation import RECORDED, SHAPES, Model, Shape, drive
 from vrcli import api
+from vrcli.attribution.intervals import wilson
 from vrcli.attribution.search import prove
 from vrcli.attribution.verdict import judge
 
@@ -117,13 +118,6 @@ def verdict(a: float, b: float, method: str, seed: str) -> tuple[str, int]:
         return "changed" if plain.result else "held", plain.calls
     run = drive(judge(RECORDED, frozenset({0})), model.reply)
     return run.result.verdict, run.calls
-
-
-def wilson(hits: int, runs: int) -> tuple[float, float]:
-    """The 95% interval of a share."""
-    spread = Z * sqrt(hits * (runs - hits) / runs + Z**2 / 4)
-    middle, total = hits + Z**2 / 2, runs + Z**2
-    return max(0, (middle - spread) / total), min(1, (middle + spread) / total)
 
 
 def share(results: Sequence[str], wanted: str) -> str:

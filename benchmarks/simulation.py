@@ -46,6 +46,7 @@ SHAPES = {
     "graded, either of two": Shape(2, lambda a, b: 1 if a or b else 0.4),
     "an odd number of three": Shape(3, lambda *kept: sum(kept) % 2),
     "a cause and either overrides": Shape(4, lambda a, b, c, d: a and (b or c or not d)),
+    "overrides a pair": Shape(3, lambda a, b, c: a or not (b and c)),
     "five of nine": Shape(9, lambda *kept: sum(kept) >= 5),
 }
 

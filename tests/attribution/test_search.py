@@ -10,6 +10,9 @@ from baselines import BASELINES
 from simulation import RECORDED, SHAPES, Model, Shape, drive
 from vrcli.attribution.plan import BASELINE, Miss
 from vrcli.attribution.search import SMALL_DESK, prove
+from vrcli.attribution.search.desk import Desk
+from vrcli.attribution.search.evidence import Evidence
+from vrcli.attribution.verdict import rule_for
 
 STEADY = [name for name, shape in SHAPES.items() if "graded" not in name and shape.size <= 5]
 
@@ -190,3 +193,13 @@ def test_any_model_ends_in_a_coherent_finding(count, table, void, margin, order,
     assert bool(found.causes) == (found.finding == "found")
     assert bool(found.doubt) == (found.finding == "inconclusive")
     assert len(found.verdicts) == (count if count <= SMALL_DESK else 0)
+
+
+def test_a_narrow_changed_verdict_among_several_establishes_nothing():
+    evidence, drop = Evidence(RECORDED, 6), frozenset({0})
+    desk = Desk(evidence, rule_for(0.5))
+    evidence.add([BASELINE] * 5 + [drop] * 5, [RECORDED] * 6 + ["STOP"] * 4)
+    assert (desk.verdicts()[0].verdict, desk.established()) == ("changed", set())
+
+    evidence.add([BASELINE] * 5 + [drop] * 5, [RECORDED] * 5 + ["STOP"] * 5)
+    assert desk.established() == {drop}

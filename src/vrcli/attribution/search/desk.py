@@ -3,6 +3,7 @@
 from collections import Counter
 
 from vrcli.attribution.plan import BASELINE, Probe
+from vrcli.attribution.search.bounds import contrast
 from vrcli.attribution.search.evidence import Evidence
 from vrcli.attribution.search.explanation import Causes
 from vrcli.attribution.verdict import Rule, look, tally
@@ -10,6 +11,7 @@ from vrcli.recording.judgement import Judgement
 
 SMALL_DESK = 6
 """Up to this many sources, each gets a verdict of its own."""
+_LEVEL = 0.05
 
 
 class Desk:
@@ -55,8 +57,19 @@ class Desk:
             verdicts[source] = progress
         return verdicts
 
-    def changed(self) -> set[Probe]:
-        return {frozenset({s}) for s, j in self.verdicts().items() if j.verdict == "changed"}
+    def established(self) -> set[Probe]:
+        """The sources judged `changed` on evidence that allows for there being several."""
+
+        def convincing(probe: Probe) -> bool:
+            base, drop = (
+                tally(self.evidence.recorded, self.evidence.draws(arm)) for arm in (BASELINE, probe)
+            )
+            kept = base.held, base.samples - base.held + base.void
+            dropped = drop.samples - drop.held, drop.held + drop.void
+            return contrast(kept, dropped) * _LEVEL >= len(self.sources)
+
+        changed = (frozenset({s}) for s, j in self.verdicts().items() if j.verdict == "changed")
+        return set(filter(convincing, changed))
 
     def agrees(self, causes: Causes) -> bool:
         """Whether no verdict contradicts the causes."""

@@ -201,7 +201,7 @@ class _Prover:
         """The sets confirmed to change it. Where a source has a verdict, that alone speaks."""
         tested = [self.salvage.changes.values(), *(p.changes for p in self.proposals.values())]
         passed = {c.probe for claims in tested for c in claims if c.status() == "passed"}
-        return self.desk.changed() | {p for p in passed if len(p) > 1 or not self.desk.sources}
+        return self.desk.established() | {p for p in passed if len(p) > 1 or not self.desk.sources}
 
     def _baseline(self) -> Arm:
         return tally(self.evidence.recorded, self.evidence.draws(BASELINE))
