@@ -24,6 +24,9 @@ from vrcli.attribution.plan import BASELINE, Draw, Miss, Plan, Probe
 from vrcli.errors import UsageError
 from vrcli.recording.judgement import Arm, Doubt, Judgement
 
+MARGIN = 0.5
+STRICT_MARGIN = 0.2
+"""For a claim that a source does not matter, where a large fall must not slip through."""
 MIN_MARGIN = 0.05
 MAX_MARGIN = 0.95
 
