@@ -109,7 +109,42 @@ def test_any_desk_file_loads_or_is_refused_in_words(kind, key, value):
     keys.pop("url" if kind == "mcp" else "", None)
     with contextlib.suppress(vrcli.UsageError):
         loaded = load_desk(desk(source(**{"kind": kind, "arguments": ARG, **keys, key: value})))
-        assert all(path.is_file() for path in loaded.local_files())
+        assert all(path.is_file() for path in loaded.source[0].local_files())
+
+
+PIECES = [
+    '"',
+    "[",
+    "]",
+    "=",
+    "\n",
+    "\\",
+    ",",
+    "(",
+    "{x}",
+    "1e999",
+    "\0",
+    "extends = 1\n",
+    "[subject]\n",
+]
+DESK_FILES = [*sorted(BUILT_IN.glob("*.toml")), BUILT_IN.parent / "template.toml"]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@given(st.sampled_from(DESK_FILES), st.data())
+def test_any_slip_in_a_working_desk_is_harmless_or_names_the_file(path, data):
+    lines = path.read_text().split("\n")
+    at = data.draw(st.integers(0, len(lines) - 1))
+    key, column = lines[at].partition("=")[0], data.draw(st.integers(0, len(lines[at])))
+    lines[at] = data.draw(
+        st.sampled_from(lines)
+        | VALUES.map(lambda value: f"{key}= {json.dumps(value)}")
+        | st.sampled_from(PIECES).map(lambda slip: lines[at][:column] + slip + lines[at][column:])
+    )
+    try:
+        assert vrcli.get_desk(write("mine.toml", "\n".join(lines))).name == "mine.toml"
+    except vrcli.UsageError as error:
+        assert "mine.toml" in str(error)
 
 
 def test_a_new_desk_runs_and_never_replaces_a_file(vr, provider):
@@ -192,7 +227,8 @@ def test_local_files_are_found_without_running_anything(vr):
         source("d", kind="files", path="people/{x}.md", arguments=ARG),
         path="project/desk.toml",
     )
-    assert load_desk(path).local_files() == [Path("project", name).resolve() for name in names]
+    found = dict.fromkeys(file for spec in load_desk(path).source for file in spec.local_files())
+    assert list(found) == [Path("project", name).resolve() for name in names]
     assert "run.py --rules=rules.txt" in vr("desks", "show", path).out
     assert not list(Path().rglob("ran"))
 

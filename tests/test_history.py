@@ -221,7 +221,11 @@ def test_looking_back_calls_no_model_and_fetches_nothing(provider, vr, monkeypat
         "explain",
         "explain --ai --dry-run",
         "review --accept",
+        "report -o page.html",
+        "report r1 -o page.html",
         "sessions rename trip hike",
+        "import trip.vr.json --model anthropic",
+        "import turns.jsonl --model anthropic",
     ):
         assert vr(*command.split()).code == 0, command
     assert (provider.seen, connections) == ([], [])

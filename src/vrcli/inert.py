@@ -12,6 +12,11 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r", ""))
 
 
+def inert_json(text: str) -> str:
+    """The same JSON, with nothing in it that could act on a terminal or split a line."""
+    return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 def one_line(text: str, most: int = 200) -> str:
     line = " ".join(text[: most * 4].split())
     return line if len(line) <= most and len(text) <= most * 4 else f"{line[: most - 3]}..."

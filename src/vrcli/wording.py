@@ -34,6 +34,12 @@ def listed(names: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
+def some(names: Sequence[str], most: int) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def tally(arm: Arm) -> str:
     return f"{arm.held} of {arm.samples}" + (f" (and {arm.void} void)" if arm.void else "")
 

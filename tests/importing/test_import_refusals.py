@@ -6,12 +6,11 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import vrcli
-from vrcli.actions import importing
 from vrcli.errors import DiskError, UsageError
 from vrcli.importers import read_conversations
 from vrcli.importers.parsing import documents
 from vrcli.models.wire import anthropic, chat, responses
-from vrcli.recording import codec
+from vrcli.recording import codec, store
 from vrcli.recording.scene import Scene
 
 TRACES = Path(__file__).parents[2] / "fixtures" / "traces"
@@ -67,12 +66,12 @@ def test_a_split_that_cannot_work_is_refused(vr, split, words):
 
 
 def test_a_failed_write_takes_back_the_sessions_before_it(monkeypatch):
-    def save(path, session, real=importing.save):
+    def save(path, session, real=store.save):
         if path.stem.endswith("2"):
             raise DiskError("Full.")
         real(path, session)
 
-    monkeypatch.setattr(importing, "save", save)
+    monkeypatch.setattr("vrcli.recording.store.save", save)
 
     with pytest.raises(DiskError):
         vrcli.import_conversation([[ASK, YES], [ASK | {"content": "Stay?"}, YES]])

@@ -108,7 +108,7 @@ def _at_desk(scene: Scene, home: Path) -> dict[str, Any] | None:
         "question": questions if len(questions) > 1 else scene.question,
         "subject": turn.subject,
         "consult": "" if setup.tools else "all",
-        "offline": any(source.provenance == "fallback" for source in scene.sources),
+        "offline": scene.illustration,
         "max_tokens": 0 if setup.answer_tokens == Case("").max_tokens else setup.answer_tokens,
     }
     return {key: value for key, value in fields.items() if value}

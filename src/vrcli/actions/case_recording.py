@@ -1,11 +1,11 @@
 """`check --record`: buy what cases lack, side by side and under one budget."""
 
 import asyncio
-import os
 from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
+from vrcli.actions import choosing
 from vrcli.actions.desk_turn import DeskTurn, Options, require_rules
 from vrcli.actions.rerunning import rerun_record
 from vrcli.actions.running import run
@@ -22,7 +22,6 @@ from vrcli.errors import ProviderError, UsageError, VrError
 from vrcli.files import write_atomically, writing
 from vrcli.meter import metering
 from vrcli.models.budget import Budget, CapReached
-from vrcli.models.choice import normalise
 from vrcli.models.redaction import Redactor
 from vrcli.recording import codec
 from vrcli.recording.schema import CaseRecord, Session
@@ -69,8 +68,7 @@ class Recorder:
         if case.model:
             return case.model
         stamp = self._examiner.transcript(case).turns[-1].model
-        chosen = os.environ.get("VR_MODEL", "").strip()
-        if stamp == "sample" or (chosen and normalise(chosen) == stamp):
+        if stamp == "sample" or stamp == choosing.from_environment():
             return stamp
         raise UsageError(
             f"Case {case.name!r} names no model, and a transcript cannot choose one for you. "

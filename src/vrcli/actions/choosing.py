@@ -8,7 +8,7 @@ from vrcli.recording.schema import Session
 from vrcli.recording.store import Choice, State, Store
 
 
-def _from_environment() -> str | None:
+def from_environment() -> str | None:
     spec = os.environ.get("VR_MODEL", "").strip()
     return normalise(spec) if spec else None
 
@@ -17,7 +17,7 @@ def for_ask(store: Store, session: Session | None, given: str | None) -> str:
     if given:
         return normalise(given)
     chosen = store.choice(session).models if session else ()
-    model = chosen[-1] if chosen else _from_environment() or "sample"
+    model = chosen[-1] if chosen else from_environment() or "sample"
     if session and (before := session.turns[-1].model) != model:
         raise UsageError(
             f"This session is on {before}, and this turn would be on {model}. Say which you want "
@@ -31,7 +31,7 @@ def for_rerun(store: Store, session: Session, stamp: str, given: str | None, *, 
     if given:
         return normalise(given)
     choice = store.choice(session)
-    if stamp == "sample" or stamp in choice.models or stamp == _from_environment():
+    if stamp == "sample" or stamp in choice.models or stamp == from_environment():
         return stamp
     if choice.substitute:
         return choice.substitute

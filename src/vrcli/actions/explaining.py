@@ -134,7 +134,7 @@ def _plain(at: Located, grounds: Grounds) -> Explanation:
         answered_by=turn.answered_by,
         status=turn.status,
         decision=turn.decision,
-        illustration=any(source.provenance == "fallback" for source in grounds.consulted),
+        illustration=grounds.scene.illustration,
         account=account_of(grounds),
         figures=grounds.figures,
         decisive=grounds.decisive,

@@ -10,11 +10,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from vrcli.actions.output import escaped, write_output
+from vrcli.actions.output import write_output
 from vrcli.actions.results import About
 from vrcli.actions.reviewing import review_of_turn
 from vrcli.actions.tree import session_tree
 from vrcli.errors import UsageError
+from vrcli.inert import inert_json
 from vrcli.models.redaction import Redactor
 from vrcli.recording import bundle
 from vrcli.recording.messages import Request, say
@@ -68,7 +69,7 @@ def export(
         text = "".join(_lines(named, metadata, tally))
     else:
         text, tally["turns"] = bundle.pack(named).decode(), sum(len(s.turns) for _, s in named)
-    text = escaped(Redactor().masked(text))
+    text = inert_json(Redactor().masked(text))
     path = None if where == "-" else Path(where).expanduser() if where else _fresh(named, format)
     if path:
         write_output(path, text.encode(), store)
@@ -91,8 +92,7 @@ def _gather(store: Store, typed: str | None, branches: bool) -> Named:
             f"make one that ends there with `vr fork {typed}`."
         )
     at = locate(store, typed)
-    here = at.path.parent.resolve() == store.folder.resolve()
-    forks = session_tree(store).below(at.name)[1:] if branches and here else []
+    forks = session_tree(store).below(at.name)[1:] if branches and store.holds(at.path) else []
     return [(at.name, at.session), *((fork.name, load(Path(fork.path))) for fork in forks)]
 
 

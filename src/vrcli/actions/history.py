@@ -60,7 +60,7 @@ def use(turn: Ref = None, *, sessions: Folder = None) -> Cursor:
             f"r{at.rerun_number} is a rerun, and the cursor rests on a turn. To carry on from "
             f"its what-if, run `vr fork {at.prefix}r{at.rerun_number}`."
         )
-    if at.path.parent.resolve() != store.folder.resolve() or at.name not in store.names():
+    if not store.holds(at.path):
         raise UsageError(
             f"{at.path} is not a session of {store.folder}, so it cannot be current. "
             "Bring it in with `vr import`."
@@ -94,7 +94,7 @@ def replay(turn: Ref = None, *, sessions: Folder = None) -> Replay:
         status=scene.turn.status,
         question=scene.question,
         decision=scene.turn.decision,
-        illustration=any(source.provenance == "fallback" for source in scene.sources),
+        illustration=scene.illustration,
         steps=steps_of(scene),
     )
 

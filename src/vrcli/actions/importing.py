@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from vrcli.recording import bundle, codec
 from vrcli.recording.refs import Located
 from vrcli.recording.scene import spoken
 from vrcli.recording.schema import Session, Status
-from vrcli.recording.store import Folder, Store, save
+from vrcli.recording.store import Folder, Store, all_or_none
 
 Importable = str | os.PathLike[str] | bytes | Sequence[object] | Mapping[str, object]
 OPENING = 200
@@ -104,26 +103,19 @@ def keep(
     """Save every session or none, and make the last one current."""
     stem = name or stem[:60]
     wanted = [f"{stem}-{n}" for n in range(1, len(found) + 1)] if len(found) > 1 else [stem]
-    written: list[Path] = []
-    try:
-        with store.change() as state:
-            for path, session in zip(store.free_paths(wanted), found, strict=True):
-                written.append(path)
-                save(path, session)
-                if path.stat().st_size > codec.MAX_BYTES:
-                    raise UsageError(
-                        f"Nothing was imported: a conversation needs a session file of over "
-                        f"{codec.MAX_BYTES // 10**6} MB, which vr could not open. Shorten it."
-                    )
-                if model:
-                    choosing.remember(state, session, normalise(model), substitute=True)
-            result = _result(list(zip(written, found, strict=True)), outcome)
-            state.current, state.turn = written[-1].stem, None
-    except BaseException:
-        for path in written:
-            with suppress(OSError):
-                path.unlink()
-        raise
+    with all_or_none() as save, store.change() as state:
+        saved = list(zip(store.free_paths(wanted), found, strict=True))
+        for path, session in saved:
+            save(path, session)
+            if path.stat().st_size > codec.MAX_BYTES:
+                raise UsageError(
+                    f"Nothing was imported: a conversation needs a session file of over "
+                    f"{codec.MAX_BYTES // 10**6} MB, which vr could not open. Shorten it."
+                )
+            if model:
+                choosing.remember(state, session, normalise(model), substitute=True)
+        result = _result(saved, outcome)
+        state.current, state.turn = result.session, None
     return result
 
 

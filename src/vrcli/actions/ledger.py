@@ -120,10 +120,9 @@ def _described(request: Request) -> dict[str, Any]:
         "tools_off": setup.tools_off,
         "answer_tokens": setup.answer_tokens,
     }
+    version = hashlib.sha256(msgspec.json.encode((system, setup.tools))).hexdigest()
     return {
-        "prompt_version": hashlib.sha256(msgspec.json.encode((system, setup.tools))).hexdigest()[
-            :8
-        ],
+        "prompt_version": version[:8],
         "system": system,
         "messages": request.messages,
         "settings": setup.settings | settings,

@@ -11,7 +11,7 @@ from vrcli.recording.lineage import branch, digest
 from vrcli.recording.messages import Request, Source
 from vrcli.recording.refs import Located, locate, store_for
 from vrcli.recording.scene import Scene, messages_at, names_behind, split_id
-from vrcli.recording.schema import Event, Ignored, Lineage, Rerun, Session
+from vrcli.recording.schema import Call, Event, Ignored, Lineage, Rerun, Session
 from vrcli.recording.store import Folder
 from vrcli.recording.writer import Writer
 
@@ -40,7 +40,7 @@ def answer_at(at: Located) -> Answer:
         status=turn.status,
         subject=turn.subject,
         sources=scene.sources,
-        notes=(*turn.notes, *filter(None, [turn.error])),
+        notes=scene.notes,
     )
 
 
@@ -53,19 +53,18 @@ def branch_at(at: Located) -> Session:
     origin = Lineage(at.name, at.session.id, at.turn, at.rerun_number)
     if at.rerun is None:
         return branch(at.session, origin, at.turn)
-    if not at.rerun.sample:
+    if not (sample := at.sample):
         raise UsageError(
             f"Rerun r{at.rerun_number} has no what-if answer, as none of its samples could be "
             "read. Run it again, or name a turn."
         )
     child = branch(at.session, origin, at.turn - 1)
-    _add_what_if(child, at.scene(), at.rerun)
+    _add_what_if(child, at.scene(), at.rerun, sample)
     return child
 
 
-def _add_what_if(child: Session, scene: Scene, rerun: Rerun) -> None:
+def _add_what_if(child: Session, scene: Scene, rerun: Rerun, call: Call) -> None:
     parent = scene.session
-    call = next(call for call in parent.calls if call.id == rerun.sample)
     if call.setup is None:
         request = rebuild(scene, next(each for each in parent.variants if each.hash == call.probe))
     else:

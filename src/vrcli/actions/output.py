@@ -1,21 +1,12 @@
 """Writing the file that `-o` names, without ever costing a recording."""
 
 import os
-import re
 from pathlib import Path
 
 from vrcli.errors import UsageError
 from vrcli.files import read_bytes, write_atomically, writing
 from vrcli.recording import bundle, codec
 from vrcli.recording.store import Store
-
-# JSON escapes the other controls itself.
-_ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def escaped(json: str) -> str:
-    """The same JSON, with nothing in it that could act on a terminal or split a line."""
-    return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", json)
 
 
 def write_output(path: Path, data: bytes, store: Store, *, private: bool = True) -> None:

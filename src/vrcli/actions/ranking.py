@@ -66,7 +66,7 @@ def why_at(at: Located, scorer: Scorer = "words") -> Why:
         verdicts=tests,
         proof=proofs[-1] if proofs else None,
         scorer=scorer,
-        notes=(*scene.turn.notes, *filter(None, [scene.turn.error])),
+        notes=scene.notes,
     )
 
 

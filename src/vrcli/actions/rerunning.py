@@ -43,14 +43,14 @@ def rerun(
 
     def result() -> WhatIf:
         number, judged, scene = len(trial.at.session.reruns), tested.result, trial.scene
-        calls = trial.at.session.calls
+        at = replace(trial.at, rerun_number=number)
         void = sum(each.draw is Miss.VOID for each in stock.taken(tested.probe))
         return WhatIf(
-            **about(replace(trial.at, rerun_number=number)),
+            **about(at),
             rerun=f"r{number}",
             without=names,
             model=experiment.model,
-            answered_by=next((c.answered_by for c in calls if c.id == record.sample), ""),
+            answered_by=at.sample.answered_by if at.sample else "",
             recorded_model=scene.turn.model,
             verdict=judged.verdict if judged else None,
             original=record.original,
@@ -65,7 +65,7 @@ def rerun(
             carriers=tested.carriers,
             without_carriers=tested.without_carriers,
             replan=experiment.replan,
-            illustration=any(each.provenance == "fallback" for each in scene.sources),
+            illustration=scene.illustration,
             notes=scene.turn.notes,
             expectation=tested.meets(expect) if expect else None,
             cap=trial.sampler.cap.cap if trial.sampler.cap else None,

@@ -1,6 +1,5 @@
 """Bringing an export, or someone's session file, into the folder."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from vrcli.actions.tree import readable
 from vrcli.recording import bundle
 from vrcli.recording.refs import Located
 from vrcli.recording.schema import Session, new_id
-from vrcli.recording.store import Store, save
+from vrcli.recording.store import Store, all_or_none
 
 
 def restore(data: bytes, name: str, store: Store) -> Located:
@@ -19,22 +18,14 @@ def restore(data: bytes, name: str, store: Store) -> Located:
     """
     entries = bundle.unpack(data, name)
     sessions = [session for _, session in entries]
-    written: list[Path] = []
-    try:
-        with store.change() as state:
-            paths = store.free_paths(wanted or Path(name).stem for wanted, _ in entries)
-            # A model is remembered by session id, so an id from elsewhere must not claim one.
-            taken = {*state.choices, *(session.id for _, session in readable(store, []))}
-            _give_identities(sessions, paths, taken)
-            for path, session in zip(paths, sessions, strict=True):
-                written.append(path)
-                save(path, session)
-            state.current, state.turn = paths[0].stem, None
-    except BaseException:
-        for path in written:
-            with suppress(OSError):
-                path.unlink()
-        raise
+    with all_or_none() as save, store.change() as state:
+        paths = store.free_paths(wanted or Path(name).stem for wanted, _ in entries)
+        # A model is remembered by session id, so an id from elsewhere must not claim one.
+        taken = {*state.choices, *(session.id for _, session in readable(store, []))}
+        _give_identities(sessions, paths, taken)
+        for path, session in zip(paths, sessions, strict=True):
+            save(path, session)
+        state.current, state.turn = paths[0].stem, None
     return Located(paths[0], sessions[0], len(sessions[0].turns))
 
 

@@ -30,8 +30,13 @@ class About(Displayed, frozen=True, kw_only=True):
     ref: str
     """The shortest way to name the turn or rerun on the command line."""
 
+    @property
+    def position(self) -> str:
+        """Its place within its session: `2` or `r1`."""
+        return self.ref.rpartition(":")[2]
+
     def __str__(self) -> str:
-        return f"{self.path}:{self.ref.rpartition(':')[2]}"
+        return f"{self.path}:{self.position}"
 
 
 class Answer(About, frozen=True, kw_only=True):

@@ -107,8 +107,7 @@ def _output(found: Held | Located) -> tuple[Path, Session, int, Call | None]:
         return found.path, session, found.call.turn, found.call
     if found.rerun is None:
         return found.path, session, found.turn, answering_calls(session).get(found.turn)
-    sample = next((call for call in session.calls if call.id == found.rerun.sample), None)
-    if sample is None:
+    if not (sample := found.sample):
         raise UsageError(
             f"Rerun r{found.rerun_number} has no what-if answer to review. See `vr log`."
         )

@@ -82,13 +82,12 @@ class Examiner:
     def conclude(self, case: Case, experiment: Experiment, met: list[Met]) -> CaseResult:
         expectations = tuple(each.expectation for each in met)
         scene = experiment.scene
-        stand_ins = any(source.provenance == "fallback" for source in scene.sources)
         return replace(
             self.result(case, worst(each.status for each in expectations)),
             model=experiment.model,
             decision=experiment.recorded,
             expectations=expectations,
-            notes=(*[wording.ILLUSTRATION] * stand_ins, *scene.turn.notes),
+            notes=(*[wording.ILLUSTRATION] * scene.illustration, *scene.turn.notes),
         )
 
     def transcript(self, case: Case) -> Session:

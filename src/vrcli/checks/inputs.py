@@ -5,7 +5,6 @@ import hashlib
 import os
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from vrcli.attribution.words import excerpt
@@ -15,6 +14,7 @@ from vrcli.desks.desk import Desk, SourceSpec
 from vrcli.desks.loader import is_desk_file, load_desk
 from vrcli.errors import UsageError
 from vrcli.files import reading
+from vrcli.recording.lineage import fingerprint
 from vrcli.recording.schema import Input
 from vrcli.sources.folder import real
 from vrcli.sources.specs import Files
@@ -24,11 +24,11 @@ MOST_CHANGES = 8
 
 
 def _hidden(value: object) -> Input:
-    return Input(hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16])
+    return Input(fingerprint(value))
 
 
 def _shown(text: str) -> Input:
-    return Input(_hidden(text).digest, text)
+    return Input(fingerprint(text), text)
 
 
 def _file(path: Path) -> Input:
@@ -63,7 +63,7 @@ class Basis:
         settings = (f"{n}={getattr(case, n)}" for n in (names if case.desk else ("turn", "split")))
         common["settings"] = _shown(" ".join(settings))
         if case.desk:
-            asked = Input(_hidden(case.questions).digest, "\n".join(case.questions))
+            asked = Input(fingerprint(case.questions), "\n".join(case.questions))
             return common | {"question": asked} | self._desk(case.desk)[1]
         if case.transcript not in self._transcripts:
             self._transcripts[case.transcript] = _file(self._suite.beside(case.transcript))
@@ -112,9 +112,9 @@ def source_key(spec: SourceSpec) -> str:
 def versions(desk: Desk, inputs: Inputs, offline: bool) -> dict[str, str]:
     """For each source, a digest of all that makes it what it is, short of fetching."""
     return {
-        spec.name: _hidden(
+        spec.name: fingerprint(
             [offline, {k: v for k, v in inputs.items() if k.split(":")[0] == source_key(spec)}]
-        ).digest
+        )
         for spec in desk.source
     }
 

@@ -40,7 +40,3 @@ class Desk(Table, frozen=True):
     def key(self, sessions: Path) -> str:
         """The same from any current folder, and after the whole project has moved."""
         return digest(route(real(sessions), Path(self.file))) if self.file else ""
-
-    def local_files(self) -> list[Path]:
-        """The files that its sources may read, found without running anything."""
-        return list(dict.fromkeys(file for spec in self.source for file in spec.local_files()))

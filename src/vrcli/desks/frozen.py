@@ -1,10 +1,8 @@
 """What an earlier recording fetched, served again so that only the model's side is new."""
 
-import hashlib
 from collections.abc import Mapping
 
-import msgspec
-
+from vrcli.recording.lineage import fingerprint
 from vrcli.recording.scene import Scene, whole_of
 from vrcli.recording.schema import Session
 from vrcli.sources.base import Call, Evidence
@@ -28,7 +26,7 @@ class Frozen:
             QUESTION in placeholders(text) for _, text in spec.templates()
         )
         asked = (self._versions[spec.name], call.arguments, call.subject, asks and call.question)
-        key = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()[:16]
+        key = fingerprint(asked)
         self.fetched.setdefault(key, (self.turn, source))
         earlier = self._earlier
         if not (earlier and earlier.case and key in earlier.case.fetched):

@@ -112,7 +112,7 @@ def _terms(grounds: Grounds, model: str, watched: str) -> str:
     """What limits a result: another model, or an outcome that is not the decision."""
     own = grounds.scene.turn.model
     other = "" if model == own else f" That was tested on {model}, standing in for {own}."
-    if grounds.bears(watched):
+    if grounds.scene.bears(watched):
         return other
     return f"{other} That test watched {one_line(watched, 60)}, not the decision."
 
@@ -134,7 +134,7 @@ def _hint(grounds: Grounds) -> str:
 
 def _unknown(grounds: Grounds) -> Iterator[str]:
     scene, turn = grounds.scene, grounds.scene.turn
-    yield from (*turn.notes, *filter(None, [turn.error]))
+    yield from scene.notes
     if turn.status != "complete":
         yield "What a complete answer would have been."
         return
@@ -145,7 +145,7 @@ def _unknown(grounds: Grounds) -> Iterator[str]:
     proof = grounds.proof
     if proof and proof.finding == "inconclusive":
         yield f"Which sources decided it. {wording.doubt(proof.doubt, one_line(proof.original))}"
-    elif not (proof and grounds.bears(proof.original)) and (untested := _untested(grounds)):
+    elif not (proof and grounds.scene.bears(proof.original)) and (untested := _untested(grounds)):
         yield f"Whether {_some(untested)} mattered: not tested alone."
     if proof and proof.finding != "inconclusive":
         yield f"Any effect below {proof.margin * 100:.0f} points, which the search may not see."
@@ -153,17 +153,15 @@ def _unknown(grounds: Grounds) -> Iterator[str]:
         yield "What it decided: no outcome could be read, so a test needs --outcome."
     if turn.history:
         yield "How much came from earlier replies, which the model also saw."
-    if any(source.provenance == "fallback" for source in scene.sources):
+    if scene.illustration:
         yield "What it would say on live data, as this rests on stand-ins."
     yield "Whether the answer is right, or how the model reasoned: reruns show only what moves it."
 
 
 def _untested(grounds: Grounds) -> list[str]:
-    alone = {
-        t.without[0] for t in grounds.tests if len(t.without) == 1 and grounds.bears(t.watched)
-    }
-    touched = {whole_of(name) for name in alone}
     scene = grounds.scene
+    alone = {t.without[0] for t in grounds.tests if len(t.without) == 1 and scene.bears(t.watched)}
+    touched = {whole_of(name) for name in alone}
     units = [
         scene.sources[at].id for at in scene.units if whole_of(scene.sources[at].id) in touched
     ]

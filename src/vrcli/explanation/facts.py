@@ -34,7 +34,7 @@ def steps_sent(grounds: Grounds) -> list[Step]:
 
 def facts_of(grounds: Grounds) -> dict[str, object]:
     turn, steps, decisive = grounds.scene.turn, steps_sent(grounds), grounds.decisive
-    tests = [test for test in grounds.tests if grounds.bears(test.watched)]
+    tests = [test for test in grounds.tests if grounds.scene.bears(test.watched)]
     tests.sort(key=lambda test: test.result.verdict != "changed")
     facts: dict[str, object] = {"status": turn.status}
     # Any other kind of outcome is a piece of the answer, such as an order number.
@@ -47,7 +47,7 @@ def facts_of(grounds: Grounds) -> dict[str, object]:
     facts["tests"] = [_test(test, turn.model) for test in tests[:MOST_TESTS]]
     facts["proven_decisive"] = [short(name) for name in decisive[:MOST_NAMES]]
     proof = grounds.proof
-    if proof and grounds.bears(proof.original):
+    if proof and grounds.scene.bears(proof.original):
         facts["search_for_causes"] = proof.finding
         joint = [list(map(short, each[:MOST_NAMES])) for each in proof.causes if len(each) > 1]
         if joint:

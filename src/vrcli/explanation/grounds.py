@@ -50,20 +50,16 @@ class Grounds:
             next((step.number for step in self.steps if step.kind == "answer"), None),
         )
 
-    def bears(self, watched: str) -> bool:
-        """A test that watched some other outcome says nothing about the decision."""
-        return self.scene.turn.decision in (None, watched)
-
     @property
     def decisive(self) -> list[str]:
         """The sources whose removal alone is shown to change the decision."""
         settled = [
             (test.without[0], test.model, test.result.verdict)
             for test in self.tests
-            if len(test.without) == 1 and self.bears(test.watched)
+            if len(test.without) == 1 and self.scene.bears(test.watched)
             if test.result.verdict != "inconclusive"
         ]
-        if (proof := self.proof) and self.bears(proof.original):
+        if (proof := self.proof) and self.scene.bears(proof.original):
             # Among many sources a proof confirms its causes, and keeps no verdict for each.
             alone = (cause[0] for cause in (*proof.causes, *proof.established) if len(cause) == 1)
             settled += [(self.scene.selector(name), proof.model, "changed") for name in alone]

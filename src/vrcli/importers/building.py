@@ -1,6 +1,5 @@
 """A conversation as a session, in time and space that grow with its length alone."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,8 +20,8 @@ from vrcli.importers.steps import gist
 from vrcli.importers.threads import Conversation, History, Mark
 from vrcli.models.choice import normalise
 from vrcli.recording.messages import Message, Opaque, Reply, ToolResult
-from vrcli.recording.schema import Call, Event, Ranges, Session, Status, Turn, new_id
-from vrcli.recording.writer import new_session, to_ranges
+from vrcli.recording.schema import Call, Event, Ranges, Session, Status, Turn, new_id, timestamp
+from vrcli.recording.writer import add_run, new_session, to_ranges
 
 _ENDINGS: dict[str, tuple[Status, str]] = {
     "end": ("complete", ""),
@@ -120,7 +119,7 @@ class _Builder:
         for mark in history.marks:
             for index, doubts in rows[done : mark.length]:
                 message = self.session.messages[index]
-                _extend(runs, index, index + 1)
+                add_run(runs, index, index + 1)
                 noted.say([*doubts, *[notes.REDACTED] * (index in self._redacted)])
                 noted.read(message)
                 question = index if message.role == "user" else question
@@ -159,7 +158,7 @@ class _Builder:
         system, redacted = self._system(mark)
         request: list[tuple[int, int]] = []
         for start, stop in (*system, *placed.ranges):
-            _extend(request, start, stop)
+            add_run(request, start, stop)
         setup = self.session.setups[placed.setup.index]
         answered_by = self._scrub.text(reply.model[:200]) if reply else ""
         recorded = word(setup.settings, "model") or answered_by
@@ -186,7 +185,7 @@ class _Builder:
         ms = 0 if mark.echoed else step.ms
         events += [Event("request", 0), Event("stop" if index is None else "answer", ms)]
         return Turn(
-            at=_time(step.at) if step.at else self.session.created,
+            at=timestamp(step.at) if step.at else self.session.created,
             model=model,
             status=status,
             question=placed.question,
@@ -233,14 +232,3 @@ def _echoes(message: Message | None, reply: Reply | None) -> bool:
     both = (message, reply.message)
     opaque = [[part for part in each.parts if isinstance(part, Opaque)] for each in both]
     return gist(message) == gist(reply.message) and opaque[1] in ([], opaque[0])
-
-
-def _extend(runs: list[tuple[int, int]], start: int, stop: int) -> None:
-    if runs and runs[-1][1] == start:
-        runs[-1] = (runs[-1][0], stop)
-    else:
-        runs.append((start, stop))
-
-
-def _time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

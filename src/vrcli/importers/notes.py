@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from vrcli import wording
 from vrcli.importers.parsing import word
 from vrcli.models.wire import media, settings
 from vrcli.recording.messages import Message, Opaque, Part, Setup, Text, ToolResult
@@ -20,9 +21,7 @@ _NEVER_SHOWN = {
 
 
 def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(name[:40] for name in names[:MOST_NAMED]) + more
+    return wording.some([name[:40] for name in names], MOST_NAMED)
 
 
 class Notes:

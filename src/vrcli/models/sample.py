@@ -10,6 +10,7 @@ import msgspec
 
 from vrcli.errors import ProviderError
 from vrcli.models.base import OnText
+from vrcli.models.tokens import CHARACTERS_PER_TOKEN
 from vrcli.recording.messages import Message, Reply, Request, ToolCall, ToolResult, say
 
 NO_RULES = (
@@ -18,7 +19,6 @@ NO_RULES = (
 )
 _BLOCK = re.compile(r'^<source name="([\w-]+)">\n(.*?)\n</source>$', re.DOTALL | re.MULTILINE)
 _SUBJECT = re.compile(r"^Current (\w+): (.+)$", re.MULTILINE)
-CHARACTERS_A_TOKEN = 4
 
 
 class Cue(msgspec.Struct, forbid_unknown_fields=True):
@@ -75,7 +75,7 @@ class SampleModel:
             )
             return Reply(Message("assistant", tuple(calls)), model=self.name)
         whole = _decide(rules, _evidence(question, since))
-        text = whole[: (request.setup.answer_tokens or len(whole)) * CHARACTERS_A_TOKEN]
+        text = whole[: (request.setup.answer_tokens or len(whole)) * CHARACTERS_PER_TOKEN]
         on_text(text)
         return Reply(say("assistant", text), "end" if text == whole else "length", self.name)
 

@@ -3,6 +3,7 @@
 import hashlib
 from itertools import accumulate
 
+from msgspec import json
 from msgspec.structs import replace
 
 from vrcli.recording.schema import Call, Lineage, Ranges, Session, Turn
@@ -12,6 +13,11 @@ from vrcli.recording.writer import new_session
 def digest(text: str) -> str:
     """What an ignored item is recognised by, wherever it turns up again."""
     return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:16]
+
+
+def fingerprint(value: object) -> str:
+    """The same for equal data, in whatever order its keys were written."""
+    return hashlib.sha256(json.encode(value, order="sorted")).hexdigest()[:16]
 
 
 def conversation(session: Session, keep: int) -> Session:

@@ -7,6 +7,8 @@ from msgspec import Struct
 Provenance = Literal[
     "live", "fallback", "unavailable", "synthetic", "local", "imported", "not_consulted", "ignored"
 ]
+UNSEEN = ("not_consulted", "ignored")
+"""The labels of sources that the model was not shown."""
 Wire = Literal["anthropic", "responses", "chat"]
 Role = Literal["system", "user", "assistant", "tool"]
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from vrcli.errors import UsageError, unknown
 from vrcli.recording.scene import Scene
-from vrcli.recording.schema import Rerun, Session
+from vrcli.recording.schema import Call, Rerun, Session
 from vrcli.recording.store import Folder, Store, load
 
 _REF = re.compile(r"(?:(.+):)?([rR]?)(-?\d{1,9})", re.DOTALL)
@@ -29,6 +29,12 @@ class Located(Struct, frozen=True):
     @property
     def rerun(self) -> Rerun | None:
         return self.session.reruns[self.rerun_number - 1] if self.rerun_number else None
+
+    @property
+    def sample(self) -> Call | None:
+        """The call whose reply is the rerun's what-if answer."""
+        wanted = self.rerun.sample if self.rerun else None
+        return next((call for call in self.session.calls if call.id == wanted), None)
 
     def scene(self) -> Scene:
         return Scene(self.session, self.turn)

@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import Struct, json
 
 from vrcli.errors import UsageError, unknown
-from vrcli.recording.messages import Message, Provenance, Request, Source, Text, ToolResult
+from vrcli.recording.messages import UNSEEN, Message, Provenance, Request, Source, Text, ToolResult
 from vrcli.recording.schema import Ranges, Session
 
 MAX_MESSAGES = 200_000
@@ -68,7 +68,7 @@ def names_behind(
     session: Session, history: Iterable[int], sources: Iterable[Shown]
 ) -> tuple[str, ...]:
     """The names of the sources that a reply had in view, itself or through earlier replies."""
-    own = (each.id for each in sources if each.provenance not in ("ignored", "not_consulted"))
+    own = (each.id for each in sources if each.provenance not in UNSEEN)
     earlier = (name for number in history for name in session.turns[number - 1].saw)
     return tuple(sorted({*(split_id(source)[0] for source in own), *earlier}))
 
@@ -108,6 +108,20 @@ class Scene:
     @property
     def question(self) -> str:
         return "" if self.turn.question is None else self.session.messages[self.turn.question].text
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader must know about the turn, its error included."""
+        return (*self.turn.notes, *filter(None, [self.turn.error]))
+
+    @property
+    def illustration(self) -> bool:
+        """It rests on stand-in data."""
+        return any(source.provenance == "fallback" for source in self.sources)
+
+    def bears(self, watched: str | None) -> bool:
+        """A test that watched some other outcome says nothing about the decision."""
+        return watched is None or self.turn.decision in (None, watched)
 
     @cached_property
     def _sent(self) -> list[Shown]:

@@ -22,8 +22,12 @@ Status = Literal["complete", "partial", "refused", "clarify"]
 Feature = Literal["ask", "import", "rerun", "prove", "check", "explain"]
 
 
+def timestamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
 def now() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return timestamp(time.time())
 
 
 def new_id() -> str:

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -65,6 +65,24 @@ def edit(path: Path, identity: str) -> Iterator[Session]:
         save(path, session)
 
 
+@contextmanager
+def all_or_none() -> Iterator[Callable[[Path, Session], None]]:
+    """A `save` for new sessions, which are all removed again if the block fails."""
+    written: list[Path] = []
+
+    def add(path: Path, session: Session) -> None:
+        written.append(path)
+        save(path, session)
+
+    try:
+        yield add
+    except BaseException:
+        for path in written:
+            with suppress(OSError):
+                path.unlink()
+        raise
+
+
 def _fit(wanted: str) -> str:
     """A session's name like `wanted`, with room for a number in any file system's limit."""
     if not _NAME.fullmatch(wanted) or wanted.lower().endswith(".json") or len(wanted) > 70:
@@ -89,6 +107,10 @@ class Store:
     def exists(self) -> bool:
         """Whether vr keeps sessions here."""
         return self._state.exists()
+
+    def holds(self, path: Path) -> bool:
+        """Whether a file is one of this folder's sessions."""
+        return path.parent.resolve() == self.folder.resolve() and path.stem in self.names()
 
     def names(self) -> list[str]:
         return sorted(p.stem for p in self.folder.glob("*.json") if _NAME.fullmatch(p.stem))

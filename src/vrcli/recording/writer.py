@@ -20,13 +20,17 @@ def copy_of(session: Session) -> Session:
     return msgspec.structs.replace(session, **tables)
 
 
+def add_run(runs: list[tuple[int, int]], start: int, stop: int) -> None:
+    if runs and runs[-1][1] == start:
+        runs[-1] = (runs[-1][0], stop)
+    else:
+        runs.append((start, stop))
+
+
 def to_ranges(indexes: Iterable[int]) -> Ranges:
     runs: list[tuple[int, int]] = []
     for index in indexes:
-        if runs and runs[-1][1] == index:
-            runs[-1] = (runs[-1][0], index + 1)
-        else:
-            runs.append((index, index + 1))
+        add_run(runs, index, index + 1)
     return tuple(runs)
 
 

@@ -12,7 +12,7 @@ from vrcli.sources.base import Call, Evidence, Unavailable
 from vrcli.sources.context import Context
 from vrcli.sources.specs import Files
 from vrcli.sources.template import Values, fill, placeholders
-from vrcli.sources.text import counted
+from vrcli.wording import count, some
 
 MAX_READ = 50_000_000
 """Bytes of text in all. Only `max_bytes` of it reach the model."""
@@ -45,7 +45,7 @@ class _Reading:
         if not items:
             raise Unavailable("; ".join(filter(None, [f"no text in {where}", self._skipped()])))
         kept = self._best(items)
-        amount = counted(len(items), "file" if spec.split == "whole" else "passage")
+        amount = count(len(items), "file" if spec.split == "whole" else "passage")
         heading = ""
         if len(kept) < len(items):
             amount = f"{len(kept):,} of {amount}, those that best match the search"
@@ -120,8 +120,7 @@ class _Reading:
         return [items[at] for at in sorted(kept)]
 
     def _skipped(self) -> str:
-        more = f" and {len(self._left_out) - 3:,} more" if len(self._left_out) > 3 else ""
-        return f"left out {', '.join(self._left_out[:3])}{more}" if self._left_out else ""
+        return f"left out {some(self._left_out, 3)}" if self._left_out else ""
 
 
 def _size(item: Item) -> int:

@@ -12,7 +12,8 @@ from vrcli.sources.base import Evidence, Unavailable
 from vrcli.sources.context import Context
 from vrcli.sources.endpoints import SEC, SEC_DATA, segment
 from vrcli.sources.form4 import PURCHASE, SALE, Form4, Trade, read_form4
-from vrcli.sources.text import counted, money, required
+from vrcli.sources.text import money, required
+from vrcli.wording import count
 
 WINDOW = timedelta(days=90)
 MAX_FILINGS = 10
@@ -70,17 +71,17 @@ async def fetch(arguments: Mapping[str, Any], context: Context) -> Evidence:
         for code in (PURCHASE, SALE)
     )
     said = [
-        f"Insiders of {company.label} reported {counted(len(bought), 'purchase')} and "
-        f"{counted(len(sold), 'sale')} in Form 4 filings {window}.",
+        f"Insiders of {company.label} reported {count(len(bought), 'purchase')} and "
+        f"{count(len(sold), 'sale')} in Form 4 filings {window}.",
         _total("bought", bought),
         _total("sold", sold),
-        f"This covers {len(forms)} of {counted(len(rows), 'filing')} in that window"
+        f"This covers {len(forms)} of {count(len(rows), 'filing')} in that window"
         + (", newest first." if len(rows) > MAX_FILINGS else "."),
     ]
     if others := len(forms) - len(own):
         said.append(f"Of those, {others} concerned another company's shares.")
     if amended := sum(recent.form[row] == "4/A" for row in within):
-        said.append(f"It leaves out {counted(amended, 'amendment')}.")
+        said.append(f"It leaves out {count(amended, 'amendment')}.")
     said.append("Awards, option exercises, tax withholding and gifts are not counted.")
     return Evidence(" ".join(filter(None, said)), "live", company.credit)
 
@@ -110,7 +111,7 @@ async def _read_all(
 def _total(verb: str, trades: list[Trade]) -> str:
     if not trades or any(trade.shares is None for trade in trades):
         return ""
-    shares = counted(round(sum(trade.shares or 0 for trade in trades)), "share")
+    shares = count(round(sum(trade.shares or 0 for trade in trades)), "share")
     if any(trade.price is None for trade in trades):
         return f"They {verb} {shares}."
     value = sum((trade.shares or 0) * (trade.price or 0) for trade in trades)

@@ -13,7 +13,8 @@ from vrcli.sources.base import Evidence, Unavailable
 from vrcli.sources.context import Context
 from vrcli.sources.endpoints import ITUNES
 from vrcli.sources.films import YEAR, Film, Title, asked_title, identify, parse_title
-from vrcli.sources.text import listed, mentions, money, shorten
+from vrcli.sources.text import mentions, money, shorten
+from vrcli.wording import listed
 
 _EDITION = re.compile(
     r"(?i)(?: \([^()]*\b(?:cut|edition|version|unrated|remastered|subtitled)\)"

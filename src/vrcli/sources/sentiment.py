@@ -12,8 +12,9 @@ from vrcli.sources import edgar
 from vrcli.sources.base import Evidence, Unavailable, Unreached
 from vrcli.sources.context import Context
 from vrcli.sources.endpoints import REDDIT, contact
-from vrcli.sources.text import counted, fold, required, shorten
+from vrcli.sources.text import fold, required, shorten
 from vrcli.version import VERSION
+from vrcli.wording import count
 
 PATIENCE = 3.0
 """Seconds for the SEC to say which company is meant, before the words are searched as given."""
@@ -58,7 +59,7 @@ async def fetch(arguments: Mapping[str, Any], context: Context) -> Evidence:
     if not posts:
         raise Unavailable(f"Reddit has no posts about {label} in the past month")
     heading = (
-        f"The highest scored of {counted(len(posts), 'recent Reddit post')} found for {label}. "
+        f"The highest scored of {count(len(posts), 'recent Reddit post')} found for {label}. "
         "These are opinions, not facts."
     )
     items: list[str] = []

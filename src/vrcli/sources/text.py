@@ -78,15 +78,6 @@ def shorten(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1].rsplit(" ", 1)[0] + "…"
 
 
-def listed(parts: list[str]) -> str:
-    """As in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def money(amount: float, currency: str = "USD", *, exact: bool = False) -> str:
     """A price as "$3.99", or a size as "$57.0B"."""
     figure = f"{amount:,.2f}" if exact else f"{amount:,.0f}"

@@ -12,7 +12,8 @@ from vrcli.sources.days import choose_date, named_days, weekday_name
 from vrcli.sources.endpoints import FORECAST
 from vrcli.sources.place_names import parse_place
 from vrcli.sources.spots import locate
-from vrcli.sources.text import listed, optional, required
+from vrcli.sources.text import optional, required
+from vrcli.wording import listed
 
 CONDITIONS = {
     0: "clear",

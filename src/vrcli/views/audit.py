@@ -8,9 +8,8 @@ import msgspec
 from vrcli import wording
 from vrcli.actions.auditing import Log, Totals
 from vrcli.actions.ledger import Entry
-from vrcli.actions.output import escaped
 from vrcli.actions.reviewing import Reviewed
-from vrcli.inert import one_line
+from vrcli.inert import inert_json, one_line
 from vrcli.recording.messages import Message, Opaque, ToolCall
 from vrcli.recording.schema import Review
 from vrcli.views.explanations import score, show_checks
@@ -44,7 +43,7 @@ def show_log(screen: Screen, log: Log, *, full: bool = False) -> None:
 
 def to_json(log: Log) -> str:
     """As `--json` prints anything, but quicker, since a log can run to many megabytes."""
-    return escaped(msgspec.json.format(msgspec.json.encode(log), indent=2).decode()) + "\n"
+    return inert_json(msgspec.json.format(msgspec.json.encode(log), indent=2).decode()) + "\n"
 
 
 def show_written(screen: Screen, log: Log, path: str) -> None:

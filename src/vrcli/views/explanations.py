@@ -17,7 +17,7 @@ def show_explanation(screen: Screen, explained: Explanation) -> None:
         _show_dry_run(screen, explained.payload)
         return
     account = explained.account
-    screen.line((f"{explained.session}:{explained.ref.rpartition(':')[2]}, explained", "bold"))
+    screen.line((f"{explained.session}:{explained.position}, explained", "bold"))
     screen.line(("[this account: written by rules from the record]", "dim"))
     if explained.status != "clarify":
         label = wording.model_label(explained.model, explained.answered_by)

@@ -37,8 +37,7 @@ def show_tree(screen: Screen, tree: Tree) -> None:
 
 
 def _some(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(one_line(name, 40) for name in names[:MOST_NAMED]) + more
+    return wording.some([one_line(name, 40) for name in names], MOST_NAMED)
 
 
 def _guides(screen: Screen, branches: list[Branch]) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from vrcli.actions.importing import Imported
 from vrcli.inert import one_line
 from vrcli.recording.scene import whole_of
 from vrcli.views.screen import Screen
-from vrcli.wording import count
+from vrcli.wording import count, some
 
 if TYPE_CHECKING:
     from vrcli.actions.relaying import Recorded
@@ -63,9 +63,8 @@ def _sources(imported: Imported) -> str:
     items = Counter(whole_of(source.id) for source in imported.sources)
     wholes = dict.fromkeys(whole_of(source.id) or source.id for source in imported.sources)
     names = [f"{w} ({count(items[w], 'item')})" if items[w] else w for w in wholes]
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     none = "none. If the prompt holds them, mark them with --split."
-    return ", ".join(one_line(name, 80) for name in names[:MOST_NAMED]) + more or none
+    return some([one_line(name, 80) for name in names], MOST_NAMED) or none
 
 
 def show_recorded(screen: Screen, recorded: "Recorded") -> None:

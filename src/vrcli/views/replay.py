@@ -63,7 +63,7 @@ def step_through(screen: Screen, replay: Replay, keys: Iterable[str], start: int
 
 
 def _show_heading(screen: Screen, replay: Replay) -> None:
-    screen.line((f"Replay of {replay.session}:{replay.ref.rpartition(':')[2]}", "bold"))
+    screen.line((f"Replay of {replay.session}:{replay.position}", "bold"))
     if replay.illustration:
         screen.line((wording.ILLUSTRATION, "yellow"))
     if replay.question:

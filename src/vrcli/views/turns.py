@@ -88,7 +88,7 @@ def show_sources(screen: Screen, answer: Answer) -> None:
 
 
 def _title(answer: Answer) -> str:
-    ref = answer.ref.rpartition(":")[2]
+    ref = answer.position
     what = f"rerun {ref}" if ref.startswith("r") else f"turn {ref}"
     state = "" if answer.status == "complete" else f" ({answer.status})"
     return f"{answer.session}, {what}{state}"

@@ -7,6 +7,7 @@ from vrcli.actions.results import Estimate, OnRecord, Ranked, WhatIf, Why
 from vrcli.attribution.outcomes import FORMS
 from vrcli.inert import one_line
 from vrcli.recording.judgement import Judgement
+from vrcli.recording.messages import UNSEEN
 from vrcli.recording.schema import Proof
 from vrcli.views.screen import Piece, Screen
 from vrcli.views.turns import provenance
@@ -14,7 +15,6 @@ from vrcli.views.turns import provenance
 VERDICT_STYLE = {"changed": "bold red", "held": "bold green", "inconclusive": "bold yellow"}
 MOST_RANKED = 10
 MOST_CARRIERS = 5
-_UNSEEN = ("not_consulted", "ignored")
 
 
 def _verdict(verdict: str) -> Piece:
@@ -28,7 +28,7 @@ def _without(names: Sequence[str]) -> list[str]:
 def show_why(screen: Screen, why: Why) -> None:
     said = one_line(why.decision, 60) if why.decision else "that"
     label = wording.model_label(why.model, why.answered_by)
-    screen.line((f"Why did {why.session}:{why.ref.rpartition(':')[2]} say {said}?", "bold"))
+    screen.line((f"Why did {why.session}:{why.position} say {said}?", "bold"))
     screen.line((f"[{label}]", "dim"))
     if any(source.provenance == "fallback" for source in why.sources):
         screen.line((wording.ILLUSTRATION, "yellow"))
@@ -55,12 +55,12 @@ def show_why(screen: Screen, why: Why) -> None:
         screen.line()
         _show_proof(screen, why.proof, why)
     screen.line()
-    _suggest_after(screen, why, [each for each in rows if each.provenance not in _UNSEEN])
+    _suggest_after(screen, why, [each for each in rows if each.provenance not in UNSEEN])
 
 
 def _show_rank(screen: Screen, source: Ranked, width: int) -> None:
     name = (one_line(source.id, 60).ljust(width), "bold")
-    if source.provenance in _UNSEEN:
+    if source.provenance in UNSEEN:
         pieces: list[Piece] = [name, "  ", provenance(source.provenance)]
     else:
         bar = (screen.bar(source.alignment), "cyan")
@@ -123,7 +123,7 @@ def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
 
 def _suggest_after(screen: Screen, why: Why, seen: list[Ranked]) -> None:
     selectors = {source.id: source.selector for source in why.sources}
-    if why.ref.rpartition(":")[2].startswith("r"):
+    if why.position.startswith("r"):
         screen.suggest("fork", why.ref)
     elif why.proof and why.proof.causes:
         screen.suggest("rerun", why.ref, *_without([selectors[s] for s in why.proof.causes[0]]))

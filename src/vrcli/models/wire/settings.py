@@ -123,10 +123,9 @@ def tool_choice(settings: Json) -> tuple[str, str]:
         if isinstance(name, str):
             return "required", name
         choice = choice.get("type")
-    return "required" if choice in (
-        "required",
-        "any",
-    ) else "none" if choice == "none" else "auto", ""
+    if choice in ("required", "any"):
+        return "required", ""
+    return "none" if choice == "none" else "auto", ""
 
 
 def limit(setup: Setup, model: str, ceiling: int) -> int:

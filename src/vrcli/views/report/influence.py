@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from vrcli.actions.results import Ranked, Why
 from vrcli.explanation.account import ORIGINS
-from vrcli.recording.messages import Provenance
+from vrcli.recording.messages import UNSEEN, Provenance
 from vrcli.recording.scene import Scene
 from vrcli.views.report.text import Cleaner
-from vrcli.views.report.trials import Trial, Units, bears
+from vrcli.views.report.trials import Trial, Units
 
 Standing = Literal["changed", "together", "carried", "held", "inconclusive", "cleared", "untested"]
 
@@ -28,7 +28,6 @@ PROVENANCES = {
     "not_consulted": "the model did not use it for this reply",
     "ignored": "left out on purpose",
 }
-UNSEEN = ("not_consulted", "ignored")
 
 
 class Row(Struct, frozen=True, kw_only=True):
@@ -57,7 +56,7 @@ def rows_of(scene: Scene, why: Why, trials: list[Trial], clean: Cleaner) -> list
     """What is proven first, then by hint. A list follows the items, as it only repeats them."""
     shown, units = {source.id: source for source in scene.sources}, Units(scene)
     alone = {trial.units: trial for trial in reversed(trials) if trial.bears}
-    proof = why.proof if why.proof and bears(scene, why.proof.original) else None
+    proof = why.proof if why.proof and scene.bears(why.proof.original) else None
     causes = proof.causes if proof else ()
     # Being the only member of one cause outranks sharing another.
     sizes = {name: len(cause) for cause in sorted(causes, key=len, reverse=True) for name in cause}

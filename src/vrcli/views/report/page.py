@@ -60,9 +60,7 @@ class Page:
     def _handle(self) -> str:
         """What commands call the session: its name, or a file's name without its folder."""
         at = self._at
-        if story.is_kept(at, self._store):
-            return at.name
-        return f"./{at.path.name}"
+        return at.name if self._store.holds(at.path) else f"./{at.path.name}"
 
 
 def _asset(name: str) -> Markup:

@@ -58,13 +58,9 @@ def conversation(session: Session, clean: Cleaner) -> Iterator[Said]:
         )
 
 
-def is_kept(at: Located, store: Store) -> bool:
-    return at.path.parent.resolve() == store.folder.resolve() and at.name in store.names()
-
-
 def family(at: Located, store: Store) -> list[tuple[Branch, bool]]:
     """The sessions that share a root with this one, and which of them it is."""
-    tree = session_tree(store) if is_kept(at, store) else None
+    tree = session_tree(store) if store.holds(at.path) else None
     root = ""
     for branch in tree.sessions if tree else ():
         root = root if branch.depth else branch.name

@@ -59,11 +59,6 @@ class Units:
         return " ".join(map(str, sorted({at for each in ids for at in self._pieces.get(each, ())})))
 
 
-def bears(scene: Scene, watched: str | None) -> bool:
-    """A test that watched some other outcome says nothing about the decision."""
-    return watched is None or scene.turn.decision in (None, watched)
-
-
 def trials_of(scene: Scene, why: Why, clean: Cleaner) -> list[Trial]:
     """Those that still stand come first, and among them those that changed the answer."""
     maker = _Maker(scene, why, clean)
@@ -102,7 +97,7 @@ class _Maker:
                 answer=answer,
                 words=self._diff(answer),
                 notes=self._notes(rerun.model, rerun.replan, rerun.original),
-                bears=bears(self._scene, rerun.original),
+                bears=self._scene.bears(rerun.original),
                 carriers=rerun.carriers,
                 without_carriers=rerun.without_carriers,
                 superseded=bool(rerun.result) and name not in self._standing,
@@ -142,7 +137,7 @@ class _Maker:
                     words=self._diff(answer),
                     notes=notes,
                     partial=not own,
-                    bears=bears(scene, proof.original),
+                    bears=scene.bears(proof.original),
                 )
 
     def _diff(self, answer: str | None) -> list[Edit]:
@@ -151,7 +146,7 @@ class _Maker:
         return list(word_diff(self._clean.clip(self._scene.answer), answer))
 
     def _notes(self, model: str, replan: bool, watched: str | None) -> list[str]:
-        recorded, aside = self._scene.turn.model, not bears(self._scene, watched)
+        recorded, aside = self._scene.turn.model, not self._scene.bears(watched)
         return [
             *[f"This test watched for {watched}, not for the decision."] * aside,
             *[f"Both arms ran on {model}, standing in for {recorded}."] * (model != recorded),
