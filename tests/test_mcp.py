@@ -108,9 +108,11 @@ class Handler(BaseHTTPRequestHandler):
         """Keep the test output clean."""
 
 
-def test_a_server_over_http_gets_its_header(monkeypatch):
+def test_a_server_over_http_gets_its_header_and_a_proxy_does_not(monkeypatch):
     monkeypatch.setenv("MINE", "sesame")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, FakeServices() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         keys = {"kind": "mcp", "tool": "list", "url": f"http://127.0.0.1:{server.server_port}/mcp"}
         found = only(**keys, headers={"Authorization": "Bearer ${MINE}"})

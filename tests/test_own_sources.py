@@ -270,3 +270,12 @@ def test_a_command_that_hangs_is_stopped_with_its_children_and_the_turn_goes_on(
     assert [each.provenance for each in answer.sources] == ["unavailable", "synthetic"]
     assert (answer.decision, answer.sources[0].detail) == ("YES", "no answer within 0.5 seconds")
     assert any(time.sleep(0.02) or not is_running(Path("pid").read_text()) for _ in range(250))
+
+
+def test_a_service_on_this_machine_is_not_asked_through_a_proxy(server, monkeypatch):
+    server.reply("/", "Fine.")
+    with FakeServices() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        found = only(kind="http", url=server.url, headers={"Authorization": "Bearer sesame"})
+    assert (found.text, proxy.requests) == ("Fine.", [])

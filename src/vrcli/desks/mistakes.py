@@ -15,6 +15,7 @@ from vrcli.sources.builtin import SERVICES
 from vrcli.sources.environment import is_providers
 from vrcli.sources.specs import Builtin, Command, Files, Fixed, Http, Mcp, SourceSpec
 from vrcli.sources.template import QUESTION, fixed_start, placeholders, variables
+from vrcli.urls import is_web_url
 
 _INTERPRETER = re.compile(
     r"(?i)(?:(?:ba|da|z|k|fi|c|tc)?sh|cmd|pwsh|powershell|python[\d.]*|node|perl|ruby)(?:\.exe)?"
@@ -115,16 +116,11 @@ def _check_builtin(spec: Builtin, subject: Subject | None) -> None:
 
 
 def _check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        if "{" in parts.scheme + parts.netloc or url.startswith(("{", "$")):
-            raise Mistake("url", "Write the host out. Only the path and query can be filled in.")
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not url.isprintable():
+    if re.match(r"[{$]|[^/?#]*//[^/?#]*\{", url):
+        raise Mistake("url", "Write the host out. Only the path and query can be filled in.")
+    if not is_web_url(url) or not url.isprintable():
         raise Mistake("url", f"It is not an http or https address. {how_to_write('url')}")
-    if "@" in parts.netloc:
+    if "@" in urlsplit(url).netloc:
         raise Mistake("url", f"It may not hold a password. {how_to_write('headers')}")
 
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from vrcli.errors import UsageError
 from vrcli.models.keys import custom_headers, key_for, setting
 from vrcli.recording.messages import Wire
+from vrcli.urls import is_web_url
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,9 @@ def _url(provider: str) -> str:
     if provider == "azure":
         # The portal shows the resource, its v1 API and whole deployment URLs.
         url = re.sub(r"(?<!/)/openai([/?].*)?$", "", url).rstrip("/") + "/openai/v1"
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not url.isprintable() or " " in url:
+    if not is_web_url(url) or not url.isprintable() or " " in url:
         raise UsageError(f"{service.variable} is not an http or https URL. {remedy}")
+    parts = urlsplit(url)
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise UsageError(
             f"{service.variable} may not hold a password, a query or a fragment. "

@@ -13,6 +13,7 @@ from vrcli.errors import UsageError
 from vrcli.models.endpoints import Endpoint
 from vrcli.models.keys import custom_headers
 from vrcli.models.wire.common import Json
+from vrcli.urls import is_direct
 
 _TIMEOUT = httpx2.Timeout(None, connect=15.0)
 """The caller sets the deadline for a whole reply."""
@@ -88,12 +89,10 @@ class Transport:
 def _pool(endpoint: Endpoint) -> httpx2.AsyncClient:
     try:
         url = httpx2.URL(endpoint.url)
-        local = url.scheme == "http" and url.host in ("localhost", "127.0.0.1", "::1")
         return httpx2.AsyncClient(
             follow_redirects=False,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-            # A proxy could not reach this machine's server, and would read its key.
-            trust_env=not local,
+            trust_env=not is_direct(str(url)),
         )
     except (httpx2.InvalidURL, ImportError, OSError, ValueError):
         raise UsageError(

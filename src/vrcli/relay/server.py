@@ -17,6 +17,7 @@ import uvicorn
 from vrcli.errors import UsageError
 from vrcli.relay.routes import Route
 from vrcli.relay.tape import Captured, Tape, wire_at
+from vrcli.urls import DIRECT
 
 Event = dict[str, Any]
 Receive = Callable[[], Awaitable[Event]]
@@ -37,7 +38,7 @@ class Relay:
         self.token = secrets.token_urlsafe(24)
         self._routes = {route.variable.lower().encode(): route for route in routes}
         self._tape = tape
-        self._direct, self._proxied = _client(trust_env=False), _client(trust_env=True)
+        self._client = _client()
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         _, token, name, *rest = [*scope["raw_path"].split(b"/", 3), b"", b""][:4]
@@ -81,14 +82,13 @@ class Relay:
                 yield event["body"]
 
         url, started = copy.url, False
-        local = url.scheme == "http" and url.host in ("localhost", "127.0.0.1", "::1")
         try:
             # Only an upload is worth streaming, and only it has a length to promise.
             streams = not copy.wire and b"content-length" in dict(scope["headers"])
             content = upload() if streams else b"".join([chunk async for chunk in upload()])
             headers = _readable(scope["headers"]) if copy.wire else _onward(scope["headers"])
             request = httpx2.Request(scope["method"], url, headers=headers, content=content)
-            response = await (self._direct if local else self._proxied).send(request, stream=True)
+            response = await self._client.send(request, stream=True)
             async with aclosing(response):
                 copy.status, copy.response_headers = response.status_code, response.headers.raw
                 opening = {"status": copy.status, "headers": _onward(response.headers.raw)}
@@ -107,15 +107,14 @@ class Relay:
                 await _refuse(send, 502, f"vr record: {copy.failure}")
 
     async def aclose(self) -> None:
-        await self._direct.aclose()
-        await self._proxied.aclose()
+        await self._client.aclose()
 
 
-def _client(*, trust_env: bool) -> httpx2.AsyncClient:
+def _client() -> httpx2.AsyncClient:
     """It never follows a redirect, so a key goes to its own endpoint alone."""
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
     try:
-        return httpx2.AsyncClient(timeout=_TIMEOUT, limits=limits, trust_env=trust_env)
+        return httpx2.AsyncClient(timeout=_TIMEOUT, limits=limits, mounts=DIRECT)
     except (httpx2.InvalidURL, ImportError, OSError, ValueError):
         raise UsageError(
             "The relay cannot set up its connections. Check any proxy or certificate variable, "

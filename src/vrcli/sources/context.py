@@ -9,6 +9,7 @@ import msgspec
 from vrcli.meter import count_fetch
 from vrcli.sources.base import Unreached
 from vrcli.sources.endpoints import Endpoint, user_agent
+from vrcli.urls import DIRECT
 
 if TYPE_CHECKING:
     import httpx2
@@ -170,7 +171,7 @@ class Context:
 
         if self._client is None:
             try:
-                self._client = httpx2.AsyncClient(timeout=None)
+                self._client = httpx2.AsyncClient(timeout=None, mounts=DIRECT)
             except (ImportError, OSError, ValueError):
                 raise Unreached("the proxy or certificate settings cannot be used") from None
         return self._client

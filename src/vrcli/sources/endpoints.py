@@ -4,11 +4,12 @@ import asyncio
 import os
 import threading
 import time
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from msgspec import Struct
 
 from vrcli.sources.base import Unavailable
+from vrcli.urls import is_web_url
 from vrcli.version import VERSION
 
 
@@ -46,12 +47,7 @@ class Endpoint(Struct, frozen=True):
 
     def base_url(self) -> str:
         url = (os.environ.get(self.variable, "").strip() or self.default).rstrip("/")
-        try:
-            parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            usable = False
-        if not usable or "?" in url or "#" in url:
+        if not is_web_url(url) or "?" in url or "#" in url:
             raise Unavailable(f"{self.variable} is not an address like {self.default}")
         return url
 

@@ -23,6 +23,7 @@ from vrcli.sources.base import EVIDENCE_MARK, Call, Evidence, Unavailable, Unrea
 from vrcli.sources.context import Context
 from vrcli.sources.specs import Mcp
 from vrcli.sources.template import Values, climbs, fill, placeholders
+from vrcli.urls import DIRECT
 from vrcli.version import VERSION
 
 MAX_PAGES = 20
@@ -163,7 +164,7 @@ async def _transport(spec: Mcp, offline: bool, log: TextIO) -> AsyncIterator[Any
     url = fill(spec.url, {}, partial(quote, safe=""), environment.secret)
     headers = environment.headers_for(spec.headers)
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=spec.timeout) as http,
+        httpx2.AsyncClient(headers=headers, timeout=spec.timeout, mounts=DIRECT) as http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=4 * spec.max_bytes + 2_000_000
         ) as streams,
