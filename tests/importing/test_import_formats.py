@@ -326,3 +326,20 @@ def test_vrs_own_file_comes_back_as_it_was(vr):
     second = vr("import", first["path"], "--sessions", "other", "--json").json
 
     assert (second["turn"], second["sources"]) == (2, first["sources"])
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"stop_reason": "model_context_window_exceeded"},
+        {"stop_reason": "schema_enforcement_failed"},
+        {"finish_reason": "abort"},
+        {"finish_reason": "model_length"},
+        {"status": "failed"},
+        {"status": "cancelled"},
+    ],
+)
+def test_an_unfinished_reply_in_a_frameworks_message_decides_nothing(ending):
+    answer = {"type": "ai", "content": "YES", "response_metadata": ending}
+    turn = last([ASK, answer], outcome="choice:YES,NO").turn
+    assert (turn.status, turn.decision) == ("partial", None)

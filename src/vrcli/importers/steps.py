@@ -21,8 +21,12 @@ from vrcli.recording.messages import (
     Wire,
 )
 
+_UNFINISHED = (
+    *("length", "model_length", "abort", "error", "incomplete", "failed", "cancelled"),
+    *("max_tokens", "pause_turn", "model_context_window_exceeded", "schema_enforcement_failed"),
+)
 _STOPS: dict[str, Stop] = {
-    **dict.fromkeys(("length", "max_tokens", "incomplete", "error", "pause_turn"), "length"),
+    **dict.fromkeys(_UNFINISHED, "length"),
     **dict.fromkeys(("refusal", "content_filter", "content-filter", "content_filtered"), "refusal"),
 }
 _SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
