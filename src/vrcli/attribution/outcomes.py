@@ -131,7 +131,7 @@ def _at(value: Any, path: str) -> Any:
     for key in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
         if isinstance(value, dict) and key in value:
             value = value[key]
-        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+        elif isinstance(value, list) and re.fullmatch(r"\d{1,9}", key) and int(key) < len(value):
             value = value[int(key)]
         else:
             return ...
