@@ -13,6 +13,7 @@ import vrcli
 from scenarios import HIKE
 from vrcli.attribution import embedding
 from vrcli.attribution.intervals import wilson
+from vrcli.models import encoder
 
 # Read before the fixtures clear the environment.
 MODEL_FOLDER = os.environ.get("VR_EMBEDDING_MODEL")
@@ -20,7 +21,7 @@ SYNONYMS = {"downpour": "rain", "automobile": "car"}
 FILLER = "The committee noted the minutes of its previous meeting. "
 
 needs_extra = pytest.mark.skipif(
-    not all(map(embedding.find_spec, embedding._LIBRARIES)), reason="no vrcli[embedding]"
+    not all(map(encoder.find_spec, encoder._LIBRARIES)), reason="no vrcli[embedding]"
 )
 
 
@@ -114,10 +115,10 @@ def test_offline_with_no_copy_nothing_is_downloaded(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
 
     with pytest.raises(vrcli.UsageError, match=r"VR_OFFLINE is set.*VR_EMBEDDING_MODEL"):
-        embedding.load()
+        encoder.load()
     monkeypatch.delenv("VR_OFFLINE")
     with pytest.raises(vrcli.ProviderError, match=r"Could not download.*VR_EMBEDDING_MODEL"):
-        embedding.load()
+        encoder.load()
 
 
 @needs_extra
@@ -125,12 +126,12 @@ def test_a_folder_without_a_usable_model_is_named(monkeypatch):
     monkeypatch.setenv("VR_EMBEDDING_MODEL", "mine")
     Path("mine").mkdir()
     with pytest.raises(vrcli.UsageError, match=r"no tokenizer\.json in mine"):
-        embedding.load()
+        encoder.load()
 
     for name in ("tokenizer.json", "model.onnx"):
         Path("mine", name).write_text("not a model")
     with pytest.raises(vrcli.UsageError, match="mine cannot be used"):
-        embedding.load()
+        encoder.load()
 
 
 @needs_extra
