@@ -7,10 +7,9 @@ import sys
 import pytest
 
 from fake_services import Reply
-from vrcli.errors import UsageError
 from vrcli.sources import context as context_module
 from vrcli.sources.base import Unavailable
-from vrcli.sources.builtin import SERVICES, service
+from vrcli.sources.builtin import SERVICES
 from vrcli.sources.endpoints import WIKIPEDIA, Pace
 
 SUBJECTS = {"place": "Mission Peak", "film": "The Glass Harbor", "company": "LNTW"}
@@ -179,11 +178,6 @@ def test_junk_from_every_service_is_unavailable(turn, server, body):
     server.reply("/", body)
 
     assert all(isinstance(r, str) for r in turn.together(*((name, SUBJECTS) for name in ONLINE)))
-
-
-def test_an_unknown_service_suggests_the_near_match():
-    with pytest.raises(UsageError, match="Did you mean 'weather'"):
-        service("wether")
 
 
 def test_a_pace_gives_one_slot_in_each_gap():

@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
-from vrcli.errors import unknown
 from vrcli.sources.base import Call, Evidence, Fetch
 from vrcli.sources.specs import Builtin
 
@@ -25,8 +24,6 @@ SERVICES: dict[str, tuple[str, ...]] = {
 
 
 def service(name: str) -> Fetch:
-    if name not in SERVICES:
-        raise unknown("built-in source", name, SERVICES)
     return cast(Fetch, import_module(f"vrcli.sources.{name}").fetch)
 
 
