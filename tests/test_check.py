@@ -384,6 +384,99 @@ def test_add_writes_a_case_that_passes_once_recorded(vr, suite, origin):
     assert vrcli.check(record=True).counts["passed"] == 2
 
 
+@pytest.mark.parametrize("outcome", ["regex:APROVE", "json:decision"])
+def test_an_outcome_that_reads_nothing_holds_nothing(vr, suite, outcome):
+    write("vr.toml", CASE + f'outcome = "{outcome}"\nindependent_of = "docs"')
+    assert vr("check", "--record").code == 3
+    flags = (RECORDING, "--without", "docs", "--model", "compatible:local")
+    assert vr("rerun", *flags, "--expect", "held").code == 2
+    assert "reads no decision" in vr("rerun", *flags).out
+
+
+def test_a_misspelt_argument_is_an_error(vr, suite):
+    call = {"id": "2", "type": "function", "function": {"name": "pay", "arguments": '{"sum": 4}'}}
+    write("trace.json", json.dumps([*TRACE[:3], {"role": "assistant", "tool_calls": [call]}]))
+    case = 'name = "x"\ntranscript = "trace.json"\noutcome = "tool:sun"\nindependent_of = "policy"'
+    write("vr.toml", f"[[case]]\n{case}")
+    assert "Did you mean 'sum'" in vr("check").out
+    vr("import", "trace.json", "--model", "openai")
+    assert "Did you mean 'sum'" in vr("rerun", "--without", "policy", "--outcome", "tool:sun").err
+
+
+def test_a_document_that_goes_unread_fails_and_a_misspelt_one_costs_nothing(vr, suite):
+    swap("vr.toml", "policy.md", "polcy.md")
+    assert ("docs/policy.md" in vr("check", "--record").err, suite.seen) == (True, [])
+    swap("vr.toml", "polcy.md", "policy.md")
+    suite.respond = lambda seen: "APPROVE"
+    ran = vr("check", "--record")
+    assert (ran.code, "docs/policy.md was not consulted" in ran.out) == (1, True)
+
+
+def test_a_failure_is_remembered_through_a_redo_that_was_stopped(vr, suite):
+    suite.respond = follows("gold")
+    assert vr("check", "--record").code == 1
+    suite.respond = follows("30 days")
+    assert vr("check", "--record", "--all", "--max-calls", "3").code == 4
+    assert vr("check", "--record").code == 0
+    assert "It was failed" in vr("check").out
+
+
+def test_a_failed_case_still_gets_the_samples_that_it_lacks(suite):
+    suite.respond = follows("gold")
+    vrcli.check(record=True)
+    swap("vr.toml", '["tier"]', '["tier", "docs/shipping.md"]')
+    assert vrcli.check(record=True).cases[0].expectations[-1].status == "passed"
+
+
+def test_a_conversation_that_is_stopped_goes_on_from_its_last_turn(suite):
+    swap("vr.toml", '"May I return it?"', '["May I?", "Sure?", "Really?"]')
+    assert vrcli.check(record=True, max_calls=4).status == vrcli.check().status == "stale"
+    assert vrcli.check(record=True).cases[0].decision == "APPROVE"
+    assert sum(bool(seen.tools) for seen in suite.seen) == 6
+
+
+def test_refetch_redoes_a_case_that_is_not_stale(recorded):
+    assert vrcli.check(record=True, refetch=True).fetches == 1
+
+
+@pytest.mark.parametrize("names", ['"-m", "tier"]', '"-c", "import tier"]\nwatch = ["tier.py"]'])
+def test_a_module_or_watched_file_behind_a_command_is_an_input(suite, names):
+    swap("desk.toml", '"tier.py"]', names)
+    assert vrcli.check(record=True).status == "passed"
+    swap("tier.py", "gold", "tin")
+    assert vrcli.check().status == "stale"
+
+
+def test_a_set_with_a_failed_member_is_not_independent(suite):
+    write("tier.py", "raise SystemExit(1)")
+    write("vr.toml", CASE + 'independent_of = [["tier", "docs/shipping.md"]]')
+    assert vrcli.check(record=True).status == "inconclusive"
+
+
+def test_a_key_pasted_into_a_question_is_not_shown_as_the_change(vr, recorded):
+    swap("vr.toml", "return it", KEYS["anthropic"])
+    assert "{+[redacted]?+}" in vr("check").out
+
+
+def test_verdicts_on_another_outcome_are_kept_apart(vr):
+    vrcli.ask("trip", HIKE)
+    vrcli.rerun(without="weather", outcome="contains:steep")
+    vrcli.rerun(without="crowd", outcome="contains:forecast for")
+    assert [source.verdict for source in vrcli.why().sources] == [None] * 3
+    assert "as contains:steep" in vr("why").out
+    write("vr.toml", '[defaults]\nconsult = "all"\n')
+    added = vrcli.add_case().case
+    assert "weather" not in added and 'consult = "model"' in added
+
+
+def test_add_takes_no_model_from_a_recording_and_no_entry_for_a_file(vr, suite):
+    write("tier.py", 'print(\'["gold", "loyal"]\')')
+    write("desk.toml", Path("desk.toml").read_text() + 'split = "json"\n')
+    path = vrcli.prove(vrcli.ask("desk.toml", "May I?", model="compatible:local")).path
+    assert '"tier[1]"' in vrcli.add_case().case
+    assert "--model compatible:local" in vr("check", "--add", path, "--sessions", "other").err
+
+
 VALUES = st.sampled_from(
     ['""', '"trip"', '"GO"', '"x.json"', '"../"', "[]", '[["a"], "b"]', "0", "-1.5", "true", "{}"]
 )

@@ -58,6 +58,13 @@ def claim(result: Judgement, names: Sequence[str], outcome: str) -> str:
     return doubt(result.doubt, outcome)
 
 
+def undecided(spec: str) -> str:
+    return (
+        f"The outcome {spec} reads no decision in the recorded answer, so this tests only whether "
+        "it stays undecided."
+    )
+
+
 def doubt(reason: str | None, outcome: str) -> str:
     return {
         "fluke": f"The answer was a fluke: with nothing dropped, {outcome} is not the model's "

@@ -1,7 +1,6 @@
 import json
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from vrcli.attribution import alignment
 from vrcli.attribution.dropping import NOTICE, drop

@@ -6,8 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from vrcli.actions import choosing
 from vrcli.actions.ranking import why_at
 from vrcli.actions.results import Ref, Why
+from vrcli.attribution.choices import UNDECIDED
 from vrcli.checks.results import Added
 from vrcli.checks.suite import MAX_BYTES, Case, parse_suite, suite_path
 from vrcli.desks.loader import built_in_names, is_desk_file
@@ -20,21 +22,26 @@ from vrcli.recording.scene import Scene
 from vrcli.recording.schema import Proof, Rerun
 from vrcli.recording.store import Folder
 
+_ASKING = ("subject", "consult", "offline", "max_tokens")
+
 
 def add_case(
     turn: Ref = None,
     *,
     suite: str | os.PathLike[str] | None = None,
     name: str | None = None,
+    model: str | None = None,
     sessions: Folder = None,
 ) -> Added:
     """Append a case to a suite, making the file if need be. Calls no model."""
     import tomli_w
 
-    at, path = locate(store_for(turn, sessions), turn), suite_path(suite)
-    at = replace(at, rerun_number=None)
+    store, path = store_for(turn, sessions), suite_path(suite)
+    at = replace(locate(store, turn), rerun_number=None)
     scene = at.scene()
     proven = _proven(why_at(at), scene)
+    # Whatever a suite names, `--record` will pay for.
+    proven["model"] = choosing.for_rerun(store, at.session, proven["model"], model, free=False)
     old = read_text(path, MAX_BYTES) if path.exists() else ""
     taken = {case.slug for case in parse_suite(old, path).cases}
     stem = " ".join(scene.question.split())[:60].strip() or f"{at.name} turn {at.turn}"
@@ -45,7 +52,12 @@ def add_case(
     transcript = None if asked else f"transcripts/{Case(name).slug}.json"
     fields = {"name": name, **(asked or {"transcript": transcript}), **proven}
     text = f"[[case]]\n{tomli_w.dumps(fields)}"
-    parse_suite(f"{old}\n{text}", path)
+    alone, among = (parse_suite(f"{each}\n{text}", path).cases[-1] for each in ("", old))
+    # The suite's defaults must not turn it into another question.
+    kept = {
+        key: getattr(alone, key) for key in _ASKING if getattr(alone, key) != getattr(among, key)
+    }
+    text += tomli_w.dumps(kept)
     if transcript:
         _write_transcript(path.parent / transcript, scene)
     # Appended to its own bytes, so that the rest of the file stays as its editor saved it.
@@ -59,15 +71,16 @@ def add_case(
 def _proven(why: Why, scene: Scene) -> dict[str, Any]:
     """The verdicts on the model and outcome that were tested last."""
     rows: list[Rerun | Proof] = [*scene.session.reruns, *scene.session.proofs]
-    rows = [row for row in rows if row.turn == why.turn and row.original and not row.replan]
+    rows = [row for row in rows if row.turn == why.turn and not row.replan]
+    rows = [row for row in rows if row.original not in (None, UNDECIDED)]
     rows.sort(key=lambda row: row.at)
     sets: dict[str, list[tuple[str, ...]]] = {"changed": [], "held": [], "inconclusive": []}
     if rows:
-        tested = (rows[-1].model, rows[-1].original, False)
+        tested = (rows[-1].model, rows[-1].outcome, False)
         for test in why.verdicts:
-            if (test.model, test.original, test.replan) == tested:
+            if (test.model, test.outcome, test.replan) == tested:
                 sets[(test.without_carriers or test.result).verdict].append(test.without)
-        if (proof := why.proof) and (proof.model, proof.original, proof.replan) == tested:
+        if (proof := why.proof) and (proof.model, proof.outcome, proof.replan) == tested:
             sets["changed"] += [tuple(map(scene.selector, cause)) for cause in proof.causes]
             if proof.finding == "no_source":
                 sets["held"].append(tuple(dict.fromkeys(map(scene.name_at, scene.consulted))))

@@ -22,13 +22,13 @@ from vrcli.errors import ProviderError, UsageError, VrError
 from vrcli.files import write_atomically, writing
 from vrcli.meter import metering
 from vrcli.models.budget import Budget, CapReached
-from vrcli.models.redaction import Redactor
 from vrcli.recording import codec
 from vrcli.recording.schema import CaseRecord, Session
 from vrcli.recording.writer import copy_of, new_session
 
 CASES_AT_ONCE = 16
 """Few enough that a cap leaves most of the cases that it reached finished."""
+_OUTAGES = ("auth", "rate_limit", "overloaded", "connection")
 
 
 class Recorder:
@@ -38,7 +38,6 @@ class Recorder:
         self._examiner, self._caps, self._watch = examiner, caps, watch
         self._afresh, self._refetch = afresh, refetch
         self._lines: dict[str, Line] = {}
-        self._redact = Redactor()
         self._done = 0
         self.budget = Budget(caps.max_calls, caps.max_cost)
         self.fetches = 0
@@ -101,20 +100,16 @@ class Recorder:
             # A provider that is down would only be hammered; one bad reply is that case's own.
             if isinstance(self.failure, ProviderError) and self.failure.kind in _OUTAGES:
                 return examiner.result(case, "stale", "it was not recorded, as the provider failed")
-            result = await self._record(case, line)
+            return await self._record(case, before, line)
         except CapReached as cap:
             return examiner.result(case, "stale", f"--max-{cap.cap} stopped its recording")
         except VrError as error:
             if not isinstance(error, UsageError):
                 self.failure = self.failure or error
             return examiner.result(case, "error", str(error))
-        if before.status in ("failed", "inconclusive") and result.status == "passed":
-            was = f"It was {before.status} until it was recorded again: {before.problems[0]}."
-            result = replace(result, notes=(was, *result.notes))
-        return result
 
-    async def _record(self, case: Case, line: Line) -> CaseResult:
-        session = await self._turn(case, line)
+    async def _record(self, case: Case, before: CaseResult, line: Line) -> CaseResult:
+        session = await self._turn(case, before, line)
         experiment = self._examiner.experiment(case, session)
         latest = copy_of(session)
 
@@ -137,34 +132,36 @@ class Recorder:
         stopped = (f"--max-{sampler.cap.cap} stopped its recording",) if sampler.cap else ()
         return replace(result, reasons=stopped)
 
-    async def _turn(self, case: Case, line: Line) -> Session:
-        """The recorded turn if it still stands, so that only missing samples are bought."""
-        basis = self._examiner.basis
-        inputs, old = basis.inputs(case), self._examiner.recording(case)
-        kept = old.case if old else None
-        if old and kept and not self._afresh and changed(kept.inputs, inputs) in ([], ["outcome"]):
-            session, fetched = old, kept.fetched
-        elif case.transcript:
+    async def _turn(self, case: Case, before: CaseResult, line: Line) -> Session:
+        """The recorded turn if it still stands, so that only what is missing is bought."""
+        examiner = self._examiner
+        inputs, old = examiner.basis.inputs(case), examiner.recording(case)
+        kept = old.case if old and old.case else CaseRecord({})
+        redo = self._afresh or (self._refetch and kept.fetched)
+        if old and not redo and changed(kept.inputs, inputs) in ([], ["outcome"]):
+            session = old
+            session.case = replace(kept, inputs=inputs)
+        else:
             if self.budget.calls >= self.budget.max_calls:
                 raise CapReached("calls")
-            session, fetched = self._examiner.transcript(case), {}
-        else:
-            desk = basis.desk(case)
-            frozen = Frozen(versions(desk, inputs, case.offline), None if self._refetch else old)
-            session, fetched = await self._ask(case, line, frozen), frozen.fetched
-        shown = {key: replace(each, text=self._redact(each.text)) for key, each in inputs.items()}
-        session.case = CaseRecord(shown, fetched)
+            desk = examiner.desk(case)
+            session = new_session(desk.name) if desk else examiner.transcript(case)
+            session.case = CaseRecord(inputs, was=_was(before, kept))
+        if len(session.turns) < len(case.questions):
+            sources = versions(examiner.basis.desk(case), inputs, case.offline)
+            earlier = None if self._refetch else old
+            await self._ask(case, session, line, Frozen(sources, earlier, session.case.fetched))
         if case.transcript and not case.outcome:
-            outcome = self._examiner.transcript(case).turns[-1].outcome
+            outcome = examiner.transcript(case).turns[-1].outcome
             session.turns[-1] = replace(session.turns[-1], outcome=outcome)
-        read = self._examiner.experiment(case, session)
+        read = examiner.experiment(case, session)
         spec = read.outcome.spec if read.outcome else None
         session.turns[-1] = replace(session.turns[-1], outcome=spec, decision=read.recorded)
         return session
 
-    async def _ask(self, case: Case, line: Line, frozen: Frozen) -> Session:
+    async def _ask(self, case: Case, session: Session, line: Line, frozen: Frozen) -> None:
+        """Ask the questions that the session lacks. If it is stopped, keep those it has."""
         desk = self._examiner.basis.desk(case)
-        session = new_session(desk.name)
         options = Options(
             consult=case.consult,
             outcome=case.outcome,
@@ -173,24 +170,30 @@ class Recorder:
             timeout=self._caps.timeout,
             max_tokens=case.max_tokens,
         )
-        for frozen.turn, question in enumerate(case.questions, 1):
-            subject = case.subject if frozen.turn == 1 else ""
-            turn = DeskTurn(
-                desk,
-                session,
-                question,
-                subject,
-                case.model,
-                options,
-                _Notices(self._watch),
-                caller=line.caller,
-                frozen=frozen,
-            )
-            await turn.take()
-            turn.write(session)
+        watch, shared = _Notices(self._watch), line.caller
+        try:
+            for question in case.questions[len(session.turns) :]:
+                frozen.turn = len(session.turns) + 1
+                subject = "" if session.turns else case.subject
+                turn = DeskTurn(
+                    desk,
+                    session,
+                    question,
+                    subject,
+                    case.model,
+                    options,
+                    watch,
+                    caller=shared,
+                    frozen=frozen,
+                )
+                await turn.take()
+                turn.write(session)
+        except BaseException:
+            if session.turns:
+                self._save(case, session)
+            raise
         if session.turns[-1].status == "clarify":
             raise UsageError("The desk asked which subject is meant. Give the case a `subject`.")
-        return session
 
     def _save(self, case: Case, session: Session) -> None:
         path = self._examiner.suite.recording(case)
@@ -199,7 +202,11 @@ class Recorder:
         write_atomically(path, codec.encode(session), private=False)
 
 
-_OUTAGES = ("auth", "rate_limit", "overloaded", "connection")
+def _was(before: CaseResult, kept: CaseRecord) -> str:
+    """Kept with the new recording, so that a failure is not retried away unnoticed."""
+    if before.status in ("failed", "inconclusive"):
+        return f"It was {before.status} until it was recorded again: {before.problems[0]}."
+    return kept.was if before.unfinished and not before.reasons else ""
 
 
 class _Notices(Watcher):

@@ -40,15 +40,19 @@ def check(
     if record:
         from vrcli.actions.case_recording import Recorder
 
-        if broken := next((each for each in results if each.status == "error"), None):
+        standing = [examiner.examine(case, unrecorded=True) for case in cases] if all else results
+        if broken := next((each for each in standing if each.status == "error"), None):
             raise UsageError(f"Nothing was recorded. Case {broken.name!r}: {broken.reasons[0]}")
-        due = [at for at, result in enumerate(results) if all or result.status == "stale"]
+        due = [
+            at
+            for at, case in enumerate(cases)
+            if all or results[at].unfinished or (refetch and examiner.fetched(case))
+        ]
         most = CALLS_A_CASE * len(due) if max_calls is None else max_calls
         caps = Caps(most, max_cost, concurrency, timeout)
         recorder = Recorder(examiner, caps, watch or Watcher(), afresh=all, refetch=refetch)
-        for at, result in zip(
-            due, recorder.record([(cases[i], results[i]) for i in due]), strict=True
-        ):
+        recorded = recorder.record([(cases[at], results[at]) for at in due])
+        for at, result in zip(due, recorded, strict=True):
             results[at] = result
         calls, cost = recorder.budget.calls, recorder.budget.cost
         fetches, failure = recorder.fetches, recorder.failure

@@ -51,8 +51,9 @@ def prove(turn: Ref = None, **options: Unpack[TrialOptions]) -> Why:
     )
 
     def result() -> Why:
+        why = why_at(trial.at, outcome=proof.outcome)
         spent = {"model_calls": trial.model_calls, "fetches": trial.fetches, "cost": trial.cost}
-        return replace(why_at(trial.at), decision=proof.original, **spent)
+        return replace(why, decision=proof.original, notes=trial.notes, **spent)
 
     return trial.finish(lambda session: session.proofs.append(proof), result)
 

@@ -25,10 +25,15 @@ def why(turn: Ref = None, *, scorer: Scorer = "words", sessions: Folder = None) 
     return why_at(locate(store_for(turn, sessions), turn), scorer)
 
 
-def why_at(at: Located, scorer: Scorer = "words") -> Why:
+def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) -> Why:
     scene = scene_at(at)
     tests = _latest(_on_record(scene))
-    alone = {test.without[0]: test.result.verdict for test in tests if len(test.without) == 1}
+    outcome = outcome or scene.turn.outcome or (tests[-1].outcome if tests else None)
+    alone = {
+        test.without[0]: (test.without_carriers or test.result).verdict
+        for test in tests
+        if len(test.without) == 1 and test.outcome == outcome
+    }
     units = [scene.sources[unit] for unit in scene.units]
     hints = SCORERS[scorer](scene.answer, [unit.text for unit in units], scene.question)
     score = dict(zip((unit.id for unit in units), hints, strict=True))
@@ -65,6 +70,7 @@ def why_at(at: Located, scorer: Scorer = "words") -> Why:
         sources=ranked,
         verdicts=tests,
         proof=proofs[-1] if proofs else None,
+        outcome=outcome,
         scorer=scorer,
         notes=scene.notes,
     )
@@ -74,8 +80,8 @@ def _on_record(scene: Scene) -> Iterator[tuple[str, OnRecord]]:
     for proof in scene.session.proofs:
         if proof.turn == scene.number:
             for source, result in proof.verdicts.items():
-                test = OnRecord((scene.selector(source),), proof.model, proof.original, result)
-                yield proof.at, test
+                names = (scene.selector(source),)
+                yield proof.at, OnRecord(names, proof.model, proof.outcome, proof.original, result)
     for number, rerun in enumerate(scene.session.reruns, 1):
         if rerun.turn == scene.number and rerun.result:
             yield (
@@ -83,6 +89,7 @@ def _on_record(scene: Scene) -> Iterator[tuple[str, OnRecord]]:
                 OnRecord(
                     rerun.without,
                     rerun.model,
+                    rerun.outcome or "",
                     rerun.original or "",
                     rerun.result,
                     rerun.without_carriers,
@@ -96,7 +103,7 @@ def _latest(tests: Iterator[tuple[str, OnRecord]]) -> list[OnRecord]:
     """One for each distinct test, oldest first. A test cut short does not hide a settled one."""
     kept: dict[object, OnRecord] = {}
     for _, test in sorted(tests, key=lambda each: (each[1].result.doubt != "cap", each[0])):
-        key = (frozenset(test.without), test.model, test.original, test.replan)
+        key = (frozenset(test.without), test.model, test.outcome, test.replan)
         kept.pop(key, None)
         kept[key] = test
     return list(kept.values())

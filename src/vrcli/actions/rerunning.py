@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from vrcli.actions.looking import about
 from vrcli.actions.results import Estimate, Ref, WhatIf
 from vrcli.actions.trial import Trial, TrialOptions
+from vrcli.attribution.choices import UNDECIDED
 from vrcli.attribution.experiment import Stock
 from vrcli.attribution.plan import Miss, Plan
 from vrcli.attribution.questions import Tested, ask_without
@@ -66,7 +67,7 @@ def rerun(
             without_carriers=tested.without_carriers,
             replan=experiment.replan,
             illustration=scene.illustration,
-            notes=scene.turn.notes,
+            notes=trial.notes,
             expectation=tested.meets(expect) if expect else None,
             cap=trial.sampler.cap.cap if trial.sampler.cap else None,
             model_calls=trial.model_calls,
@@ -134,4 +135,9 @@ def _prepare(
             )
     if expect:
         trial.require_outcome("--expect")
+    if expect == "held" and experiment.recorded == UNDECIDED:
+        raise UsageError(
+            f"The outcome reads no decision in turn {scene.number}, so it would hold whatever the "
+            "model said. Give an --outcome that matches the answer."
+        )
     return trial, names, ask_without(experiment, probe, trial.margin)

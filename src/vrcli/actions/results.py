@@ -67,7 +67,7 @@ class Ranked(Struct, frozen=True):
     alignment: float
     phrases: list[str]
     verdict: Verdict | None
-    """From the latest test of this source alone."""
+    """From the latest test of this source alone on the turn's outcome, carriers included."""
     selector: str
     """What to give `--without` to drop just this."""
     has_items: bool = False
@@ -80,8 +80,10 @@ class OnRecord(Struct, frozen=True):
 
     without: tuple[str, ...]
     model: str
+    outcome: str
+    """How replies were read, as `--outcome` takes it."""
     original: str
-    """The outcome that was watched."""
+    """What that read in the recorded answer."""
     result: Judgement
     without_carriers: Judgement | None = None
     rerun: str | None = None
@@ -97,6 +99,8 @@ class Why(About, frozen=True, kw_only=True):
     sources: list[Ranked]
     verdicts: list[OnRecord]
     proof: Proof | None
+    outcome: str | None
+    """What `decision` and each source's `verdict` are about."""
     scorer: Scorer = "words"
     """What gave each `alignment`."""
     notes: tuple[str, ...] = ()

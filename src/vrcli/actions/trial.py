@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from vrcli import wording
 from vrcli.actions import choosing
 from vrcli.actions.looking import about
 from vrcli.actions.results import Estimate, Ref
 from vrcli.actions.watching import Watcher
 from vrcli.attribution import plan as plans
+from vrcli.attribution.choices import UNDECIDED
 from vrcli.attribution.experiment import Experiment, Stock
 from vrcli.attribution.outcomes import FORMS, parse_outcome
 from vrcli.attribution.plan import BASELINE, Draw, Miss, Plan, Probe
@@ -99,6 +101,8 @@ class Trial:
         )
         spec = options.get("outcome") or scene.turn.outcome
         reader = parse_outcome(spec) if spec else None
+        if reader and scene.reply:
+            reader.require_arguments(scene.reply)
         self.experiment = Experiment(scene, chosen, reader, replan=options.get("replan", False))
         self.model_calls = self.fetches = 0
         self.cost: float | None = None
@@ -111,6 +115,12 @@ class Trial:
                 f"{flag} needs the outcome of turn {self.scene.number}, and {lack}. "
                 f"Give --outcome as {FORMS}."
             )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader must know of the turn, and of an outcome that read nothing in it."""
+        blind = self.experiment.outcome if self.experiment.recorded == UNDECIDED else None
+        return (*self.scene.turn.notes, *([wording.undecided(blind.spec)] if blind else ()))
 
     def estimate(self, plan: Plan[object], changes: Callable[[Probe], bool]) -> Estimate:
         """Rehearse a plan on the saved samples, and beyond them on a model that never varies."""

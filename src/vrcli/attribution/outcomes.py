@@ -36,6 +36,18 @@ class Outcome(Struct, frozen=True):
         calls = [_call(call, self.arguments) for call in reply.tool_calls]
         return None if None in calls else " + ".join(sorted(filter(None, calls))) or NO_CALL
 
+    def require_arguments(self, recorded: Message) -> None:
+        """A misspelt argument would be absent from every sample alike, and so always hold."""
+        try:
+            given = [json.loads(call.arguments or "{}") for call in recorded.tool_calls]
+        except (ValueError, RecursionError):
+            return
+        for name in self.arguments if given else ():
+            if all(_at(each, name) is ... for each in given):
+                known = (key for each in given if isinstance(each, dict) for key in each)
+                hint = "The outcome `tool` compares just which tool was called."
+                raise unknown("argument of this turn's call", name, known, hint)
+
 
 @lru_cache(maxsize=256)
 def parse_outcome(spec: str) -> Outcome:

@@ -47,30 +47,39 @@ class Examiner:
             raise UsageError(f"{path} was not written by `vr check`. Move it, or rename the case.")
         return session
 
-    def examine(self, case: Case) -> CaseResult:
+    def examine(self, case: Case, *, unrecorded: bool = False) -> CaseResult:
+        """`unrecorded` sets the recording aside, to find only the faults of the case itself."""
         try:
-            return self._examine(case)
+            return self._examine(case, unrecorded)
         except VrError as error:
             return self.result(case, "error", str(error))
 
-    def _examine(self, case: Case) -> CaseResult:
+    def _examine(self, case: Case, unrecorded: bool) -> CaseResult:
         inputs = self.basis.inputs(case)
-        check_spelling(case, self.desk(case), self.basis.outcome(case))
-        session = self.recording(case)
+        files = self.basis.files(case) if case.desk else ()
+        check_spelling(case, self.basis.outcome(case), self.desk(case), files)
+        session = None if unrecorded else self.recording(case)
         recorded = session.case.inputs if session and session.case else {}
         if session and not changed(recorded, inputs):
+            if len(session.turns) < len(case.questions):
+                return self.result(case, "stale", "its conversation is not all recorded")
             experiment = self.experiment(case, session)
             plan = expect(case, self.desk(case), experiment)
             return self.conclude(case, experiment, plans.run(plan, Stock(experiment).take))
         if case.transcript:
             # Its mistakes can be found now, before anything is paid for.
             now = self.transcript(case)
-            check_spelling(case, None, now.turns[-1].outcome)
+            check_spelling(case, now.turns[-1].outcome)
             expect(case, None, self.experiment(case, now))
             if session and "transcript" in recorded:
                 recorded, inputs = _with_words(recorded, session), _with_words(inputs, now)
         reasons = differences(recorded, inputs) if session else ["it has no recording"]
-        return self.result(case, "stale", *reasons)
+        return self.result(case, "stale", *map(self.basis.redact, reasons))
+
+    def fetched(self, case: Case) -> bool:
+        """Whether its recording holds results that could be fetched again."""
+        session = self.recording(case)
+        return bool(session and session.case and session.case.fetched)
 
     def experiment(self, case: Case, session: Session) -> Experiment:
         scene = Scene(session, len(session.turns))
@@ -82,12 +91,14 @@ class Examiner:
     def conclude(self, case: Case, experiment: Experiment, met: list[Met]) -> CaseResult:
         expectations = tuple(each.expectation for each in met)
         scene = experiment.scene
+        status, record = worst(each.status for each in expectations), scene.session.case
+        was = [record.was] if record and record.was and status == "passed" else []
         return replace(
-            self.result(case, worst(each.status for each in expectations)),
+            self.result(case, status),
             model=experiment.model,
             decision=experiment.recorded,
             expectations=expectations,
-            notes=(*[wording.ILLUSTRATION] * scene.illustration, *scene.turn.notes),
+            notes=(*was, *[wording.ILLUSTRATION] * scene.illustration, *scene.turn.notes),
         )
 
     def transcript(self, case: Case) -> Session:

@@ -18,7 +18,7 @@ from vrcli.desks.desk import Desk
 from vrcli.errors import UsageError, unknown
 from vrcli.recording.judgement import Judgement
 from vrcli.recording.scene import Scene, split_id, whole_of
-from vrcli.sources.specs import Files, Fixed
+from vrcli.sources.specs import Fixed
 
 UNSAMPLED = "its samples are not all recorded"
 _DECISION_LOOKS = ((5, 4), (15, 8))
@@ -31,7 +31,9 @@ class Met(Struct, frozen=True):
     tested: Tested | None = None
 
 
-def check_spelling(case: Case, desk: Desk | None, outcome: str | None) -> None:
+def check_spelling(
+    case: Case, outcome: str | None, desk: Desk | None = None, files: Sequence[str] = ()
+) -> None:
     """Refuse what can be seen to be wrong before anything is recorded."""
     if desk and not outcome:
         raise UsageError(f"The desk has no decision words. Give the case an `outcome`: {FORMS}.")
@@ -42,28 +44,49 @@ def check_spelling(case: Case, desk: Desk | None, outcome: str | None) -> None:
     if desk is None:
         return
     known = [spec.name for spec in desk.source]
-    has_files = any(isinstance(spec, Files) for spec in desk.source)
     for names in (*case.sets("depends_on"), *case.sets("independent_of")):
         for name in map(str.strip, names):
-            if has_files and ("." in name or "/" in name):
+            if split_id(name)[0].casefold() in map(str.casefold, known):
                 continue
-            if split_id(name)[0].casefold() not in map(str.casefold, known):
-                raise unknown("source", name, known)
+            path = "/" + name.replace("\\", "/").removeprefix("./").casefold()
+            if not any(f"/{file.casefold()}".endswith(path) for file in files):
+                raise unknown("source", name, [*known, *files])
 
 
 def expect(case: Case, desk: Desk | None, experiment: Experiment) -> Plan[list[Met]]:
     """Raises at once for a source that the turn does not have."""
     if experiment.outcome is None:
         raise UsageError(f"The turn has no outcome. Give the case an `outcome`: {FORMS}.")
+    if experiment.scene.reply:
+        experiment.outcome.require_arguments(experiment.scene.reply)
     plans = [_decision(case.decision.strip(), experiment)] if case.decision else []
     kinds: tuple[Kind, ...] = ("depends_on", "independent_of")
     for kind in kinds:
         for names in case.sets(kind):
-            selected = experiment.scene.select(names)
-            plans.append(_dropped(kind, " + ".join(names), *selected, experiment, case.margin))
+            about = " + ".join(names)
+            if unread := [name for name in names if desk and _unread(name, desk, experiment.scene)]:
+                plans.append(_settled(kind, about, *_not_consulted(kind, names, unread)))
+            else:
+                plans.append(
+                    _dropped(kind, about, *experiment.scene.select(names), experiment, case)
+                )
     if case.labels:
         plans += _labelled(case, desk, experiment)
     return together(plans)
+
+
+def _unread(name: str, desk: Desk, scene: Scene) -> bool:
+    """Whether it is a desk's file, call or item that the model could have read, and did not."""
+    source = split_id(name.strip())[0].casefold()
+    if all(source != spec.name.casefold() for spec in desk.source):
+        return not scene.has_file(name.strip())
+    consulted = (scene.name_at(at).casefold() for at in scene.consulted)
+    return source != name.strip().casefold() and source not in consulted
+
+
+def _not_consulted(kind: Kind, names: Sequence[str], unseen: list[str]) -> tuple[Status, str]:
+    why = f"{wording.listed(unseen)} was not consulted, so nothing was tested"
+    return "failed" if kind == "depends_on" and unseen == [*names] else "inconclusive", why
 
 
 def _settled(kind: Kind, about: str, status: Status, message: str) -> Plan[Met]:
@@ -100,22 +123,23 @@ def _dropped(
     names: tuple[str, ...],
     probe: Probe,
     experiment: Experiment,
-    margin: float,
+    case: Case,
 ) -> Plan[Met]:
     wanted = "changed" if kind == "depends_on" else "held"
     recorded = experiment.recorded
     if recorded is None:
         return Met(Expectation(kind, about, "inconclusive", "the answer is ambiguous"))
     if unseen := [name for name in names if not experiment.reaches(name)]:
-        empty: Status = "failed" if wanted == "changed" and unseen == [*names] else "inconclusive"
-        why = f"{wording.listed(unseen)} was not consulted, so nothing was tested"
-        return Met(Expectation(kind, about, empty, why))
+        return Met(Expectation(kind, about, *_not_consulted(kind, names, unseen)))
+    if recorded == UNDECIDED and (case.decision or "").strip().casefold() != UNDECIDED:
+        why = "the outcome reads no decision in the answer, so nothing was tested"
+        return Met(Expectation(kind, about, "inconclusive", why))
     failed = [experiment.scene.sources[at].provenance == "unavailable" for at in probe]
-    if kind != "never_decided_by" and all(failed):
-        why = "it was unavailable, so what it says was not tested"
+    if {"depends_on": all(failed), "independent_of": any(failed)}.get(kind):
+        why = "a source was unavailable, so what it says was not tested"
         return Met(Expectation(kind, about, "inconclusive", why))
 
-    tested = yield from ask_without(experiment, probe, margin)
+    tested = yield from ask_without(experiment, probe, case.margin)
     assert tested.result  # there is an outcome
     last = tested.without_carriers or tested.result
     if last.doubt == "cap":
@@ -156,11 +180,11 @@ def _labelled(case: Case, desk: Desk | None, experiment: Experiment) -> Iterator
         items = [s for s, its in labels.items() if its == label and whole_of(s) in labels]
         for name in (*names, *items):
             selected = scene.select([name])
-            yield _dropped(kind, f"{label} ({name})", *selected, experiment, case.margin)
+            yield _dropped(kind, f"{label} ({name})", *selected, experiment, case)
         every |= dict.fromkeys(names)
     if len(every) > 1:
         about = f"{' + '.join(case.labels)} (all together)"
-        yield _dropped(kind, about, *scene.select(every), experiment, case.margin)
+        yield _dropped(kind, about, *scene.select(every), experiment, case)
 
 
 def _carried(scene: Scene) -> dict[str, list[str]]:

@@ -14,6 +14,7 @@ from vrcli.desks.desk import Desk, SourceSpec
 from vrcli.desks.loader import is_desk_file, load_desk
 from vrcli.errors import UsageError
 from vrcli.files import reading
+from vrcli.models.redaction import Redactor
 from vrcli.recording.lineage import fingerprint
 from vrcli.recording.schema import Input
 from vrcli.sources.folder import real
@@ -25,10 +26,6 @@ MOST_CHANGES = 8
 
 def _hidden(value: object) -> Input:
     return Input(fingerprint(value))
-
-
-def _shown(text: str) -> Input:
-    return Input(fingerprint(text), text)
 
 
 def _file(path: Path) -> Input:
@@ -48,6 +45,7 @@ class Basis:
 
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
+        self.redact = Redactor()
         self._desks: dict[str, tuple[Desk, Inputs]] = {}
         self._transcripts: dict[str, Input] = {}
 
@@ -58,16 +56,28 @@ class Basis:
         return case.outcome or (self.desk(case).outcome if case.desk else None)
 
     def inputs(self, case: Case) -> Inputs:
-        common = {"model": _shown(case.model), "outcome": _shown(self.outcome(case) or "")}
+        common = {
+            "model": self._shown(case.model),
+            "outcome": self._shown(self.outcome(case) or ""),
+        }
         names = ("subject", "consult", "offline", "max_tokens", "max_requests")
         settings = (f"{n}={getattr(case, n)}" for n in (names if case.desk else ("turn", "split")))
-        common["settings"] = _shown(" ".join(settings))
+        common["settings"] = self._shown(" ".join(settings))
         if case.desk:
-            asked = Input(fingerprint(case.questions), "\n".join(case.questions))
+            asked = self._shown("\n".join(case.questions), case.questions)
             return common | {"question": asked} | self._desk(case.desk)[1]
         if case.transcript not in self._transcripts:
             self._transcripts[case.transcript] = _file(self._suite.beside(case.transcript))
         return common | {"transcript": self._transcripts[case.transcript]}
+
+    def files(self, case: Case) -> list[str]:
+        """The documents that a desk's `files` sources can read."""
+        desk, inputs = self._desk(case.desk)
+        heads = tuple(f"{source_key(s)}: file " for s in desk.source if isinstance(s, Files))
+        return [key.partition(": file ")[2] for key in inputs if key.startswith(heads)]
+
+    def _shown(self, text: str, value: object = None) -> Input:
+        return Input(fingerprint(value or text), self.redact(text))
 
     def _desk(self, name: str) -> tuple[Desk, Inputs]:
         if name not in self._desks:
@@ -79,8 +89,8 @@ class Basis:
                 for spec in desk.source
             )
             inputs = {
-                "prompt": _shown(prompt.system_message(desk).text),
-                "tools": _shown("\n".join(tools)),
+                "prompt": self._shown(prompt.system_message(desk).text),
+                "tools": self._shown("\n".join(tools)),
                 "subject": _hidden(desk.subject),
             }
             for spec in desk.source:
@@ -124,6 +134,10 @@ def changed(old: Inputs, new: Inputs) -> list[str]:
     return [key for key in new | old if old.get(key, gone).digest != new.get(key, gone).digest]
 
 
+def _elsewhere(old: Input) -> str:
+    return ", though not in its words" if old.text else ""
+
+
 def differences(old: Inputs, new: Inputs) -> list[str]:
     """What differs, in words."""
     keys, lines = changed(old, new), []
@@ -132,5 +146,7 @@ def differences(old: Inputs, new: Inputs) -> list[str]:
             lines.append(f"{key} {'is new' if key in new else 'is gone'}")
         else:
             words = excerpt(old[key].text, new[key].text)
-            lines.append(f"{key} changed: {words}" if words else f"{key} changed")
+            lines.append(
+                f"{key} changed: {words}" if words else f"{key} changed{_elsewhere(old[key])}"
+            )
     return lines + [f"and {len(keys) - MOST_CHANGES:,} more"] * (len(keys) > MOST_CHANGES)

@@ -52,6 +52,11 @@ class CaseResult(Struct, frozen=True):
     """This command wrote its recording."""
 
     @property
+    def unfinished(self) -> bool:
+        """It lacks a recording or some samples, even if another expectation has failed."""
+        return "stale" in (self.status, *(each.status for each in self.expectations))
+
+    @property
     def problems(self) -> list[str]:
         return [*self.reasons, *(str(e) for e in self.expectations if e.status != "passed")]
 

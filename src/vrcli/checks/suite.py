@@ -151,7 +151,8 @@ def _case(table: dict[str, Any], defaults: dict[str, Any]) -> Case:
     try:
         case = msgspec.convert(shared | table, Case)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{str(error).replace('`$.', '`')}. Correct that key.") from None
+        fault = re.sub(r"matching regex \S+", "that is not blank", str(error)).replace("`$.", "`")
+        raise UsageError(f"{fault}. Correct that key.") from None
     if not (case.transcript or (case.desk and case.question)):
         raise UsageError("Give it a `desk` and a `question`, or a `transcript`.")
     if not any(getattr(case, key) for key in _EXPECTATIONS):

@@ -23,12 +23,13 @@ def check(
         bool, typer.Option("--all", help="With --record: redo every case, to catch drift.")
     ] = False,
     refetch: Annotated[
-        bool, typer.Option("--refetch", help="With --record: fetch those cases' sources again.")
+        bool, typer.Option("--refetch", help="With --record: redo the cases that fetched, afresh.")
     ] = False,
     add: Annotated[
         str | None, typer.Option(metavar="TURN", help="Write a case from a turn's verdicts.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="With --add: the case's name.")] = None,
+    model: Annotated[str | None, typer.Option(help="With --add: the case's model.")] = None,
     match: Annotated[
         str | None, typer.Option("-k", metavar="TEXT", help="Only cases with this in their name.")
     ] = None,
@@ -56,11 +57,11 @@ def check(
     if add is not None:
         if record or every or refetch or match or shard or junit or markdown:
             raise UsageError("--add only writes a case. Run it alone, then `vr check --record`.")
-        added = api.add_case(add, suite=suite, name=name, sessions=sessions)
+        added = api.add_case(add, suite=suite, name=name, model=model, sessions=sessions)
         common.report(lambda: added, checks.show_added, as_json, None)
         return
-    if name:
-        raise UsageError("--name goes with --add. To choose cases, use -k.")
+    if name or model:
+        raise UsageError("--name and --model go with --add. A suite names its own models.")
     for path in filter(None, (junit, markdown)):
         if path.suffix.lower() in (".toml", ".json"):
             raise UsageError(f"{path} looks like an input, not a report. Name a .xml or .md file.")

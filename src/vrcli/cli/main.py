@@ -83,7 +83,7 @@ def main() -> None:
         sys.exit(error.exit_code)
     except SystemExit as end:
         if end.code == INTERRUPTED:
-            _complain("Interrupted. What was gathered is saved, and a rerun resumes from it.")
+            _complain("Interrupted. Finished work is saved, and sampling resumes from it.")
         raise
 
 

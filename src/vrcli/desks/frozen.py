@@ -11,12 +11,19 @@ from vrcli.sources.template import QUESTION, placeholders
 
 
 class Frozen:
-    def __init__(self, versions: Mapping[str, str], earlier: Session | None) -> None:
-        """`versions` has a digest of each source's definition, by its name."""
+    def __init__(
+        self,
+        versions: Mapping[str, str],
+        earlier: Session | None,
+        fetched: dict[str, tuple[int, str]],
+    ) -> None:
+        """`versions` has a digest of each source's definition, by its name.
+
+        `fetched` is given the turn and id under which each result will be recorded.
+        """
         self._versions, self._earlier = versions, earlier
         self.turn = 1
-        self.fetched: dict[str, tuple[int, str]] = {}
-        """The turn and id under which each result will be recorded."""
+        self._fetched = fetched
 
     def recall(self, source: str, spec: SourceSpec, call: Call) -> Evidence | None:
         """The same source's answer to the same call. Files are always read afresh."""
@@ -27,7 +34,7 @@ class Frozen:
         )
         asked = (self._versions[spec.name], call.arguments, call.subject, asks and call.question)
         key = fingerprint(asked)
-        self.fetched.setdefault(key, (self.turn, source))
+        self._fetched.setdefault(key, (self.turn, source))
         earlier = self._earlier
         if not (earlier and earlier.case and key in earlier.case.fetched):
             return None

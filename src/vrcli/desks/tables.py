@@ -39,6 +39,7 @@ _HOW = {
     "url": 'url = "https://example.com/orders/{order}"',
     "headers": 'headers.Authorization = "Bearer ${MY_TOKEN}"',
     "command": 'command = ["python3", "lookup.py", "{order}"], a list: no shell splits it',
+    "watch": 'watch = ["data", "helpers.py"]',
     "env": 'env.API_TOKEN = "${MY_TOKEN}"',
     "with": 'with.path = "policy.md"',
 }

@@ -40,8 +40,9 @@ def whole_of(source: str) -> str | None:
 
 
 def _file_of(source: Shown) -> str:
-    own = source.provenance == "local" and whole_of(source.id)
-    return re.sub(r", lines? \d.*", "", source.detail) if own else ""
+    """A `files` source heads each passage with its file, and starts its detail with the same."""
+    heading = re.match(r"From (.+):\n", source.text) if source.provenance == "local" else None
+    return heading[1] if heading and source.detail.startswith(heading[1]) else ""
 
 
 def sources_in(message: Message) -> Iterator[Shown]:
@@ -175,6 +176,9 @@ class Scene:
             spelt[parts[covered[0]][0] + suffix] = None
             chosen.update(covered)
         return tuple(spelt), frozenset(chosen)
+
+    def has_file(self, typed: str) -> bool:
+        return self._in_file(typed) != [typed]
 
     def _in_file(self, typed: str) -> list[str]:
         """A file's path stands for its passages, whose numbers shift as files come and go."""

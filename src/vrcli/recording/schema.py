@@ -218,6 +218,8 @@ class CaseRecord(Record, frozen=True):
     inputs: dict[str, Input]
     fetched: dict[str, tuple[Number, str]] = {}
     """By the digest of a source and its arguments, the turn and id of what it answered."""
+    was: str = ""
+    """Why the recording that this one replaced did not pass."""
 
 
 class Session(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):

@@ -107,16 +107,16 @@ def path_in(word: str) -> str:
 
 
 def named_by(words: Iterable[str], desk_file: Path) -> list[Path]:
-    """The files that a program's arguments name, and those in the subfolders that they name."""
+    """The files that a program's arguments name, and those in folders other than the desk's."""
     home, found = desk_file.parent, []
-    for word in map(path_in, words):
+    # A word may be a module's name, or a shell's whole script.
+    pieces = (each for word in words for each in (word, f"{word}.py", *word.split()))
+    for word in map(path_in, dict.fromkeys(pieces)):
         start = fixed_start(word)
         named = word if start == word else start[: start.rfind("/") + 1]
         with suppress(OSError, ValueError):
             path = Path(os.path.normpath(home / named))
-            within = path != home and path.is_relative_to(home)
-            if (path.is_file() and (within or not Path(named).is_absolute())) or (
-                within and path.is_dir()
-            ):
+            near = path.is_relative_to(home) or not Path(named).is_absolute()
+            if near and path.exists() and not home.is_relative_to(path):
                 found += walk(path, path, ["*"], desk_file).files
     return list(dict.fromkeys(found))

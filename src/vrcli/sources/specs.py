@@ -159,6 +159,8 @@ class Command(Splittable, frozen=True, kw_only=True, tag="command"):
     module = "command"
     command: Argv
     stdin: str = ""
+    watch: tuple[Words, ...] = ()
+    """Other files and folders that it reads, so that `vr check` sees them change."""
     env: dict[str, str] = {}
 
     @property
@@ -170,7 +172,7 @@ class Command(Splittable, frozen=True, kw_only=True, tag="command"):
         yield "stdin", self.stdin
 
     def local_files(self) -> list[Path]:
-        return folder.named_by(self.command, Path(self.desk_file))
+        return folder.named_by((*self.command, *self.watch), Path(self.desk_file))
 
 
 class Mcp(Splittable, frozen=True, kw_only=True, tag="mcp"):
@@ -182,6 +184,7 @@ class Mcp(Splittable, frozen=True, kw_only=True, tag="mcp"):
     url: str = ""
     headers: dict[str, str] = {}
     tool: str = ""
+    watch: tuple[Words, ...] = ()
     fixed: dict[str, Any] = field(name="with", default_factory=dict)
     """Arguments that the desk sets, and the model cannot."""
     timeout: Seconds = 30
@@ -195,9 +198,8 @@ class Mcp(Splittable, frozen=True, kw_only=True, tag="mcp"):
             yield from ((f"with.{key}", text) for text in _strings(value))
 
     def local_files(self) -> list[Path]:
-        if not self.command:
-            return []
-        words = [*self.command, *(text for _, text in self.templates())]
+        arguments = [text for _, text in self.templates()] if self.command else []
+        words = [*self.command, *arguments, *self.watch]
         return folder.named_by(words, Path(self.desk_file))
 
 

@@ -18,7 +18,9 @@ def _suite(checked: Checked | Added) -> tuple[str, ...]:
 
 def _totals(checked: Checked) -> str:
     counts = ", ".join(f"{n:,} {status}" for status, n in checked.counts.items() if n)
-    return f"{wording.count(len(checked.cases), 'case')}: {counts}."
+    illustrations = sum(wording.ILLUSTRATION in case.notes for case in checked.cases)
+    stand_ins = f" On stand-in data: {illustrations:,}." if illustrations else ""
+    return f"{wording.count(len(checked.cases), 'case')}: {counts}.{stand_ins}"
 
 
 def _problems(checked: Checked, case: CaseResult) -> list[str]:
@@ -61,7 +63,10 @@ def show_added(screen: Screen, added: Added) -> None:
     screen.line()
     screen.line(added.case, indent=2, wrap=False)
     if added.transcript:
-        screen.line(f"The conversation is in {added.transcript}. Read it before you commit it.")
+        screen.line(
+            f"This turn cannot be asked again at a desk from here, so its conversation is in "
+            f"{added.transcript}. Read it before you commit it."
+        )
     screen.suggest("check", *_suite(added), "--record")
 
 

@@ -82,6 +82,8 @@ def _counts(result: Judgement, outcome: str) -> str:
 
 def _show_on_record(screen: Screen, test: OnRecord, why: Why) -> None:
     marks = [test.rerun or "--prove", *["replanned"] * test.replan]
+    if test.outcome != why.outcome:
+        marks.append(f"as {one_line(test.outcome, 60)}")
     if test.model != why.model:
         marks.append(f"on {test.model}")
     detail = f" ({', '.join(marks)}): {_counts(test.result, test.original)}"
@@ -112,6 +114,10 @@ def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
             proof.carriers, "earlier reply or call", "earlier replies or calls"
         )
         lines.append(f"{carriers} may repeat a source not named here; `vr rerun` tests those.")
+    if proof.outcome != why.outcome:
+        lines.append(
+            f"This is about the outcome {one_line(proof.outcome, 60)}, not the turn's own."
+        )
     if proof.model != why.model:
         lines.append(f"Tested on {proof.model}, standing in for {why.model}.")
     if proof.replan:
