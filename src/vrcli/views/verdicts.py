@@ -105,7 +105,8 @@ def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
         lines.append(
             f"Confirmed on fresh samples. With nothing dropped, {one_line(proof.original, 60)} "
             f"came up in {wording.tally(proof.baseline)}. A fall of less than "
-            f"{proof.margin * 100:.0f} points may go unseen."
+            f"{proof.margin * 100:.0f} points may go unseen, and so may a cause hidden among "
+            "several sources that override one another."
         )
     if proof.without_carriers:
         lines.append("Each source was dropped with its carriers: none mattered without that.")
