@@ -70,8 +70,9 @@ def test_a_narrow_terminal_without_colour_is_not_overrun():
     assert child.returncode == 0
     text = re.sub(r"\x1b\[[012;]*m", "", shown.decode())  # bold and dim are not colours
     assert "\x1b" not in text
-    # A streamed reply and a command to paste are left for the terminal to wrap.
-    lines = [line for line in text.splitlines() if not line.startswith(("GO.", "Next:"))]
+    assert "wind up to 9 mph. Expect it to be steep." in " ".join(text.split("Sources:")[0].split())
+    # A command to paste is left for the terminal to wrap.
+    lines = [line for line in text.splitlines() if not line.startswith("Next:")]
     assert [line for line in lines if len(line) > 60] == []
 
 

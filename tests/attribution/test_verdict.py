@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from vrcli.attribution.plan import BASELINE, Miss, run
-from vrcli.attribution.verdict import RULES, bound, call_cap, judge, rule_for, steady_calls
+from vrcli.attribution.verdict import RULES, bound, call_cap, judge, rule_for
 from vrcli.errors import UsageError
 from vrcli.recording.judgement import Arm
 
@@ -125,17 +125,17 @@ def test_a_steady_model_is_judged_in_one_wave_of_ten(dropped, verdict):
 
 
 @pytest.mark.parametrize("margin", [0.05, 0.2, 0.33, 0.5, 0.95])
-def test_steady_calls_is_what_a_steady_model_spends(margin):
+def test_a_steady_model_earns_held_before_the_cap(margin):
     judgement, waves = scripted("G", "G", margin)
 
     assert judgement.verdict == "held"
     assert judgement.bound <= margin
-    assert sum(waves) == steady_calls(margin)
+    assert sum(waves) < call_cap(margin)
 
 
 def test_the_usual_margins_have_the_documented_costs():
-    assert (steady_calls(0.5), call_cap(0.5)) == (10, 60)
-    assert (steady_calls(0.2), call_cap(0.2)) == (28, 120)
+    assert (sum(scripted("G", "G", 0.5)[1]), call_cap(0.5)) == (10, 60)
+    assert (sum(scripted("G", "G", 0.2)[1]), call_cap(0.2)) == (28, 120)
 
 
 def test_the_bound_is_the_one_reached_not_the_one_asked_for():

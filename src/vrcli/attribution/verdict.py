@@ -91,12 +91,6 @@ def call_cap(margin: float) -> int:
     return 2 * rule_for(margin).looks[-1]
 
 
-def steady_calls(margin: float) -> int:
-    """The calls that a model which never varies needs to earn `held`."""
-    rule = rule_for(margin)
-    return 2 * next(n for n in rule.looks if rule.held(n, n, n))
-
-
 def judge(recorded: str, probe: Probe, *, margin: float = 0.5) -> Plan[Judgement]:
     """Compare the baseline with `probe`, stopping at the first look that settles it."""
     rule = rule_for(margin)

@@ -1,6 +1,7 @@
 """The terminal. Everything printed goes through here, where it is made inert."""
 
 import json
+import re
 import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
@@ -12,6 +13,8 @@ from vrcli.inert import command, inert
 if TYPE_CHECKING:
     from rich.console import Console
 
+LONGEST_WORD = 24
+"""Some scripts have no spaces to wait for."""
 Piece = str | tuple[str, str]
 """Text, or text with its style."""
 
@@ -33,6 +36,7 @@ class Screen:
         """`sessions` is the folder that the user named, which suggested commands must repeat."""
         self._file = file or (sys.stderr if stderr else sys.stdout)
         self._suggests = suggests
+        self._word, self._column = "", 0
         self._folder = ("--sessions", str(sessions)) if sessions else ()
         self.live = self._file.isatty()
         self.unicode = "utf" in (self._file.encoding or "utf-8").lower()
@@ -60,8 +64,22 @@ class Screen:
             self.console.print(Text(" " * (indent + hang * bool(at))) + line, soft_wrap=True)
 
     def stream(self, chunk: str) -> None:
-        self._file.write(inert(chunk))
+        """Text as it arrives. At a terminal a word waits for its end, so that none is split."""
+        self._file.write(self._wrapped(inert(chunk)) if self.live else inert(chunk))
         self._file.flush()
+
+    def _wrapped(self, chunk: str) -> str:
+        width, out = self.console.width, []
+        *words, self._word = re.split(r"(?<=\s)", self._word + chunk)
+        if len(self._word) > LONGEST_WORD:
+            words, self._word = [*words, self._word], ""
+        for word in words:
+            if self._column and self._column + len(word.rstrip()) >= width:
+                out.append("\n")
+                self._column = 0
+            out.append(word)
+            self._column = 0 if word.endswith("\n") else (self._column + len(word)) % width
+        return "".join(out)
 
     def suggest(self, *words: str, label: str = "Next") -> None:
         if self._suggests:

@@ -25,10 +25,6 @@ MAX_SOURCES = 8
 """The most sources in one explanation. Confirming more would take hundreds of calls."""
 
 
-def source_of(condition: int) -> int:
-    return condition if condition >= 0 else ~condition
-
-
 def sources_in(explanation: Explanation) -> set[int]:
     return {c if c >= 0 else ~c for clause in explanation for c in clause}
 
