@@ -6,9 +6,9 @@ import statistics
 import time
 
 import vrcli
+from timing import VR, command, scratch, seconds, table
 from fake_provider import FakeProvider
 from scenarios import HIKE, documents, hiker, saved
-from timing import VR, command, scratch, seconds, table
 
 MODELS = ("anthropic", "openai", "compatible:local")
 

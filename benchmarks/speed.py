@@ -15,9 +15,9 @@ from functools import partial
 from pathlib import Path
 
 import vrcli
+from timing import VR, command, scratch, seconds, table
 from growth import SHAPES, build
 from scenarios import HIKE
-from timing import VR, command, scratch, seconds, table
 
 WORK = {
     "ask": ([], int),  # `prepare` fills this in, for the desk in use
