@@ -7,16 +7,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from vrcli.importers.labelled import kind_of, without_labelled
 from vrcli.importers.parsing import MAX_DEPTH, TOO_DEEP, Unreadable
 from vrcli.models.redaction import MARK, Redactor
 
 T = TypeVar("T", bound=msgspec.Struct)
 
-_NAMES = (
-    r"(?:api[_-]?key|authorization|password|passwd|secret|secret[_-]?(?:access[_-]?)?key|cookie"
-    r"|(?:access|auth|authorization|refresh|session|bearer|id|api|ad)[_-]?token|private[_-]?key)"
-)
-_SECRET_FIELD = re.compile(rf"(?:{_NAMES}|^token|^credentials?)$", re.IGNORECASE)
 _KEYS = re.compile(
     r"(?<![\w+-])(?:"
     r"(?:sk|rk|xai|gsk|pplx|tvly|xox[abps])[-_](?=[A-Za-z_-]{0,80}\d)[\w-]{16,}"
@@ -25,17 +21,21 @@ _KEYS = re.compile(
     r"|eyJ[\w-]{8,}+\.eyJ[\w-]++\.[\w-]+"
     r")"
 )
-_LOOKS_SECRET = r"(?=[\w.~+/=!@#$%^*-]{0,80}\d)[\w.~+/=!@#$%^*-]{8,}"
-_LABELLED = re.compile(
-    rf"""({_NAMES}\\?["']?\s?[:=]\s?\\?["']?(?:(?:bearer|basic) )?|\bbearer """
-    rf"""|[?&](?:key|token|sig|signature|x-amz-signature|x-amz-security-token)=)"""
-    rf"(?![\d.]+(?![\w-])){_LOOKS_SECRET}"
-    r"|(://[^\s/:@\"]{1,100}:)[^\s/@\"]{1,200}(?=@)",
+_PEM = re.compile(
+    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:(?:[\w\s+/=:,.\\]|-(?!----))*+-----END [A-Z0-9 ]{1,50}-----"
+    r"|(?:(?:\s|\\++[nr])++[A-Za-z0-9+/=]{16,}+)++)"
+)
+_INLINE = re.compile(
+    r"(\bbearer |[?&](?:key|sig|signature|x-amz-signature)=)"
+    r"(?![\d.]+(?![\w-]))(?=[\w.~+/=!@#$%^*-]{0,80}\d)[\w.~+/=!@#$%^*-]{8,}"
+    r"|(://[^\s/:@\"]{0,100}:)[^\s/@\"]{1,200}(?=@)",
     re.IGNORECASE,
 )
-_HINTS = ("key", "token", "secret", "passw", "bearer", "authoriz", "cookie", "sig", "@")
+_HINTS = ("key", "token", "secret", "pass", "pwd", "bearer", "auth", "cookie", "cred", "sig", "@")
 _SCHEMAS = ("parameters", "schema", "input_schema")
-"""A property called `password` in a schema is a description, and no secret."""
+_SCHEMA_VALUES = ("default", "const", "enum", "example", "examples")
+"""A property called `password` in a schema is a description. Only these can hold its secret."""
 
 
 class Scrubber:
@@ -45,10 +45,10 @@ class Scrubber:
         """`text`, for sentences that every turn repeats."""
 
     def text(self, text: str) -> str:
-        text = _KEYS.sub(MARK, self._redact(text))
+        text = _KEYS.sub(MARK, _PEM.sub(MARK, self._redact(text)))
         lower = text.lower()
         if any(hint in lower for hint in _HINTS):
-            return _LABELLED.sub(lambda match: (match[1] or match[2]) + MARK, text)
+            return _INLINE.sub(lambda match: (match[1] or match[2]) + MARK, without_labelled(text))
         return text
 
     def record(self, record: T) -> T:
@@ -67,16 +67,24 @@ class Scrubber:
         if not isinstance(value, dict):
             items = (self._data(each, depth + 1, named=named, by_name=by_name) for each in value)
             return type(value)(items)
-        return {
-            self._redact(key): self._data(
+        cleaned = {}
+        for key, each in value.items():
+            secret = _holds_secrets(key)
+            if secret and not by_name and isinstance(each, dict):
+                each = each | {
+                    name: self._data(each[name], depth + 2, named=True, by_name=False)
+                    for name in _SCHEMA_VALUES
+                    if name in each
+                }
+            cleaned[self._redact(key)] = self._data(
                 each,
                 depth + 1,
-                named=named or (by_name and _holds_secrets(key)),
+                named=named or (secret and (by_name or isinstance(each, str))),
                 by_name=by_name and key not in _SCHEMAS,
             )
-            for key, each in value.items()
-        }
+        return cleaned
 
 
+@lru_cache(maxsize=1024)
 def _holds_secrets(field: str) -> bool:
-    return field.lower().endswith("headers") or bool(_SECRET_FIELD.search(field[-40:]))
+    return field.lower().endswith("headers") or kind_of(field) is not None
