@@ -71,3 +71,55 @@ def test_subject_sets_it_outright():
 def test_every_desk_reads_its_subject_the_same_way(desk, question, current, change, subject):
     reading = read_subject(load_desk(desk).subject, question, current)
     assert (reading.change, reading.subject) == (change, subject)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Priya wants a refund",
+        "priya wants a refund",
+        "Thanks. Priya is unhappy",
+        "is priya due a refund?",
+        "Is Priya due one, like Sam?",
+        "what about priya?",
+        "where is priya's order?",
+        "what about c-104?",
+        "C104 next",
+        "is sam jones due a refund?",
+        "is dana smith due a refund?",
+        "is ann rivers due a refund?",
+    ],
+)
+def test_a_stranger_is_asked_about_in_any_letter_case(question):
+    assert read_subject(load_desk("support").subject, question, "Sam Rivers").change == "unclear"
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Why?",
+        "is sam due a refund?",
+        "Has Sam received them?",
+        "sam says they leak",
+        "He wants a refund. What's the policy?",
+        "Customer says the boots leak",
+        "Boots were worn twice. Does that matter?",
+        "Shipping was late, isn't that enough?",
+        "what about store credit?",
+        "what about the laces?",
+        "Rephrase that for him",
+        "Thanks! Can we refund half?",
+        "is c-102 owed $130 for order 7002?",
+    ],
+)
+def test_an_ordinary_follow_up_keeps_the_customer(question):
+    assert read_subject(load_desk("support").subject, question, "Sam Rivers").change == "same"
+
+
+def test_a_switch_after_a_clarification_does_not_resend_the_unclear_message(provider):
+    provider.respond = lambda seen: "DECLINE"
+    vrcli.ask("support", "Should Dana get a refund?", model="openai")
+    assert vrcli.ask("support", "Dana paid by card 4242. Is Rivers like her?").status == "clarify"
+    assert vrcli.ask("support", "Sam Rivers").subject == "Sam Rivers"
+    vrcli.ask("support", "Why?")
+    assert not any("4242" in seen.text for seen in provider.seen)

@@ -115,7 +115,9 @@ class DeskTurn:
             # Only a real model with tools can work out a subject that was not recognised.
             return Reading("unclear")
         brief = len(self._question.split()) <= len(reading.subject.split()) + 2
-        if last and last.turn.status == "clarify" and brief and reading.named:
+        # The unclear message may hold details of the subject that a switch leaves behind.
+        settles = brief and reading.named and reading.change != "switch"
+        if last and last.turn.status == "clarify" and settles:
             self._question = f"{last.question}\n{self._question}"
         return reading
 

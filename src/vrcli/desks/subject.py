@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from vrcli.desks.desk import Subject
+from vrcli.desks.strangers import names_a_stranger
 from vrcli.errors import unknown
 
 _NOT_NAMES = (
@@ -81,7 +82,10 @@ def read_subject(spec: Subject, question: str, current: str, given: str = "") ->
         for meaning in [current] if same else meanings:
             found.setdefault(_key(meaning), meaning)
     choices = tuple(found.values())[:MOST_CHOICES]
-    if spec.only_known and not (set(found.values()) or {current}) <= spec.known.keys():
+    if spec.only_known and (
+        not (set(found.values()) or {current}) <= spec.known.keys()
+        or (not given and names_a_stranger(spec, question))
+    ):
         return Reading("unclear", current, tuple(spec.known)[:MOST_CHOICES])
     if not choices or list(found) == [_key(current)]:
         return Reading("same" if current else "none", current, named=bool(choices))
