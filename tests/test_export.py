@@ -30,7 +30,7 @@ def lines(**options):
 
 def test_an_export_restores_a_session_and_its_branches_byte_for_byte(exported):
     store = Store("theirs")
-    assert restore(exported, "trip.vr.json", store).name == store.state().current == "trip"
+    assert restore(exported, "trip.vr.json", store)[0].name == store.state().current == "trip"
     assert store.names() == ["dry", "trip"]
     for name in store.names():
         assert store.path(name).read_bytes() == Store().path(name).read_bytes()
@@ -39,7 +39,7 @@ def test_an_export_restores_a_session_and_its_branches_byte_for_byte(exported):
 def test_restoring_beside_the_originals_overwrites_nothing_and_keeps_its_own_lineage(exported):
     before = {name: Store().path(name).read_bytes() for name in Store().names()}
     calls = vrcli.log().totals.calls
-    assert restore(exported, "trip.vr.json", Store()).name == "trip-2"
+    assert restore(exported, "trip.vr.json", Store())[0].name == "trip-2"
     assert {name: Store().path(name).read_bytes() for name in before} == before
     parents = {each.name: each.parent for each in vrcli.list_sessions().sessions}
     assert (parents["dry"], parents["dry-2"]) == ("trip", "trip-2")
@@ -181,3 +181,9 @@ def test_json_lines_hold_each_good_turn_once_as_its_reviewer_left_it(provider, v
     assert "1 rejected turn" in out
     assert "1 incomplete turn" in out
     assert load(Store().path("trip")).messages[-1].text != "GO, early."
+
+
+def test_importing_an_export_names_every_session_in_it(exported):
+    imported = vrcli.import_conversation(exported, sessions="theirs")
+    assert [each.session for each in imported.sessions] == ["dry", "trip"]
+    assert imported.session == "trip"

@@ -279,3 +279,23 @@ def test_a_service_on_this_machine_is_not_asked_through_a_proxy(server, monkeypa
         monkeypatch.setenv("no_proxy", "")
         found = only(kind="http", url=server.url, headers={"Authorization": "Bearer sesame"})
     assert (found.text, proxy.requests) == ("Fine.", [])
+
+
+def test_a_fork_keeps_item_numbers_and_knows_a_passage_in_any_file_or_source(provider):
+    write("docs/a.md", "Keep the box.\n\nReturn within 30 days.\n\nWe ship on Mondays.")
+    write("more/a.md", "Say hello.")
+    provider.respond = reader("30 days")
+    folders = (
+        source(name, kind="files", path=name, split="paragraph") for name in ("docs", "more")
+    )
+    path = desk(*folders)
+    vrcli.ask(path, "Well?", model="openai")
+    vrcli.fork(vrcli.rerun(without="docs[2]"))
+    Path("docs/a.md").rename("docs/b.md")
+    write("more/b.md", "Return within 30 days.")
+
+    later = vrcli.ask(path, "And now?")
+
+    ignored = [each.id for each in later.sources if each.provenance == "ignored"]
+    assert (sorted(ignored), later.decision) == (["docs[2]", "more[2]"], "NO")
+    assert "Mondays" in {each.id: each.text for each in later.sources}["docs[3]"]

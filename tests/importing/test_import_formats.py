@@ -108,7 +108,7 @@ REFERENCE = {
     "otel-spans/genai-any-agent.json": (3, "get_current_time write_file"),
     "otel-spans/genai-pydantic-ai.json": (2, "get_weather"),
     "otel-spans/openinference-openai-agents.json": (2, "ask_math_specialist"),
-    "otlp/openinference-langchain-search.json": (2, "tavily_search *[1] *[2] *[3] *[4] *[5]"),
+    "otlp/openinference-langchain-search.json": (2, "tavily_search *[1] *[2] *[3] *[4] *[5] *[6]"),
     "otlp/openllmetry-adk-tempo.json": (2, "helm_list_releases"),
     "otlp/vercel-ai-weather.jsonl": (2, "temperature_forecast precipitation_forecast"),
 }
@@ -134,7 +134,10 @@ def test_real_traces_give_their_sources(reference, name):
     [
         ('[{"a": "x, ]"}, "y", 3]', ['{"a": "x, ]"}', '"y"', "3"]),
         ("[Doc(text='it\\'s, a'), 'b']", ["Doc(text='it\\'s, a')", "'b'"]),
-        ('{"query": "q", "results": [1, 2], "answer": "no", "x": null}', ["1", "2", '"no"']),
+        (
+            '{"query": "q", "results": [1, 2], "answer": "no", "x": null}',
+            ["1", "2", '"no"', '"q"\nnull'],
+        ),
         ('{"id": "R1", "flights": [1, 2], "insured": false}', []),
         ("Found: <hit>a</hit><hit>b</hit>", ["<hit>a</hit>", "<hit>b</hit>", "Found:"]),
         ([{"type": "text", "text": "a"}, {"type": "text", "text": "b"}], ["a", "b"]),

@@ -132,8 +132,12 @@ def _example(scene: Scene, edited: str | None) -> dict[str, Any]:
     from vrcli.models.wire import chat
 
     reply = say("assistant", edited) if edited else scene.reply
-    messages = (*scene.request.messages, *filter(None, [reply]))
-    body = chat.encode(Request(messages, scene.request.setup), "", 0)
+    # The reply begins with any prefill.
+    asked = scene.request.messages[:-1] if scene.prefill else scene.request.messages
+    body = chat.encode(Request((*asked, *filter(None, [reply])), scene.request.setup), "", 0)
+    # A request needs a result for every call, but an example ends with its reply.
+    while reply and body["messages"] and body["messages"][-1]["role"] == "tool":
+        body["messages"].pop()
     return {name: body[name] for name in ("messages", "tools") if name in body}
 
 

@@ -1,6 +1,6 @@
 """`fork`: carry on from a turn or a what-if in a new session file."""
 
-from vrcli.actions.looking import about, branch_at
+from vrcli.actions.looking import about, onward_from
 from vrcli.actions.results import Fork, Ref
 from vrcli.errors import UsageError
 from vrcli.recording.refs import Located, locate, store_for
@@ -14,7 +14,7 @@ def fork(origin: Ref = None, *, name: str | None = None, sessions: Folder = None
     """
     store = store_for(origin, sessions)
     at = locate(store, origin, "latest")
-    child = branch_at(at)
+    child = onward_from(at)
     path = store.path(name) if name else None
     with store.change() as state:
         if path and path.exists():

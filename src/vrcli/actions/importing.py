@@ -19,7 +19,7 @@ from vrcli.importers import MAX_BYTES, read_conversations
 from vrcli.models.choice import normalise
 from vrcli.recording import bundle, codec
 from vrcli.recording.refs import Located
-from vrcli.recording.scene import spoken
+from vrcli.recording.scene import Scene, spoken
 from vrcli.recording.schema import Session, Status
 from vrcli.recording.store import Folder, Store, all_or_none
 
@@ -122,11 +122,11 @@ def keep(
 def _restore(store: Store, data: bytes, label: str, model: str | None) -> Imported:
     from vrcli.actions.restoring import restore
 
-    at = restore(data, label, store)
+    at, *others = restore(data, label, store)
     if model:
         with store.change() as state:
             choosing.remember(state, at.session, model, substitute=True)
-    return _result([(at.path, at.session)], None)
+    return _result([(each.path, each.session) for each in (*others, at)], None)
 
 
 def _result(saved: list[tuple[Path, Session]], outcome: str | None) -> Imported:
@@ -137,7 +137,7 @@ def _result(saved: list[tuple[Path, Session]], outcome: str | None) -> Imported:
         return "" if message is None else spoken(of.messages[message])[:OPENING]
 
     turns = [
-        TurnSummary(number, turn.status, turn.decision, opening(session, turn.reply))
+        TurnSummary(number, turn.status, turn.decision, Scene(session, number).answer[:OPENING])
         for number, turn in enumerate(session.turns, 1)
     ]
     sessions = [
@@ -169,7 +169,7 @@ def _as_json(value: object) -> bytes:
             return dict(each)
         if isinstance(each, Sequence):
             return list(each)
-        raise TypeError(f"a {type(each).__name__} is not a message")
+        raise TypeError(f"a value of type {type(each).__name__} is not a message")
 
     try:
         return msgspec.json.encode(value, enc_hook=plain)

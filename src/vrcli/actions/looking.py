@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from vrcli.actions.results import Answer, Ref
 from vrcli.attribution.experiment import rebuild
+from vrcli.attribution.outcomes import parse_outcome
 from vrcli.errors import UsageError
-from vrcli.recording.lineage import branch, digest
+from vrcli.recording.lineage import branch, content_digest
 from vrcli.recording.messages import Request, Source
 from vrcli.recording.refs import Located, locate, store_for
 from vrcli.recording.scene import Scene, messages_at, names_behind, split_id
@@ -63,6 +64,33 @@ def branch_at(at: Located) -> Session:
     return child
 
 
+def onward_from(at: Located) -> Session:
+    """The branch to carry on from, which holds no copy of what it ignores."""
+    rerun = at.rerun
+    if rerun is None or all(carrier.kind != "copy" for carrier in rerun.carriers):
+        return branch_at(at)
+    if not rerun.fork_sample:
+        raise UsageError(
+            f"Other sources repeat what r{at.rerun_number} dropped, and it has no answer made "
+            "without them to carry on from. Run it again, with a higher --max-calls."
+        )
+    reruns = [
+        replace(each, sample=each.fork_sample) if each is rerun else each
+        for each in at.session.reruns
+    ]
+    child = branch_at(replace(at, session=replace(at.session, reruns=reruns)))
+    turn, reply = child.turns[-1], Scene(child, at.turn).reply
+    child.turns[-1] = replace(
+        turn,
+        decision=parse_outcome(turn.outcome).read(reply) if turn.outcome and reply else None,
+        notes=(
+            *turn.notes,
+            "Other sources held copies, so this answer was made without those too.",
+        ),
+    )
+    return child
+
+
 def _add_what_if(child: Session, scene: Scene, rerun: Rerun, call: Call) -> None:
     parent = scene.session
     if call.setup is None:
@@ -105,9 +133,10 @@ def _add_what_if(child: Session, scene: Scene, rerun: Rerun, call: Call) -> None
     child.turns[-1] = replace(turn, absent=absent, saw=saw)
 
     tools = [name for name in rerun.without if split_id(name)[0] == name]
+    gone = {*rerun.dropped, *(each.id for each in shown.sources if each.provenance == "ignored")}
     pieces = (
-        Ignored(source.id, digest(source.text))
+        Ignored(source.id, content_digest(source.text))
         for source in scene.sources
-        if source.id in rerun.dropped and source.text and split_id(source.id)[0] not in tools
+        if source.id in gone and source.text and split_id(source.id)[0] not in tools
     )
     child.ignored = tuple(dict.fromkeys([*child.ignored, *map(Ignored, tools), *pieces]))

@@ -45,7 +45,7 @@ def prove(turn: Ref = None, **options: Unpack[TrialOptions]) -> Why:
         established=named(found.established),
         verdicts={ids[at]: judged for at, judged in found.verdicts.items()},
         doubt=found.doubt,
-        carriers=0 if searched.without_carriers else len(experiment.carriers(others)),
+        carriers=0 if searched.without_carriers else len(experiment.carriers(others, copies=False)),
         without_carriers=searched.without_carriers,
         replan=experiment.replan,
     )
@@ -72,8 +72,12 @@ def _prepare(turn: Ref, options: TrialOptions, *, dry_run: bool) -> Trial:
     trial = Trial(turn, options, MARGIN, lambda margin: MAX_CALLS, dry_run)
     trial.require_outcome("--prove")
     if not searchable(trial.experiment):
+        number = trial.scene.number
         raise UsageError(
-            f"Turn {trial.scene.number} consulted no source, so none can have decided it. "
+            f"Turn {number} consulted no source, so none can have decided it. "
             "`vr ask --consult all` puts every source in the prompt."
+            if trial.scene.session.desk
+            else f"Turn {number} has no source to test. If its prompt holds some, import it again "
+            "with `--split paragraphs` or `--split REGEX` to mark them."
         )
     return trial

@@ -11,7 +11,7 @@ from vrcli.actions.trial import Trial, TrialOptions
 from vrcli.attribution.choices import UNDECIDED
 from vrcli.attribution.experiment import Stock
 from vrcli.attribution.plan import Miss, Plan
-from vrcli.attribution.questions import Tested, ask_without
+from vrcli.attribution.questions import Tested, ask_without, one_answer
 from vrcli.attribution.verdict import MARGIN, STRICT_MARGIN, call_cap
 from vrcli.errors import UsageError
 from vrcli.recording.judgement import Arm
@@ -80,6 +80,7 @@ def rerun(
 
 def rerun_record(stock: Stock, names: tuple[str, ...], tested: Tested, margin: float) -> Rerun:
     experiment, sample = stock.experiment, stock.typical(tested.probe)
+    uncopied = stock.typical(tested.uncopied) if tested.uncopied else None
     return Rerun(
         at=now(),
         turn=experiment.scene.number,
@@ -95,6 +96,7 @@ def rerun_record(stock: Stock, names: tuple[str, ...], tested: Tested, margin: f
         sample=sample.call if sample else "",
         decision=sample.draw or None if sample and isinstance(sample.draw, str) else None,
         replan=experiment.replan,
+        fork_sample=uncopied.call if uncopied else "",
     )
 
 
@@ -140,4 +142,12 @@ def _prepare(
             f"The outcome reads no decision in turn {scene.number}, so it would hold whatever the "
             "model said. Give an --outcome that matches the answer."
         )
-    return trial, names, ask_without(experiment, probe, trial.margin)
+    return trial, names, _forkable(ask_without(experiment, probe, trial.margin))
+
+
+def _forkable(plan: Plan[Tested]) -> Plan[Tested]:
+    """A fork must not hold a copy of what it ignores, so it needs an answer made without one."""
+    tested = yield from plan
+    if tested.uncopied and not tested.without_carriers:
+        yield from one_answer(tested.uncopied)
+    return tested

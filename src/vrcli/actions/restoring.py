@@ -11,7 +11,7 @@ from vrcli.recording.schema import Session, new_id
 from vrcli.recording.store import Store, all_or_none
 
 
-def restore(data: bytes, name: str, store: Store) -> Located:
+def restore(data: bytes, name: str, store: Store) -> list[Located]:
     """Add every session in the file called `name`, or none, and make the first one current.
 
     Each gets a file of its own, under another name where its own is taken or unfit.
@@ -26,7 +26,9 @@ def restore(data: bytes, name: str, store: Store) -> Located:
         for path, session in zip(paths, sessions, strict=True):
             save(path, session)
         state.current, state.turn = paths[0].stem, None
-    return Located(paths[0], sessions[0], len(sessions[0].turns))
+    return [
+        Located(path, each, len(each.turns)) for path, each in zip(paths, sessions, strict=True)
+    ]
 
 
 def _give_identities(sessions: list[Session], paths: list[Path], taken: set[str]) -> None:

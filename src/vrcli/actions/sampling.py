@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from vrcli.actions.watching import Watcher
-from vrcli.attribution.experiment import Experiment, Sample, Stock
+from vrcli.attribution.experiment import Experiment, Stock
 from vrcli.attribution.plan import Plan, Probe
 from vrcli.errors import DiskError
 from vrcli.models.caller import Budget, Caller, CapReached, Halted
@@ -129,8 +129,8 @@ class Sampler:
             # In the order sent, not answered: quick replies may lean towards one outcome.
             for probe, draft in zip(probes, drafts, strict=True):
                 if reply := draft.reply:
-                    draw = experiment.read(reply.message, reply.stop)
-                    self.stock.add(probe, Sample(draft.exchanges[-1][1].id, reply.message, draw))
+                    call = draft.exchanges[-1][1].id
+                    self.stock.add(probe, experiment.sample(call, reply.message, reply.stop))
             failures = [task.exception() for task in tasks if task.done() and not task.cancelled()]
             # The next write takes these too, and the last one reports a disk that still refuses.
             with suppress(DiskError):

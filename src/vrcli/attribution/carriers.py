@@ -25,7 +25,8 @@ def find_carriers(
     inside: set[str] = set()
     outside = words(" ".join(f"{t.description} {t.parameters}" for t in scene.request.setup.tools))
     in_view = False
-    for at, message in enumerate(messages):
+    # The program wrote a prefill, whatever the sources said.
+    for at, message in enumerate(messages[:-1] if scene.prefill else messages):
         if message.role != "assistant":
             said = [source.text for source in sources_in(message) if source.id in ids]
             in_view |= bool(said)

@@ -43,16 +43,28 @@ def drop(message: Message, ids: Collection[str]) -> Message:
     return replace(message, parts=tuple(_drop_part(part, ids) for part in message.parts))
 
 
+def blank(part: Text, spans: list[tuple[int, int]]) -> Text:
+    """The text with the notice over stretches that are only pieces of its sources."""
+    marks = (Source("", "ignored", span=span) for span in spans)
+    part = _drop_spans(replace(part, sources=(*part.sources, *marks)), {""})
+    return replace(part, sources=tuple(source for source in part.sources if source.id))
+
+
 def _drop_part(part: Part, ids: Collection[str]) -> Part:
-    if isinstance(part, Text):
-        return _drop_spans(part, ids)
     if not isinstance(part, ToolResult):
-        return part
+        return _drop_content(part, ids) if isinstance(part, Text | Opaque) else part
     if part.source and part.source.id in ids:
         # That a call failed is part of what it said.
         return replace(part, content=(Text(NOTICE),), source=_ignored(part.source), is_error=False)
-    content = (_drop_spans(each, ids) if isinstance(each, Text) else each for each in part.content)
-    return replace(part, content=tuple(content))
+    return replace(part, content=tuple(_drop_content(each, ids) for each in part.content))
+
+
+def _drop_content(part: Text | Opaque, ids: Collection[str]) -> Text | Opaque:
+    if isinstance(part, Text):
+        return _drop_spans(part, ids)
+    if part.source and part.source.id in ids:
+        return Text(NOTICE, (_ignored(part.source),))
+    return part
 
 
 def _ignored(source: Source) -> Source:

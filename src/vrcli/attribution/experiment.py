@@ -9,16 +9,20 @@ import msgspec
 from msgspec.structs import replace
 
 from vrcli.attribution.carriers import find_carriers
+from vrcli.attribution.copies import Copies, find_copies, without_sentences
 from vrcli.attribution.dropping import drop, neutral
 from vrcli.attribution.outcomes import Outcome
 from vrcli.attribution.plan import Draw, Miss, Probe
 from vrcli.attribution.replan import Replan
 from vrcli.recording.messages import Message, Request, Stop
+from vrcli.recording.prefill import continued
 from vrcli.recording.scene import Scene, whole_of
 from vrcli.recording.schema import Call, Carrier, Variant
 
 WITH_CARRIERS = -1
 """In a probe: drop the carriers of the other members too."""
+WITH_COPIES = -2
+"""Likewise for their copies. A search never does, since a copy is a source that it can blame."""
 
 
 def rebuild(scene: Scene, variant: Variant) -> Request:
@@ -28,6 +32,8 @@ def rebuild(scene: Scene, variant: Variant) -> Request:
 
 def _without(scene: Scene, shared: list[Message], variant: Variant) -> Request:
     ids = set(variant.without)
+    if variant.copies:
+        shared, ids = _with_copies(shared, ids, find_copies(shared, ids))
     messages = [
         message if message.role == "assistant" else drop(message, ids) for message in shared
     ]
@@ -38,6 +44,14 @@ def _without(scene: Scene, shared: list[Message], variant: Variant) -> Request:
             messages[carrier.message] = replace(messages[carrier.message], parts=tuple(parts))
     setup = replace(scene.request.setup, tools_off=variant.tools_off)
     return Request(tuple(message for message in messages if message.parts), setup)
+
+
+def _with_copies(
+    messages: list[Message], ids: set[str], copies: Copies
+) -> tuple[list[Message], set[str]]:
+    if copies.holders:
+        messages = [without_sentences(message, copies) for message in messages]
+    return messages, ids | copies.exact
 
 
 class Experiment:
@@ -70,9 +84,11 @@ class Experiment:
         sources = enumerate(self.scene.sources)
         return tuple(source.id for at, source in sources if at in probe or source.id in emptied)
 
-    def carriers(self, probe: Probe) -> tuple[Carrier, ...]:
-        found = find_carriers(self.scene, self._shared, set(self.ids(probe)))
-        return tuple(carrier for carrier, _ in found)
+    def carriers(self, probe: Probe, *, copies: bool = True) -> tuple[Carrier, ...]:
+        ids = set(self.ids(probe))
+        copied = find_copies(self._shared, ids) if copies else Copies()
+        found = find_carriers(self.scene, *_with_copies(self._shared, ids, copied))
+        return (*copied.carriers, *(carrier for carrier, _ in found))
 
     def reaches(self, name: str) -> bool:
         """Whether a source is in the request, itself or through a carrier."""
@@ -91,11 +107,17 @@ class Experiment:
             off = bool(setup.tools) and (self.reads_text or setup.tools_off)
             carriers = WITH_CARRIERS in probe
             variant = Variant("", self.scene.number, self.ids(probe), carriers, off, self.replan)
+            variant = replace(variant, copies=WITH_COPIES in probe)
             content = msgspec.json.encode(
                 (self.model, self.replan, self.request(variant)), order="deterministic"
             )
             self._variants[probe] = replace(variant, hash=hashlib.sha256(content).hexdigest()[:20])
         return self._variants[probe]
+
+    def sample(self, call: str, reply: Message, stop: Stop) -> "Sample":
+        # A replan starts from the question, and so without the prefill.
+        whole = reply if self.replan else continued(self.scene.prefill, reply)
+        return Sample(call, whole, self.read(whole, stop))
 
     def read(self, reply: Message, stop: Stop = "end") -> Draw:
         """A sample's outcome: empty where the turn has none to compare."""
@@ -138,8 +160,7 @@ class Stock:
             messages = self.experiment.scene.session.messages
             replies = ((call, messages[call.reply or 0]) for call in self._saved[key])
             self._read[key] = [
-                Sample(call.id, reply, self.experiment.read(reply, call.stop))
-                for call, reply in replies
+                self.experiment.sample(call.id, reply, call.stop) for call, reply in replies
             ]
         return key, self._read[key]
 

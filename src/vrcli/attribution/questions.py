@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 
 from vrcli.attribution.alignment import scores
-from vrcli.attribution.experiment import WITH_CARRIERS, Experiment
+from vrcli.attribution.experiment import WITH_CARRIERS, WITH_COPIES, Experiment
 from vrcli.attribution.findings import Finding
 from vrcli.attribution.plan import Draw, Miss, Plan, Probe
 from vrcli.attribution.verdict import judge
@@ -26,6 +26,12 @@ class Tested(Struct, frozen=True):
     """The probe behind `result`."""
     carriers: tuple[Carrier, ...]
     without_carriers: Judgement | None = None
+
+    @property
+    def uncopied(self) -> Probe | None:
+        """The probe that drops the copies too, if there are any."""
+        copied = any(carrier.kind == "copy" for carrier in self.carriers)
+        return self.probe | {WITH_CARRIERS, WITH_COPIES} if copied else None
 
     def meets(self, expected: str) -> Literal["passed", "failed", "inconclusive"]:
         """A source that decides through its carriers still decides."""
@@ -82,18 +88,22 @@ def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
     return [results[at] for at in range(len(plans))]
 
 
+def one_answer(probe: Probe) -> Plan[None]:
+    for _ in range(WHAT_IF_TRIES):
+        if (yield [probe]) != [Miss.VOID]:
+            break
+
+
 def ask_without(experiment: Experiment, probe: Probe, margin: float) -> Plan[Tested]:
     """Does the outcome change without these sources, or else without their carriers too?"""
     carriers = experiment.carriers(probe)
-    carried = probe | {WITH_CARRIERS}
+    carried = Tested(None, probe, carriers).uncopied or probe | {WITH_CARRIERS}
     if probe.isdisjoint(experiment.scene.consulted):
         # It reached this turn only through its carriers, so they are all there is to drop.
         probe = carried
     recorded = experiment.recorded
     if recorded is None:
-        for _ in range(WHAT_IF_TRIES):
-            if (yield [probe]) != [Miss.VOID]:
-                break
+        yield from one_answer(probe)
         return Tested(None, probe, carriers)
 
     memory: Memory = defaultdict(list)
@@ -143,8 +153,7 @@ def find_causes(experiment: Experiment, margin: float) -> Plan[Searched]:
     everything = searchable(experiment)
     if scene.units:
         searched = yield from search(scene.units, frozenset())
-        if searched.finding.finding != "no_source" or not experiment.carriers(
-            frozenset(everything)
-        ):
+        carried = experiment.carriers(frozenset(everything), copies=False)
+        if searched.finding.finding != "no_source" or not carried:
             return searched
     return (yield from search(everything, frozenset({WITH_CARRIERS})))

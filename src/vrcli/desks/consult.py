@@ -5,7 +5,6 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -16,7 +15,7 @@ from vrcli.desks.desk import Desk, SourceSpec
 from vrcli.desks.frozen import Frozen
 from vrcli.desks.subject import fiction_in, known_as, stand_in_for
 from vrcli.models.redaction import Redactor
-from vrcli.recording.lineage import digest
+from vrcli.recording.lineage import LEAST_WORDS, content_digest
 from vrcli.recording.messages import Source, Tool
 from vrcli.recording.scene import split_id
 from vrcli.recording.schema import Ignored
@@ -75,6 +74,7 @@ class Consulter:
         self._redact = Redactor(certain=secrets_of(desk.source))
         self._calls: Counter[str] = Counter()
         self._digests = {(split_id(each.id)[0], each.digest) for each in ignored}
+        self._contents = {each.digest for each in ignored if each.digest}
         self._withheld: list[Source] = []
         self.offered = {s.name: s for s in desk.source if (s.name, "") not in self._digests}
 
@@ -202,18 +202,19 @@ class Consulter:
 
     def _without_ignored(self, lookup: Lookup, found: Evidence) -> Evidence:
         def ignored(text: str) -> bool:
-            return bool(self._digests) and (lookup.spec.name, digest(text)) in self._digests
+            digest = content_digest(text)
+            telling = found.provenance != "unavailable" and len(text.split()) >= LEAST_WORDS
+            own = (lookup.spec.name, digest) in self._digests
+            return own or (telling and digest in self._contents)
 
-        if ignored("\n\n".join([found.text, *found.items])):
+        if not self._contents:
+            return found
+        if ignored("\n\n".join(filter(None, [found.text, *found.items]))):
             return Evidence("This source is unavailable.", "ignored", IGNORED)
-        kept, gone = list[tuple[str, str]](), []
-        for item, place in zip_longest(found.items, found.places[: len(found.items)], fillvalue=""):
+        items = list(found.items)
+        for at, item in enumerate(items):
             if ignored(item):
-                gone.append("; ".join(filter(None, [place, IGNORED])))
-            else:
-                kept.append((item, place))
-        # Withheld items are numbered after the rest, so that ids stay distinct.
-        for number, detail in enumerate(gone, len(kept) + 1):
-            self._withheld.append(Source(f"{lookup.id}[{number}]", "ignored", detail))
-        items, places = zip(*kept, strict=True) if kept else ((), ())
-        return replace(found, items=items, places=places)
+                detail = "; ".join(filter(None, [*found.places[at : at + 1], IGNORED]))
+                self._withheld.append(Source(f"{lookup.id}[{at + 1}]", "ignored", detail))
+                items[at] = ""
+        return replace(found, items=tuple(items))

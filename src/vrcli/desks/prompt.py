@@ -36,6 +36,8 @@ def _labelled(source: str, evidence: Evidence, at: int) -> tuple[str, Source, li
     start = at + len(evidence.text) + (2 if pieces else 0)
     items = []
     for number, item in enumerate(evidence.items, 1):
+        if not item:  # A fork withheld it, and the others keep their numbers.
+            continue
         span = (start, start + len(item))
         place = "".join(evidence.places[number - 1 : number])
         items.append(Source(f"{source}[{number}]", evidence.provenance, place, span))

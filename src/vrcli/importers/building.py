@@ -20,6 +20,7 @@ from vrcli.importers.steps import gist
 from vrcli.importers.threads import Conversation, History, Mark
 from vrcli.models.choice import normalise
 from vrcli.recording.messages import Message, Opaque, Reply, ToolResult
+from vrcli.recording.prefill import continued, prefill_of
 from vrcli.recording.schema import Call, Event, Ranges, Session, Status, Turn, new_id, timestamp
 from vrcli.recording.writer import add_run, new_session, to_ranges
 
@@ -171,7 +172,8 @@ class _Builder:
         status, error = _ENDINGS[reply.stop] if reply else ("partial", "")
         if reply and reply.message.parts:
             index = self._index(reply.message) if placed.echo is None else placed.echo
-            message = self.session.messages[index]
+            prefill = prefill_of(self.session, tuple(request), len(self.session.turns) + 1)
+            message = continued(prefill, self.session.messages[index])
             outcome = defaults.outcome_of(message, setup, self._options.outcome, last=last)
             decision = parse_outcome(outcome).read(message, reply.stop) if outcome else None
         if placed.gap:

@@ -106,6 +106,8 @@ def _exchange(record: Json) -> Step | None:
         response = record
     request = {key: value for key, value in _sans_reply(record).items() if key != answered}
     key = bodies.messages_key(request)
+    # A transcript ends with its reply. A request beside its response ends with a prefill.
+    paired = key is None and answered in ("response", "response_body")
     if key is None:
         inner = (_body(record.get(name)) for name in _ASKED)
         request = next((body for body in inner if bodies.messages_key(body)), {})
@@ -121,7 +123,7 @@ def _exchange(record: Json) -> Step | None:
         _continue(step, response["messages"])
     elif are_messages(response) and not bodies.is_event(response[0]):
         _continue(step, response)
-    elif response and not ends_in_reply:
+    elif response and (not ends_in_reply or (paired and response != step.messages[-1].text)):
         bodies.answer(step, response)
     elif response and answered:
         step.setup.settings[answered] = record[answered]

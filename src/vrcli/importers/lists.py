@@ -2,7 +2,11 @@
 
 import re
 
+from vrcli.wording import some
+
 Stretch = tuple[int, int]
+Item = tuple[list[Stretch], str]
+"""Its pieces, and what to say of it."""
 
 MOST_ITEMS = 10_000
 
@@ -18,36 +22,62 @@ _BOOKKEEPING = {
     *("limit", "offset", "next", "next_page", "cursor", "next_cursor", "has_more", "took"),
     *("response_time", "request_id"),
 }
+_COLUMNS = ("ids", "metadatas", "distances", "uris", "embeddings")
+"""Chroma gives these beside `documents`, with an entry for each."""
 _EMPTY = {"null", "None", "[]", "{}", '""', "''"}
 
 
-def items_in(text: str) -> list[tuple[Stretch, str]]:
-    """Each item, with the name of its field if it is one. Nothing for text that is no list.
+def items_in(text: str) -> list[Item]:
+    """The items, which between them hold every value. Nothing for text that is no list.
 
-    A list may be wrapped, as in `{"query": …, "results": […]}`. Any other field that says
-    something is then an item too, or it could decide an answer and never be blamed.
+    A list may be wrapped, as in `{"query": …, "results": […]}`. The other fields are then items
+    too, or one could decide an answer and never be blamed. The minor ones share an item.
     """
     start, stop = trimmed(text, 0, len(text))
     members = _members(text, start, stop)
     if text[start : start + 1] == "[":
-        return [(member, "") for member in members] if _are_values(text, members) else []
-    fields = []
+        return [([member], "") for member in members] if _are_values(text, members) else []
+    fields: list[tuple[str, Stretch]] = []
+    minor: list[tuple[str, Stretch]] = []
     for begins, ends in members:
         if not (label := _FIELD.match(text, begins, ends)):
             return []
-        if ends - label.end() > 4 or text[label.end() : ends] not in _EMPTY:
-            fields.append((label[2], (label.end(), ends)))
-    fields = [each for each in fields if each[0].lower() not in _BOOKKEEPING]
+        empty = ends - label.end() <= 4 and text[label.end() : ends] in _EMPTY
+        small = empty or label[2].lower() in _BOOKKEEPING
+        (minor if small else fields).append((label[2], (label.end(), ends)))
     lists = [
         (name, value)
         for name, value in fields
-        if text[value[0]] == "[" and (name.lower() in _LISTS or len(fields) == 1)
+        if text[value[0] : value[0] + 1] == "[" and (name.lower() in _LISTS or len(fields) == 1)
     ]
-    inner = _members(text, *lists[0][1]) if len(lists) == 1 else []
-    if not _are_values(text, inner):
+    if len(lists) != 1:
         return []
-    others = [(value, name) for name, value in fields if (name, value) != lists[0]]
-    return [(member, "") for member in inner] + others
+    columnar = lists[0][0].lower() == "documents"
+    inner = _entries(text, lists[0][1]) if columnar else _members(text, *lists[0][1])
+    if not _are_values(text, inner) or len(inner) > MOST_ITEMS:
+        return []
+    items: list[Item] = [([member], "") for member in inner]
+    for name, value in fields:
+        column = _entries(text, value) if columnar and name in _COLUMNS else []
+        if len(column) == len(inner):
+            for (pieces, _), entry in zip(items, column, strict=False):
+                pieces.append(entry)
+        elif (name, value) != lists[0]:
+            items.append(([value], f"its field {name}"))
+    if minor:
+        names = some([name for name, _ in minor], 8)
+        items.append(([value for _, value in minor], f"its field{'s' * (len(minor) > 1)} {names}"))
+    return items
+
+
+def _entries(text: str, column: Stretch) -> list[Stretch]:
+    """A column's entries, which come in a list for each query where there can be several."""
+    members = _members(text, *column) if text[column[0] : column[0] + 1] == "[" else []
+    if not all(text[start] == "[" for start, _ in members):
+        return members
+    nested = [(_members(text, *member), text[slice(*member)]) for member in members]
+    whole = all(entries or written == "[]" for entries, written in nested)
+    return [entry for entries, _ in nested for entry in entries] if whole else members
 
 
 def _are_values(text: str, members: list[Stretch]) -> bool:

@@ -14,23 +14,34 @@ Passage = tuple[Stretch, str]
 
 _TAG = re.compile(r"<(/?)([A-Za-z][\w.:-]{0,60}+)(?:\s[^<>]*+)?>")
 _MARKUP = {"a", "b", "i", "u", "em", "strong", "span", "code", "sub", "sup", "mark", "td", "th"}
+_LAYOUT = {"p", "li", "tr", "div", "ul", "ol", "dt", "dd", "pre", "h1", "h2", "h3", "h4"}
+"""These divide one document, and do not make it a list of several."""
+_CALLED_A_TAG = re.compile(
+    r"""[`'"]? (?:XML |xml )?(?:tags?|elements?|markers?|delimiters?)\b(?!:)"""
+)
+_BETWEEN_MENTIONS = re.compile(r"\W*+(?:and|or|to|and (?:the|a) closing|and ends? with)\W++")
+_BARE_TAG = re.compile(r"</?[A-Za-z][\w.:-]{0,60}+>")
+_SIGN = re.compile(r"[^\W_]|[^\s\x00-\x7f]")
 _BLANK_LINE = re.compile(r"\n(?:[ \t\r]*+\n)++")
 _WORD = re.compile(r"[^\W_]")
 _PARAGRAPHS = ("paragraphs", "paragraph", "system")
 
 
 def tagged(text: str) -> list[Passage]:
-    """Every closed block that holds something, outer ones first."""
+    """Every closed block that holds something, outer ones first. A mention of a tag is none."""
     opened: dict[str, list[re.Match[str]]] = defaultdict(list)
     blocks = []
     for tag in _TAG.finditer(text):
         name = tag[2].lower()
         if name in _MARKUP or tag[0].endswith("/>"):
             continue
+        mentioned = _CALLED_A_TAG.match(text, tag.end())
         if not tag[1]:
-            opened[name].append(tag)
+            opened[name] += [tag] * (not mentioned)
         elif opened[name]:
             opening = opened[name].pop()
+            if mentioned or _BETWEEN_MENTIONS.fullmatch(text, opening.end(), tag.start()):
+                continue
             if tag.start() - opening.end() > 8 or _WORD.search(text, opening.end(), tag.start()):
                 blocks.append(((opening.start(), tag.end()), name))
     return sorted(blocks)
@@ -51,6 +62,54 @@ def repeats(blocks: Iterable[Passage]) -> set[str]:
     return {name for name, times in Counter(name for _, name in blocks).items() if times > 1}
 
 
+def listed(text: str, blocks: Iterable[Passage]) -> list[Passage]:
+    """The outermost blocks, except that a wrapper of repeated ones gives way to those."""
+    children = _nested(blocks)
+    wrappers: set[Passage] = set()
+    for block in reversed(children):
+        if block and (inner := children[block]):
+            names = repeats(inner) - _LAYOUT
+            sizes = [(each[1] in names or each in wrappers, _size(each[0])) for each in inner]
+            own = sum(len(_TAG.sub("", text[slice(*at)])) for at in _own(text, block, inner))
+            listing = sum(size for counts, size in sizes if counts)
+            if listing > own + sum(size for counts, size in sizes if not counts):
+                wrappers.add(block)
+    found, pending = [], children[None]
+    while pending:
+        block = pending.pop()
+        if block in wrappers:
+            pending += children[block]
+            found += [(at, block[1]) for at in _own(text, block, children[block])]
+        else:
+            found.append(block)
+    return sorted(found)
+
+
+def _nested(blocks: Iterable[Passage]) -> dict[Passage | None, list[Passage]]:
+    """What is directly inside each block, outer ones first, and under None the outermost."""
+    children: dict[Passage | None, list[Passage]] = {None: []}
+    around: list[Passage] = []
+    for block in blocks:
+        while around and around[-1][0][1] <= block[0][0]:
+            around.pop()
+        if not around or block[0][1] <= around[-1][0][1]:
+            children[around[-1] if around else None].append(block)
+            children[block] = []
+            around.append(block)
+    return children
+
+
+def _own(text: str, block: Passage, inner: list[Passage]) -> Iterator[Stretch]:
+    """What a block says outside the blocks in it."""
+    start, stop = block[0]
+    opening, closing = (0, text.index(">", start) + 1), (text.rindex("<", 0, stop), len(text))
+    return between(text, [opening, *(at for at, _ in inner), closing])
+
+
+def _size(stretch: Stretch) -> int:
+    return stretch[1] - stretch[0]
+
+
 def apart(passages: Iterable[Passage]) -> list[Passage]:
     """Those that do not overlap an earlier or outer one."""
     kept: list[Passage] = []
@@ -60,11 +119,14 @@ def apart(passages: Iterable[Passage]) -> list[Passage]:
     return kept
 
 
-def between(text: str, taken: Iterable[Stretch]) -> Iterator[Stretch]:
-    """The stretches that say something outside those taken, which are in order."""
-    done = 0
+def between(text: str, taken: Iterable[Stretch], *, signs: bool = False) -> Iterator[Stretch]:
+    """The stretches that say something outside those taken, which are in order.
+
+    With `signs`, a tag's attributes or a symbol such as a tick say something too.
+    """
+    done, (markup, meaning) = 0, (_BARE_TAG, _SIGN) if signs else (_TAG, _WORD)
     for start, stop in (*taken, (len(text), len(text))):
-        if start > done and _WORD.search(_TAG.sub("", text[done:start])):
+        if start > done and meaning.search(markup.sub("", text[done:start])):
             yield trimmed(text, done, start)
         done = max(done, stop)
 

@@ -101,7 +101,7 @@ def faults(session: Session) -> Iterator[str]:
             yield "a rerun refers to a turn that is not there"
     variants = {variant.hash for variant in session.variants}
     samples = {call.id for call in session.calls if call.probe in variants}
-    if any(rerun.sample and rerun.sample not in samples for rerun in session.reruns):
+    if any({rerun.sample, rerun.fork_sample} - {""} - samples for rerun in session.reruns):
         yield "a rerun refers to a sample that is not there"
     calls = {call.id for call in session.calls}
     if any(grounding.call not in calls for grounding in session.groundings):

@@ -26,7 +26,10 @@ class Source(Record, frozen=True):
     """Set by the code that fetched the data: content could lie about its own origin."""
     detail: str = ""
     span: tuple[int, int] | None = None
-    """Where it sits in its `Text`; none means all of it. An item nests inside its whole."""
+    """Where it sits in its `Text`; none means all of it. An item nests inside its whole.
+
+    A source in several pieces has a mark for each, all with its id.
+    """
     tail: int = 0
     """How many characters at its end are `vr`'s own `[source: …]` label."""
     quoted: bool = False
@@ -46,6 +49,8 @@ class Opaque(Record, frozen=True, tag="opaque"):
     wire: Wire
     kind: Literal["thinking", "media", "hosted", "other"]
     data: dict[str, Any]
+    source: Source | None = None
+    """An attachment can be dropped like any text."""
 
 
 class ToolCall(Record, frozen=True, tag="tool_call"):

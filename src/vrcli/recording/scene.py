@@ -1,6 +1,7 @@
 """One recorded turn, with its request rebuilt and its sources laid out."""
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -8,7 +9,17 @@ from functools import cached_property
 from msgspec import Struct, json
 
 from vrcli.errors import UsageError, unknown
-from vrcli.recording.messages import UNSEEN, Message, Provenance, Request, Source, Text, ToolResult
+from vrcli.recording.messages import (
+    UNSEEN,
+    Message,
+    Opaque,
+    Provenance,
+    Request,
+    Source,
+    Text,
+    ToolResult,
+)
+from vrcli.recording.prefill import continued, prefill_of
 from vrcli.recording.schema import Ranges, Session
 
 MAX_MESSAGES = 200_000
@@ -46,17 +57,26 @@ def _file_of(source: Shown) -> str:
 
 
 def sources_in(message: Message) -> Iterator[Shown]:
-    def shown(source: Source, text: str) -> Shown:
-        start, stop = source.span or (0, len(text))
-        said = "" if source.provenance == "ignored" else text[start : stop - source.tail]
-        return Shown(source.id, source.provenance, source.detail, said)
-
     for part in message.parts:
         if isinstance(part, ToolResult) and part.source:
-            yield shown(part.source, part.text)
-        for text in part.content if isinstance(part, ToolResult) else (part,):
-            if isinstance(text, Text):
-                yield from (shown(source, text.text) for source in text.sources)
+            yield _shown([part.source], part.text)
+        for each in part.content if isinstance(part, ToolResult) else (part,):
+            if isinstance(each, Opaque) and each.source:
+                # The checksum tells one attachment from another, as text does for other sources.
+                checksum = zlib.crc32(json.encode(each.data, order="sorted"))
+                yield _shown([each.source], f"[attachment {checksum:08x}]")
+            elif isinstance(each, Text) and each.sources:
+                pieces: dict[str, list[Source]] = {}
+                for source in each.sources:
+                    pieces.setdefault(source.id, []).append(source)
+                yield from (_shown(marks, each.text) for marks in pieces.values())
+
+
+def _shown(marks: list[Source], text: str) -> Shown:
+    source = marks[0]
+    spans = (mark.span or (0, len(text)) for mark in marks if mark.provenance != "ignored")
+    said = "\n".join(text[start : stop - source.tail] for start, stop in spans)
+    return Shown(source.id, source.provenance, source.detail, said)
 
 
 def spoken(reply: Message) -> str:
@@ -98,9 +118,15 @@ class Scene:
         messages = messages_at(self.session, self.turn.request)
         return Request(messages, self.session.setups[self.turn.setup])
 
+    @cached_property
+    def prefill(self) -> str:
+        return prefill_of(self.session, self.turn.request, self.number)
+
     @property
     def reply(self) -> Message | None:
-        return None if self.turn.reply is None else self.session.messages[self.turn.reply]
+        """All of it, from the start of any prefill."""
+        index = self.turn.reply
+        return None if index is None else continued(self.prefill, self.session.messages[index])
 
     @property
     def answer(self) -> str:

@@ -105,16 +105,18 @@ class Variant(Record, frozen=True):
     carriers: bool = False
     tools_off: bool = False
     replan: bool = False
+    copies: bool = False
+    """What other sources repeat of the dropped ones goes too."""
 
 
 class Carrier(Record, frozen=True):
     """Something in a request that may repeat a dropped source."""
 
-    kind: Literal["reply", "call"]
+    kind: Literal["reply", "call", "copy"]
     message: Index
     """Its position in the request."""
     text: str
-    """The start of the reply, or the call with the values that it took from the source."""
+    """The start of the reply or the copy, or the call with the values that it took."""
     part: Index = 0
 
 
@@ -137,6 +139,8 @@ class Rerun(Record, frozen=True):
     """The id of the call whose reply is the what-if answer."""
     decision: str | None = None
     replan: bool = False
+    fork_sample: str = ""
+    """Where other sources held copies: a sample made without them, which a fork starts from."""
 
 
 class Proof(Record, frozen=True):

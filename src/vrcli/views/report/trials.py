@@ -14,6 +14,7 @@ from vrcli.attribution.plan import BASELINE, Probe
 from vrcli.attribution.verdict import tally
 from vrcli.errors import UsageError
 from vrcli.recording.judgement import Arm, Judgement
+from vrcli.recording.prefill import continued
 from vrcli.recording.scene import Scene, spoken, whole_of
 from vrcli.recording.schema import Carrier, Proof, Variant
 from vrcli.views.report.text import Cleaner
@@ -80,7 +81,8 @@ class _Maker:
                 continue
             call, name = calls.get(rerun.sample), f"r{number}"
             reply = session.messages[call.reply] if call and call.reply is not None else None
-            answer = self._clean.clip(spoken(reply)) if reply else None
+            prefill = "" if rerun.replan else self._scene.prefill
+            answer = self._clean.clip(spoken(continued(prefill, reply))) if reply else None
             units = self._units.key(rerun.dropped)
             if name in self._standing:
                 self._rerun_tests.add((units, rerun.model, rerun.original, rerun.replan))
@@ -158,12 +160,12 @@ class _Recorded(Experiment):
     """Finds samples by what was dropped, as a hash made today may not be the one on record."""
 
     @cached_property
-    def _on_record(self) -> dict[tuple[tuple[str, ...], bool], Variant]:
+    def _on_record(self) -> dict[tuple[tuple[str, ...], bool, bool], Variant]:
         session = self.scene.session
         sampled = {call.probe for call in session.calls if call.model == self.model}
         off = self.variant_now(BASELINE).tools_off
         return {
-            (each.without, each.carriers): each
+            (each.without, each.carriers, each.copies): each
             for each in session.variants
             if (each.turn, each.replan, each.tools_off) == (self.scene.number, self.replan, off)
             and each.hash in sampled
@@ -174,7 +176,7 @@ class _Recorded(Experiment):
 
     def variant(self, probe: Probe) -> Variant:
         now = self.variant_now(probe)
-        return self._on_record.get((now.without, now.carriers), now)
+        return self._on_record.get((now.without, now.carriers, now.copies), now)
 
 
 class _Saved:
