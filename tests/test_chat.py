@@ -69,3 +69,9 @@ def test_json_leaves_only_results_on_stdout(vr):
 def test_a_desk_that_needs_a_model_says_so_before_the_prompt(vr):
     ran = chat(vr, "Well?", desk=desk(source(kind="text", text="A fact.")))
     assert (ran.code, "--model" in ran.err, "Type a question" in ran.err) == (2, True, False)
+
+
+def test_an_unknown_subject_is_refused_before_it_costs_a_question(vr):
+    ran = chat(vr, "/subject nobody", "Should Dana get a refund?", desk="support")
+    assert "no customer named 'nobody'" in ran.err
+    assert "REFUND" in ran.out

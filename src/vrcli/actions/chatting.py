@@ -14,6 +14,7 @@ from vrcli.actions.results import Answer, Fork, WhatIf
 from vrcli.actions.trial import TrialOptions
 from vrcli.actions.watching import Watcher
 from vrcli.desks.loader import load_desk
+from vrcli.desks.subject import read_subject
 from vrcli.errors import UsageError, VrError
 from vrcli.recording.scene import Scene
 from vrcli.recording.store import Folder, Store, load
@@ -36,6 +37,7 @@ class Conversation:
         """What the next question is about, where the user has said so outright."""
         self._options, self._given, self._store = options, model, Store(sessions)
         loaded = load_desk(desk)
+        self._subjects = loaded.subject
         earlier = continuing(self._store, loaded, session, new)
         self.model = choosing.for_ask(self._store, earlier.session if earlier else None, model)
         require_rules(loaded, self.model)
@@ -98,6 +100,12 @@ class Conversation:
         forked = fork(self._what_if or self.turn, name=name, sessions=self.sessions)
         self._arrive(forked.session, forked.turn)
         return forked
+
+    def turn_to(self, subject: str) -> None:
+        """Set the next question's subject, or refuse one that the desk cannot have."""
+        if self._subjects:
+            read_subject(self._subjects, "", "", subject)
+        self.subject = subject
 
     def restart(self) -> None:
         self.session = self._turn = self._what_if = None

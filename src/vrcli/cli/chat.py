@@ -161,7 +161,7 @@ class Chat:
             raise UsageError("This desk has no subject. Just ask your question.")
         if not rest:
             raise UsageError(f"Name the {self._talk.desk.subject}, as in /subject NAME.")
-        self._talk.subject = rest.strip("'\"")
+        self._talk.turn_to(rest.strip("'\""))
         self._err.line(f"The next question is about {self._talk.subject}.")
 
     def _new(self, rest: str) -> None:
