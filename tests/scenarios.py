@@ -50,6 +50,6 @@ def saved(session, name="case.json"):
 
 def documents(count, model="compatible:local", words=1):
     """A turn that said YES after reading `count` documents, the nth of which says `fact-n.`."""
-    items = [f"fact-{n}." + " filler" * (words - 1) for n in range(1, count + 1)]
+    items = [f"fact-{n}." + f" words{n}" * (words - 1) for n in range(1, count + 1)]
     found = result("doc", "\n".join(items), items=items)
     return session_of([say("user", "Approve?"), call("doc"), found], "YES", model=model)

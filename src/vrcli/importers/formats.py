@@ -124,7 +124,11 @@ def _exchange(record: Json) -> Step | None:
     elif are_messages(response) and not bodies.is_event(response[0]):
         _continue(step, response)
     elif response and (not ends_in_reply or (paired and response != step.messages[-1].text)):
-        bodies.answer(step, response)
+        # The reply's own text may be JSON, which is then neither a message nor an error.
+        given = record[answered or ""]
+        is_text = isinstance(given, str) and isinstance(response, dict)
+        is_text = is_text and not (is_message(response) or first(response, "error"))
+        bodies.answer(step, given if is_text else response)
     elif response and answered:
         step.setup.settings[answered] = record[answered]
     return step
