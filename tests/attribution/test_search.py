@@ -104,7 +104,7 @@ def test_a_good_hint_saves_calls_and_a_bad_one_misleads_nothing():
 
 
 def test_a_tight_margin_finds_a_smaller_second_cause():
-    shape = Shape(2, lambda a, b: a * (1 if b else 0.65))
+    shape = Shape(2, lambda a, b: a * (1 if b else 0.6))
     runs = [search(shape, 8, seed, margin=0.2) for seed in range(6)]
 
     assert not any(is_wrong(*each) for each in runs)

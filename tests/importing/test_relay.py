@@ -243,7 +243,8 @@ def test_the_childs_streams_and_exit_code_are_its_own(provider):
 @pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_reaches_the_child_and_what_it_did_is_saved(provider, number):
-    child = POST + "print(flush=True); import time; time.sleep(30)"
+    # Short sleeps: Python sleeps through a signal that lands just before a long one.
+    child = POST + "print(flush=True); import time; [time.sleep(0.1) for _ in range(300)]"
     command = [sys.executable, *VR, "record", "--name", "cut", sys.executable, "-c", child]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
