@@ -24,6 +24,9 @@ _ABSTAINS = re.compile(
     re.IGNORECASE,
 )
 _REASON = re.compile(r"\b(?:because|since|as)\b|[:;\u2013\u2014]| - ", re.IGNORECASE)
+_MARKUP = re.compile(r"[*`\"\u201c\u201d#>\[\]]")
+_EMPHASIS = re.compile(r"\b_+|_+\b")
+_LETTER = re.compile(r"\w")
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?]*")
 _CLAUSE_END = re.compile(r"\s*(?:$|[.!,;:(\u2013\u2014]|-\s|[^\w\s?/'\u2019-]|because\b|since\b)")
 
@@ -42,8 +45,8 @@ class Choices:
         self._form = re.compile(rf"(?<![^\W_])(?:{stems})(?:{endings})?(?![^\W_])", re.IGNORECASE)
 
     def read(self, reply: str) -> str | None:
-        text = re.sub(r"[*`\"\u201c\u201d#>\[\]]|\b_+|_+\b", "", reply)
-        sentences = [each.strip() for each in _SENTENCE.findall(text) if re.search(r"\w", each)]
+        text = _MARKUP.sub("", _EMPHASIS.sub("", reply) if "_" in reply else reply)
+        sentences = [each.strip() for each in _SENTENCE.findall(text) if _LETTER.search(each)]
         stated = {
             self._stated(sentence, match)
             for at, sentence in enumerate(sentences)
@@ -62,8 +65,10 @@ class Choices:
     def _declarations(self, sentence: str, *, first: bool) -> list[re.Match[str]]:
         """A word that opens the reply, stands as a sentence, or follows a label."""
         opening = self._word.search(sentence)
-        opens = opening and not re.search(r"\w", sentence[: opening.start()])
-        if opening and opens and (first or not sentence[opening.end() :].strip(".! ")):
+        if not opening:
+            return []
+        opens = not _LETTER.search(sentence, 0, opening.start())
+        if opens and (first or not sentence[opening.end() :].strip(".! ")):
             return [opening]
         return list(self._labelled.finditer(sentence))
 

@@ -149,6 +149,7 @@ class Stock:
         self.experiment = experiment
         self._saved: dict[str, list[Call]] = defaultdict(list)
         self._read: dict[str, list[Sample]] = {}
+        self._alike: dict[tuple[int | None, Stop], Sample] = {}
         self._taken: Counter[str] = Counter()
         for call in experiment.scene.session.calls:
             if call.probe and call.reply is not None:
@@ -157,12 +158,15 @@ class Stock:
     def _samples(self, probe: Probe) -> tuple[str, list[Sample]]:
         key = self.experiment.variant(probe).hash
         if key not in self._read:
-            messages = self.experiment.scene.session.messages
-            replies = ((call, messages[call.reply or 0]) for call in self._saved[key])
-            self._read[key] = [
-                self.experiment.sample(call.id, reply, call.stop) for call, reply in replies
-            ]
+            self._read[key] = list(map(self._saved_sample, self._saved[key]))
         return key, self._read[key]
+
+    def _saved_sample(self, call: Call) -> Sample:
+        """A steady model repeats itself, and each distinct reply need be read only once."""
+        if (said := (call.reply, call.stop)) not in self._alike:
+            reply = self.experiment.scene.session.messages[call.reply or 0]
+            self._alike[said] = self.experiment.sample(call.id, reply, call.stop)
+        return replace(self._alike[said], call=call.id)
 
     def add(self, probe: Probe, sample: Sample) -> None:
         self._samples(probe)[1].append(sample)
