@@ -9,11 +9,14 @@ class Events:
     """Gives the JSON data of each event. All three formats repeat the event's name inside it."""
 
     def __init__(self) -> None:
-        self._rest = b""
-        self._data: list[bytes] = []
+        self._rest = bytearray()
+        self._data: list[bytearray] = []
 
     def feed(self, chunk: bytes) -> list[Json]:
-        *lines, self._rest = (self._rest + chunk).split(b"\n")
+        self._rest += chunk
+        if b"\n" not in chunk:
+            return []  # a long line is not searched again for each of its chunks
+        *lines, self._rest = self._rest.split(b"\n")
         events = []
         for line in lines:
             if line.startswith(b"data:"):
