@@ -2,18 +2,15 @@ import asyncio
 
 import pytest
 
-from fake_provider import FakeProvider
 from vrcli.models.choice import connect
 from vrcli.recording.messages import Request, say
 
 
 @pytest.fixture
-def provider(monkeypatch):
-    """Every provider points at this server. Set its `respond` to script it."""
-    with FakeProvider(lambda seen: "GO, it is sunny.") as server:
-        for name, value in server.env().items():
-            monkeypatch.setenv(name, value)
-        yield server
+def provider(provider):
+    """The shared server, with one fixed answer until a test sets its `respond`."""
+    provider.respond = lambda seen: "GO, it is sunny."
+    return provider
 
 
 @pytest.fixture(params=["anthropic", "openai", "compatible:local"])
