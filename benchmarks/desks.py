@@ -7,14 +7,10 @@ import os
 import random
 import statistics
 import sys
-import tempfile
 import time
-from contextlib import chdir
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import vrcli
+from timing import scratch
 from fake_provider import FakeProvider
 from fake_services import FakeServices
 from own_desks import desk, reader, source, write
@@ -69,6 +65,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        os.environ.update(VR_SESSIONS="sessions", VR_CONFIG_DIR="config")
+    with scratch():
         main()

@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 import vrcli
 from fake_provider import KEYS, Raw
+from own_desks import write
 from scenarios import HIKE
 from vrcli.checks.suite import Case, parse_suite
 
@@ -50,11 +51,6 @@ def follows(word):
         return "APPROVE. Fine." if word in seen.text else "DENY. No."
 
     return respond
-
-
-def write(path, text):
-    Path(path).parent.mkdir(exist_ok=True)
-    Path(path).write_text(text, encoding="utf-8")
 
 
 def swap(path, old, new):

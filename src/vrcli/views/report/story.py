@@ -60,10 +60,10 @@ def conversation(session: Session, clean: Cleaner) -> Iterator[Said]:
 
 def family(at: Located, store: Store) -> list[tuple[Branch, bool]]:
     """The sessions that share a root with this one, and which of them it is."""
-    tree = session_tree(store) if store.holds(at.path) else None
-    root = ""
-    for branch in tree.sessions if tree else ():
-        root = root if branch.depth else branch.name
-        if tree and branch.name == at.name:
-            return [(each, each.name == at.name) for each in tree.below(root)]
+    if store.holds(at.path):
+        tree, root = session_tree(store), ""
+        for branch in tree.sessions:
+            root = root if branch.depth else branch.name
+            if branch.name == at.name:
+                return [(each, each.name == at.name) for each in tree.below(root)]
     return [(branch_of(at.path, at.session), True)]
