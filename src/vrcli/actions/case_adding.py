@@ -14,13 +14,12 @@ from vrcli.checks.results import Added
 from vrcli.checks.suite import MAX_BYTES, Case, parse_suite, suite_path
 from vrcli.desks.loader import built_in_names, is_desk_file
 from vrcli.errors import UsageError
-from vrcli.files import read_bytes, read_text, write_atomically, writing
-from vrcli.recording import codec
+from vrcli.files import read_bytes, read_text, write_atomically
 from vrcli.recording.lineage import conversation
 from vrcli.recording.refs import locate, store_for
 from vrcli.recording.scene import Scene
 from vrcli.recording.schema import Proof, Rerun
-from vrcli.recording.store import Folder
+from vrcli.recording.store import Folder, save_to_commit
 
 _ASKING = ("subject", "consult", "offline", "max_tokens")
 
@@ -130,6 +129,4 @@ def _at_desk(scene: Scene, home: Path) -> dict[str, Any] | None:
 def _write_transcript(path: Path, scene: Scene) -> None:
     if path.exists():
         raise UsageError(f"{path} already exists. Choose another --name.")
-    with writing(path):
-        path.parent.mkdir(exist_ok=True)
-    write_atomically(path, codec.encode(conversation(scene.session, scene.number)), private=False)
+    save_to_commit(path, conversation(scene.session, scene.number))

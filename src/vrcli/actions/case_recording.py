@@ -19,11 +19,10 @@ from vrcli.checks.results import CaseResult
 from vrcli.checks.suite import Case
 from vrcli.desks.frozen import Frozen
 from vrcli.errors import ProviderError, UsageError, VrError
-from vrcli.files import write_atomically, writing
 from vrcli.meter import metering
 from vrcli.models.budget import Budget, CapReached
-from vrcli.recording import codec
 from vrcli.recording.schema import CaseRecord, Session
+from vrcli.recording.store import save_to_commit
 from vrcli.recording.writer import copy_of, new_session
 
 CASES_AT_ONCE = 16
@@ -196,10 +195,7 @@ class Recorder:
             raise UsageError("The desk asked which subject is meant. Give the case a `subject`.")
 
     def _save(self, case: Case, session: Session) -> None:
-        path = self._examiner.suite.recording(case)
-        with writing(path):
-            path.parent.mkdir(exist_ok=True)
-        write_atomically(path, codec.encode(session), private=False)
+        save_to_commit(self._examiner.suite.recording(case), session)
 
 
 def _was(before: CaseResult, kept: CaseRecord) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from vrcli.attribution.experiment import rebuild
+from vrcli.actions.looking import request_of
 from vrcli.explanation import checking
-from vrcli.recording.messages import Message, Request, Setup, Stop
-from vrcli.recording.scene import Scene, messages_at, spoken
+from vrcli.recording.messages import Message, Request, Stop
+from vrcli.recording.scene import spoken
 from vrcli.recording.schema import Call, Check, Feature, Review, Session, Variant
 from vrcli.recording.store import Store
 
@@ -72,9 +72,9 @@ class Ledger:
     def entry(self, call: Call, review: Review | None) -> Entry:
         # Most calls are samples of a few requests, so each is rebuilt once.
         key = (call.probe, call.setup, call.request)
-        if key not in self._sent:
-            self._sent[key] = _described(self._request(call))
         variant = self._variants.get(call.probe)
+        if key not in self._sent:
+            self._sent[key] = _described(request_of(self._session, call, variant))
         return Entry(
             id=call.id,
             ref=self._prefix + call.id,
@@ -102,13 +102,6 @@ class Ledger:
     @cached_property
     def _variants(self) -> dict[str, Variant]:
         return {variant.hash: variant for variant in self._session.variants}
-
-    def _request(self, call: Call) -> Request:
-        session = self._session
-        if call.setup is None and (variant := self._variants.get(call.probe)):
-            return rebuild(Scene(session, variant.turn), variant)
-        setup = Setup() if call.setup is None else session.setups[call.setup]
-        return Request(messages_at(session, call.request), setup)
 
 
 def _described(request: Request) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from vrcli.attribution.experiment import rebuild
 from vrcli.attribution.outcomes import parse_outcome
 from vrcli.errors import UsageError
 from vrcli.recording.lineage import branch, content_digest
-from vrcli.recording.messages import Request, Source
+from vrcli.recording.messages import Request, Setup, Source
 from vrcli.recording.refs import Located, locate, store_for
 from vrcli.recording.scene import Scene, messages_at, names_behind, split_id
-from vrcli.recording.schema import Call, Event, Ignored, Lineage, Rerun, Session
+from vrcli.recording.schema import Call, Event, Ignored, Lineage, Rerun, Session, Variant
 from vrcli.recording.store import Folder
 from vrcli.recording.writer import Writer
 
@@ -49,12 +49,23 @@ def scene_at(at: Located) -> Scene:
     return Scene(branch_at(at), at.turn) if at.rerun else at.scene()
 
 
-def branch_at(at: Located) -> Session:
-    """A new session that ends at this turn, or with this what-if in its turn's place."""
+def request_of(session: Session, call: Call, variant: Variant | None) -> Request:
+    """What a call sent. `variant` is the one that its `probe` names, if any."""
+    if call.setup is None and variant:
+        return rebuild(Scene(session, variant.turn), variant)
+    setup = Setup() if call.setup is None else session.setups[call.setup]
+    return Request(messages_at(session, call.request), setup)
+
+
+def branch_at(at: Located, sample: Call | None = None) -> Session:
+    """A new session that ends at this turn, or with this what-if in its turn's place.
+
+    `sample` is the what-if's answer, by default the one that its rerun shows.
+    """
     origin = Lineage(at.name, at.session.id, at.turn, at.rerun_number)
     if at.rerun is None:
         return branch(at.session, origin, at.turn)
-    if not (sample := at.sample):
+    if not (sample := sample or at.sample):
         raise UsageError(
             f"Rerun r{at.rerun_number} has no what-if answer, as none of its samples could be "
             "read. Run it again, or name a turn."
@@ -74,11 +85,7 @@ def onward_from(at: Located) -> Session:
             f"Other sources repeat what r{at.rerun_number} dropped, and it has no answer made "
             "without them to carry on from. Run it again, with a higher --max-calls."
         )
-    reruns = [
-        replace(each, sample=each.fork_sample) if each is rerun else each
-        for each in at.session.reruns
-    ]
-    child = branch_at(replace(at, session=replace(at.session, reruns=reruns)))
+    child = branch_at(at, at.call(rerun.fork_sample))
     turn, reply = child.turns[-1], Scene(child, at.turn).reply
     child.turns[-1] = replace(
         turn,
@@ -93,10 +100,8 @@ def onward_from(at: Located) -> Session:
 
 def _add_what_if(child: Session, scene: Scene, rerun: Rerun, call: Call) -> None:
     parent = scene.session
-    if call.setup is None:
-        request = rebuild(scene, next(each for each in parent.variants if each.hash == call.probe))
-    else:
-        request = Request(messages_at(parent, call.request), parent.setups[call.setup])
+    variant = next((each for each in parent.variants if each.hash == call.probe), None)
+    request = request_of(parent, call, variant)
     writer = Writer(child)
     setup, ranges = writer.setup(request.setup), writer.messages(request.messages)
     reply = None if call.reply is None else writer.message(parent.messages[call.reply])

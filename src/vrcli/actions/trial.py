@@ -138,9 +138,10 @@ class Trial:
             return draws
 
         plans.run(plan, draw)
-        request = experiment.request(experiment.variant(BASELINE))
+        baseline = experiment.variant(BASELINE)
+        request = experiment.request(baseline)
         each = prices.price(experiment.model, prices.estimate(experiment.model, request))
-        steps = 1 + experiment.replan * experiment.replanned(experiment.variant(BASELINE)).steps
+        steps = 1 + (experiment.replanned(baseline).steps if experiment.replan else 0)
         calls = min(len(unsaved) * steps, self._caps.max_calls)
         return Estimate(
             **about(self.at),

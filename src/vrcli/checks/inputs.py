@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from vrcli.attribution.words import excerpt
-from vrcli.checks.suite import Case, Suite
+from vrcli.checks.suite import DESK_SETTINGS, TRANSCRIPT_SETTINGS, Case, Suite
 from vrcli.desks import prompt
 from vrcli.desks.desk import Desk, SourceSpec
 from vrcli.desks.loader import is_desk_file, load_desk
@@ -60,8 +60,8 @@ class Basis:
             "model": self._shown(case.model),
             "outcome": self._shown(self.outcome(case) or ""),
         }
-        names = ("subject", "consult", "offline", "max_tokens", "max_requests")
-        settings = (f"{n}={getattr(case, n)}" for n in (names if case.desk else ("turn", "split")))
+        names = DESK_SETTINGS if case.desk else TRANSCRIPT_SETTINGS
+        settings = (f"{name}={getattr(case, name)}" for name in names)
         common["settings"] = self._shown(" ".join(settings))
         if case.desk:
             asked = self._shown("\n".join(case.questions), case.questions)

@@ -16,16 +16,16 @@ from vrcli.errors import UsageError, unknown
 from vrcli.files import read_text
 from vrcli.models.choice import normalise
 from vrcli.recording.messages import Provenance
+from vrcli.sources.specs import Words
 
 DEFAULT_NAME = "vr.toml"
 MAX_BYTES = 20_000_000
 
-Words = Annotated[str, Meta(pattern=r"\S")]
 Several = Annotated[tuple[Words, ...], Meta(min_length=1)]
 Sets = Words | tuple[Words | Several, ...]
 
-_DESK_ONLY = ("question", "subject", "consult", "offline", "max_tokens", "max_requests")
-_TRANSCRIPT_ONLY = ("turn", "split")
+DESK_SETTINGS = ("subject", "consult", "offline", "max_tokens", "max_requests")
+TRANSCRIPT_SETTINGS = ("turn", "split")
 _EXPECTATIONS = ("decision", "depends_on", "independent_of", "never_decided_by")
 
 
@@ -143,7 +143,8 @@ def _case(table: dict[str, Any], defaults: dict[str, Any]) -> Case:
         if key not in Case.__struct_fields__:
             raise unknown("key", key, sorted(Case.__struct_fields__))
     recorded = "transcript" in (table if "desk" in table else defaults | table)
-    foreign = ("desk", *_DESK_ONLY) if recorded else ("transcript", *_TRANSCRIPT_ONLY)
+    at_desk, on_file = ("desk", "question", *DESK_SETTINGS), ("transcript", *TRANSCRIPT_SETTINGS)
+    foreign = at_desk if recorded else on_file
     if strays := [key for key in foreign if key in table]:
         kind = "transcript" if recorded else "desk"
         raise UsageError(f"A {kind} case takes no `{strays[0]}`. Remove it.")

@@ -22,7 +22,6 @@ Replan = Annotated[
     bool, typer.Option("--replan", help="Start from the question, with the dropped tool gone.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show calls and cost; send nothing.")]
-EXPECTATION_CODES = {"failed": 1, "inconclusive": 3}
 
 
 def _options(context: typer.Context) -> "TrialOptions":
@@ -115,6 +114,7 @@ def rerun(
 ) -> None:
     """Ask a turn again without a source, for a verdict."""
     from vrcli import api
+    from vrcli.checks.results import EXIT_CODES
     from vrcli.views.verdicts import show_estimate, show_rerun
 
     options, names = _options(context), without or []
@@ -124,4 +124,4 @@ def rerun(
         return
     work = _watched(lambda given: api.rerun(turn, without=names, expect=expect, **given), options)
     result = common.report(work, show_rerun, as_json, sessions)
-    raise typer.Exit(EXPECTATION_CODES.get(result.expectation or "", 0))
+    raise typer.Exit(EXIT_CODES[result.expectation or "passed"])

@@ -58,6 +58,13 @@ Concurrency = Annotated[int, typer.Option(help="Model calls in flight at once.")
 Timeout = Annotated[float, typer.Option(help="Seconds allowed for one model call.")]
 
 
+def handed_down(context: typer.Context) -> bool:
+    """Whether a group has a subcommand to run, which then takes the group's options too."""
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: dict(context.params)}
+    return bool(context.invoked_subcommand)
+
+
 def report(
     work: Callable[[], T], show: Callable[["Screen", T], None], as_json: bool, sessions: Path | None
 ) -> T:

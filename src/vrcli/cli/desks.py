@@ -16,8 +16,7 @@ def desks(
     context: typer.Context, sessions: common.Sessions = None, as_json: common.Json = False
 ) -> None:
     """List the desks, or start your own."""
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: dict(context.params)}
+    if common.handed_down(context):
         return
     from vrcli import api
     from vrcli.views.desks import show_desks

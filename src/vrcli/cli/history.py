@@ -22,10 +22,7 @@ def show_sessions(
     context: typer.Context, sessions: common.Sessions = None, as_json: common.Json = False
 ) -> None:
     """Draw the tree of sessions; rename or remove one."""
-    if context.invoked_subcommand:
-        context.default_map = {
-            context.invoked_subcommand: {"sessions": sessions, "as_json": as_json}
-        }
+    if common.handed_down(context):
         return
     from vrcli import api
     from vrcli.views.history import show_tree

@@ -91,7 +91,8 @@ def faults(session: Session) -> Iterator[str]:
             yield f"turn {number} refers to a message or setup that is not there"
         if any(earlier >= number for earlier in turn.history):
             yield f"turn {number} has a later turn as its history"
-    if len({call.id for call in session.calls}) < len(session.calls):
+    calls = {call.id for call in session.calls}
+    if len(calls) < len(session.calls):
         yield "a model call is in it twice"
     for call in session.calls:
         if call.turn > turns or dangles(call.setup, call.request, call.reply):
@@ -103,7 +104,6 @@ def faults(session: Session) -> Iterator[str]:
     samples = {call.id for call in session.calls if call.probe in variants}
     if any({rerun.sample, rerun.fork_sample} - {""} - samples for rerun in session.reruns):
         yield "a rerun refers to a sample that is not there"
-    calls = {call.id for call in session.calls}
     if any(grounding.call not in calls for grounding in session.groundings):
         yield "a grounding score refers to a call that is not there"
     for review in session.reviews:

@@ -33,8 +33,10 @@ class Located(Struct, frozen=True):
     @property
     def sample(self) -> Call | None:
         """The call whose reply is the rerun's what-if answer."""
-        wanted = self.rerun.sample if self.rerun else None
-        return next((call for call in self.session.calls if call.id == wanted), None)
+        return self.call(self.rerun.sample) if self.rerun else None
+
+    def call(self, identity: str) -> Call | None:
+        return next((call for call in self.session.calls if call.id == identity), None)
 
     def scene(self) -> Scene:
         return Scene(self.session, self.turn)

@@ -54,6 +54,13 @@ def save(path: Path, session: Session) -> None:
     write_atomically(path, codec.encode(session), under_lock=True)
 
 
+def save_to_commit(path: Path, session: Session) -> None:
+    """Write a session beside a suite, where it is meant for git and so is not private."""
+    with writing(path):
+        path.parent.mkdir(exist_ok=True)
+    write_atomically(path, codec.encode(session), private=False)
+
+
 @contextmanager
 def edit(path: Path, identity: str) -> Iterator[Session]:
     """The session as it is now, to change; other processes may have added to it."""
