@@ -7,7 +7,7 @@ from vrcli.recording.scene import Scene, whole_of
 from vrcli.recording.schema import Session
 from vrcli.sources.base import Call, Evidence
 from vrcli.sources.specs import Builtin, Files, Fixed, SourceSpec
-from vrcli.sources.template import QUESTION, placeholders
+from vrcli.sources.template import QUESTION
 
 
 class Frozen:
@@ -29,9 +29,7 @@ class Frozen:
         """The same source's answer to the same call. Files are always read afresh."""
         if isinstance(spec, Files | Fixed):
             return None
-        asks = isinstance(spec, Builtin) or any(
-            QUESTION in placeholders(text) for _, text in spec.templates()
-        )
+        asks = isinstance(spec, Builtin) or QUESTION in spec.used
         asked = (self._versions[spec.name], call.arguments, call.subject, asks and call.question)
         key = fingerprint(asked)
         self._fetched.setdefault(key, (self.turn, source))

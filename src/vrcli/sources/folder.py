@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from vrcli.models.keys import key_file
-from vrcli.sources.template import fixed_start
+from vrcli.sources.template import fixed_path
 
 MAX_FILES = 20_000
 _SESSIONS_MARKS = ({".vr-state"}, {".vr.lock", ".gitignore"})
@@ -112,8 +112,7 @@ def named_by(words: Iterable[str], desk_file: Path) -> list[Path]:
     # A word may be a module's name, or a shell's whole script.
     pieces = (each for word in words for each in (word, f"{word}.py", *word.split()))
     for word in map(path_in, dict.fromkeys(pieces)):
-        start = fixed_start(word)
-        named = word if start == word else start[: start.rfind("/") + 1]
+        named = fixed_path(word)
         with suppress(OSError, ValueError):
             path = Path(os.path.normpath(home / named))
             near = path.is_relative_to(home) or not Path(named).is_absolute()

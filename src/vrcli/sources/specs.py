@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from vrcli.sources import folder
 from vrcli.sources.base import Call
-from vrcli.sources.template import QUESTION, as_text, fixed_start, placeholders, variables
+from vrcli.sources.template import QUESTION, as_text, fixed_path, placeholders, variables
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}\Z")]
 Words = Annotated[str, Meta(pattern=r"\S")]
@@ -128,10 +128,7 @@ class Files(Splittable, frozen=True, kw_only=True, tag="files"):
 
     def root(self, template: str) -> Path:
         """The file or folder that no argument can lead out of."""
-        start = fixed_start(template) if placeholders(template) else template
-        return folder.beside(
-            self.home, start[: start.rfind("/") + 1] if start != template else start
-        )
+        return folder.beside(self.home, fixed_path(template))
 
     def walk(self, start: Path, root: Path) -> folder.Listing:
         patterns = (self.include,) if isinstance(self.include, str) else self.include

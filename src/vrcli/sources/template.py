@@ -32,6 +32,12 @@ def fixed_start(template: str) -> str:
     return template[: next(starts, None)]
 
 
+def fixed_path(template: str) -> str:
+    """The whole of a path that takes no argument, or else the folder above the first."""
+    start = fixed_start(template)
+    return template if start == template else start[: start.rfind("/") + 1]
+
+
 def fill(
     template: str,
     values: Values,
