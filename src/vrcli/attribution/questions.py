@@ -153,7 +153,7 @@ def find_causes(experiment: Experiment, margin: float) -> Plan[Searched]:
     everything = searchable(experiment)
     if scene.units:
         searched = yield from search(scene.units, frozenset())
-        carried = experiment.carriers(frozenset(everything), copies=False)
-        if searched.finding.finding != "no_source" or not carried:
+        no_source = searched.finding.finding == "no_source"
+        if not (no_source and experiment.carriers(frozenset(everything), copies=False)):
             return searched
     return (yield from search(everything, frozenset({WITH_CARRIERS})))

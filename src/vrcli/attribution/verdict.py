@@ -91,7 +91,7 @@ def call_cap(margin: float) -> int:
     return 2 * rule_for(margin).looks[-1]
 
 
-def judge(recorded: str, probe: Probe, *, margin: float = 0.5) -> Plan[Judgement]:
+def judge(recorded: str, probe: Probe, *, margin: float = MARGIN) -> Plan[Judgement]:
     """Compare the baseline with `probe`, stopping at the first look that settles it."""
     rule = rule_for(margin)
     baseline: list[Draw] = []

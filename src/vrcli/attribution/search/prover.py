@@ -15,7 +15,7 @@ from vrcli.attribution.search.evidence import Evidence
 from vrcli.attribution.search.explanation import Causes, minimal
 from vrcli.attribution.search.salvage import Salvage
 from vrcli.attribution.search.screen import Screen, loose_ends, unaided
-from vrcli.attribution.verdict import is_clear_fluke, rule_for, tally, top_rival
+from vrcli.attribution.verdict import MARGIN, is_clear_fluke, rule_for, tally, top_rival
 from vrcli.recording.judgement import Arm, Doubt
 
 MAX_WIDTH = 20
@@ -40,7 +40,7 @@ _CONFIRMING = 7
 
 
 def prove(
-    recorded: str, count: int, *, order: Sequence[int] = (), margin: float = 0.5
+    recorded: str, count: int, *, order: Sequence[int] = (), margin: float = MARGIN
 ) -> Plan[Finding]:
     """Find the minimal sets among `count` sources whose removal changes the outcome.
 
