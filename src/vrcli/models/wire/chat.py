@@ -92,11 +92,12 @@ class Fold:
 
     def __init__(self) -> None:
         self._body: Json = {}
-        self._message: Json = {"role": "assistant"}
+        self._pieces: dict[str, list[str]] = {}
         self._calls: list[Json] = []
         self._open_calls: dict[int | None, Json] = {}
         self._finish: str | None = None
-        self._shown = 0
+        self._opening: str | None = ""
+        """What has come of the content, until its answer begins."""
 
     @property
     def done(self) -> bool:
@@ -112,32 +113,47 @@ class Fold:
             delta = choice.get("delta") or {}
             for field in ("content", "refusal", *_REASONING):
                 if delta.get(field):
-                    self._message[field] = self._message.get(field, "") + _text(delta[field])
+                    self._pieces.setdefault(field, []).append(_text(delta[field]))
             for piece in delta.get("tool_calls") or []:
                 self._extend_call(piece)
             self._finish = choice.get("finish_reason") or self._finish
-            content = self._message.get("content", "")
-            if "<think>".startswith(content.lstrip()):
-                content = ""  # too soon to tell whether it is thinking
-            added = _split_thinking(content)[1][self._shown :]
-            self._shown += len(added)
-            return added + _text(delta.get("refusal"))
+            return self._visible(_text(delta.get("content"))) + _text(delta.get("refusal"))
+
+    def _visible(self, piece: str) -> str:
+        if self._opening is None:
+            return piece
+        self._opening += piece
+        opening = self._opening.lstrip()
+        if "<think>".startswith(opening):
+            return ""  # too soon to tell whether it is thinking
+        if answer := _split_thinking(self._opening)[1]:
+            self._opening = None
+        else:
+            # Of the thinking, only its end matters: the closing tag, or the start of it.
+            thought = opening.removeprefix("<think>")
+            end = "</think>" if "</think>" in thought else thought[-len("</think>") :]
+            self._opening = f"<think>{end}"
+        return answer
 
     def _extend_call(self, piece: Json) -> None:
         index, call_id = piece.get("index"), piece.get("id") or ""
         call = self._open_calls.get(index)
         # Some servers give every call the same index, or none.
         if call is None or (call_id and call["id"] and call_id != call["id"]):
-            call = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
+            call = {"id": "", "type": "function", "function": {"name": "", "arguments": []}}
             self._calls.append(call)
             self._open_calls[index] = call
         function = piece.get("function") or {}
         call["id"] = call["id"] or call_id
         call["function"]["name"] = call["function"]["name"] or function.get("name") or ""
-        call["function"]["arguments"] += _arguments(function)
+        call["function"]["arguments"].append(_arguments(function))
 
     def body(self) -> Json:
-        message = self._message | ({"tool_calls": self._calls} if self._calls else {})
+        message: Json = {"role": "assistant"}
+        message |= {field: "".join(pieces) for field, pieces in self._pieces.items()}
+        for call in self._calls:
+            function = call["function"] | {"arguments": "".join(call["function"]["arguments"])}
+            message.setdefault("tool_calls", []).append(call | {"function": function})
         choice = {"index": 0, "message": message, "finish_reason": self._finish}
         return self._body | {"object": "chat.completion", "choices": [choice]}
 
