@@ -15,7 +15,7 @@ from fake_provider import KEYS
 from fake_services import FakeServices, Reply
 from own_desks import consult, desk, is_running, only, reader, source, write
 from vrcli.models.keys import key_file
-from vrcli.sources import passages, template
+from vrcli.sources import documents, passages, template
 from vrcli.sources.specs import Fixed
 
 ARG = {"x": "Something"}
@@ -61,6 +61,18 @@ def test_a_folder_gives_only_text_and_says_what_it_left_out(vr, provider):
     assert found.items == ("From docs/a.MD:\nYes.",)
     provider.respond = reader("")
     assert "docs/c.md (not UTF-8 text)" in vr("ask", "desk.toml", "Well?", "--model", "openai").err
+
+
+@pytest.mark.parametrize("split", ["whole", "json"])
+@pytest.mark.parametrize("padding", ["", " "])
+def test_a_file_past_the_reading_limit_is_refused_for_its_size(monkeypatch, split, padding):
+    monkeypatch.setattr(documents, "MAX_READ", 10_000)
+    write("docs/a.json", '["Small."]')
+    write("docs/b.json", b"\xff" * 30_000)
+    assert "b.json (not UTF-8 text)" in only(kind="files", path="docs", split=split).detail
+
+    write("docs/b.json", f'{padding}["{"é" * 15_000}"]'.encode())
+    assert "over 0.01 MB of text" in only(kind="files", path="docs", split=split).detail
 
 
 def test_a_desk_that_reads_its_own_folder_does_not_read_its_answers(provider, monkeypatch):

@@ -83,13 +83,15 @@ class _Reading:
                 data = file.read(_GLANCE)
                 if b"\0" not in data and len(data) == _GLANCE:
                     data += file.read(min(self._room, path.stat().st_size))
-            found = passages.divide(self._spec, passages.decode(data))
+            cut = len(data) > self._room
+            text = passages.decode(data, cut=cut)
+            found = [] if cut else passages.divide(self._spec, text)
         except (OSError, Unavailable) as error:
             why = "not readable" if isinstance(error, OSError) else error
             self._left_out.append(f"{name} ({why})")
             return []
         self._room -= len(data)
-        if self._room < 0:
+        if cut:
             raise Unavailable(f"the files hold over {MAX_READ / 1e6:g} MB of text; narrow `path`")
         # No line number in the text: a fork knows a passage by its content, wherever it moves.
         return [(f"{name}, {at}" if at else name, f"From {name}:\n{text}") for at, text in found]

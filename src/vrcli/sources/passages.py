@@ -1,5 +1,6 @@
 """Dividing what a source said into items that can be dropped one by one."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -15,10 +16,10 @@ Passage = tuple[str, str]
 """Where it is, such as `line 12`, and its text."""
 
 
-def decode(data: bytes) -> str:
-    """Text, the same whichever system wrote it."""
+def decode(data: bytes, *, cut: bool = False) -> str:
+    """Text, the same whichever system wrote it. Data that was cut may end in half a character."""
     try:
-        text = data.decode("utf-8-sig")
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(data, final=not cut)
     except UnicodeDecodeError:
         raise Unavailable("not UTF-8 text") from None
     if "\0" in text:
