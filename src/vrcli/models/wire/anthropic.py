@@ -99,7 +99,7 @@ class Fold:
     def __init__(self) -> None:
         self.done = False
         self._message: Json = {}
-        self._blocks: dict[int, Json] = {}
+        self._blocks: dict[int, _Block] = {}
 
     def add(self, event: Json) -> str:
         """Take one event, and return the visible text that it adds."""
@@ -108,10 +108,10 @@ class Fold:
                 case "message_start":
                     self._message = dict(event["message"])
                 case "content_block_start":
-                    block = self._blocks[event["index"]] = dict(event["content_block"])
-                    return string(block.get("text", ""))
+                    self._blocks[event["index"]] = _Block(event["content_block"])
+                    return string(event["content_block"].get("text", ""))
                 case "content_block_delta":
-                    return _extend(self._blocks[event["index"]], event["delta"])
+                    return self._blocks[event["index"]].extend(event["delta"])
                 case "message_delta":
                     final = {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
                     usage = (self._message.get("usage") or {}) | final
@@ -121,25 +121,30 @@ class Fold:
         return ""
 
     def body(self) -> Json:
-        return self._message | {"content": [_closed(block) for block in self._blocks.values()]}
+        return self._message | {"content": [block.closed() for block in self._blocks.values()]}
 
 
-def _extend(block: Json, delta: Json) -> str:
-    for field in ("text", "thinking", "signature", "partial_json"):
-        if field in delta:
-            block[field] = block.get(field, "") + delta[field]
-    if "citation" in delta:
-        block["citations"] = [*(block.get("citations") or []), delta["citation"]]
-    return string(delta.get("text", ""))
+class _Block:
+    def __init__(self, start: Json) -> None:
+        self._start = dict(start)
+        self._pieces: dict[str, list[str]] = {}
 
+    def extend(self, delta: Json) -> str:
+        for field in ("text", "thinking", "signature", "partial_json"):
+            if field in delta:
+                first = string(self._start.get(field, ""))
+                self._pieces.setdefault(field, [first]).append(string(delta[field]))
+        if "citation" in delta:
+            self._start["citations"] = [*(self._start.get("citations") or []), delta["citation"]]
+        return string(delta.get("text", ""))
 
-def _closed(block: Json) -> Json:
-    block = dict(block)
-    if written := block.pop("partial_json", ""):
-        # Arguments that were cut off stay text: a repaired object would look like a real call.
-        arguments = _object(written)
-        block["input"] = written if arguments is None else arguments
-    return block
+    def closed(self) -> Json:
+        block = self._start | {field: "".join(pieces) for field, pieces in self._pieces.items()}
+        if written := block.pop("partial_json", ""):
+            # Arguments that were cut off stay text: a repaired object would look like a real call.
+            arguments = _object(written)
+            block["input"] = written if arguments is None else arguments
+        return block
 
 
 def decode(body: Json) -> Reply:
