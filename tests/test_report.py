@@ -214,6 +214,28 @@ def test_a_source_that_decides_through_an_earlier_reply_is_not_called_harmless(p
     assert "Decides indirectly" in text(markup, "influence")
 
 
+def test_a_cause_proved_only_with_its_carriers_is_called_indirect_in_every_view(vr, provider):
+    provider.respond = lambda seen: "YES" if "zebra" in seen.text else "NO"
+    earlier = [say("user", "Look."), call("a"), result("a", "zebra"), say("assistant", "A zebra.")]
+    name = saved(session_of([*earlier, say("user", "Well?")], "YES"))
+    assert vrcli.prove(name, model="compatible:local").proof.without_carriers
+
+    markup = page(name)
+
+    assert "Changes the answer" not in markup
+    assert "Decides indirectly" in text(markup, "influence")
+    assert "Without a and what repeats it, it said NO" in text(markup, "answer")
+    assert "Without a and what repeats it from the proof" in text(markup, "reruns")
+    assert "without a and its carriers: changed" in vr("why", name).out
+
+    # A later proof, which needs no carriers, does not rewrite how this one was made.
+    provider.respond = lambda seen: "NO" if "A zebra." in seen.text and "[" in seen.text else "YES"
+    assert not vrcli.prove(name, model="compatible:other", max_calls=10).proof.without_carriers
+    assert [test.carried for test in vrcli.why(name).verdicts if test.model.endswith("local")] == [
+        True
+    ]
+
+
 def test_a_proofs_what_if_survives_a_tool_that_sorts_the_files_keys():
     file = Path(vrcli.prove(vrcli.ask("trip", HIKE)).path)
     file.write_text(json.dumps(json.loads(file.read_bytes()), sort_keys=True))

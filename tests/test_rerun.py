@@ -205,6 +205,14 @@ def test_replan_offers_no_dropped_tool_and_serves_the_rest_from_the_recording(pr
     assert {s.id: s.provenance for s in vrcli.get_turn().sources}["weather"] == "ignored"
 
 
+def test_the_verdicts_of_a_replanned_proof_say_so_and_replace_no_frozen_one(provider):
+    vrcli.ask("trip", HIKE)
+    vrcli.rerun(without="weather")
+    verdicts = vrcli.prove(replan=True).verdicts
+    made = {test.rerun: test.replan for test in verdicts if test.without == ("weather",)}
+    assert made == {"r1": False, None: True}
+
+
 def test_a_replan_that_asks_for_something_new_is_void(provider):
     vrcli.ask("trip", HIKE)
     elsewhere = [("place", {"place": "Elsewhere"})]

@@ -120,8 +120,7 @@ def _grounds(at: Located) -> Grounds:
 
 def _tests(why: Why) -> Iterator[Tested]:
     for test in why.verdicts:
-        carried = bool(test.rerun is None and why.proof and why.proof.without_carriers)
-        yield Tested(test.without, test.model, test.original, test.result, carried)
+        yield Tested(test.without, test.model, test.original, test.result, test.carried)
         if test.without_carriers:
             yield Tested(test.without, test.model, test.original, test.without_carriers, True)
 

@@ -81,7 +81,16 @@ def _on_record(scene: Scene) -> Iterator[tuple[str, OnRecord]]:
         if proof.turn == scene.number:
             for source, result in proof.verdicts.items():
                 names = (scene.selector(source),)
-                yield proof.at, OnRecord(names, proof.model, proof.outcome, proof.original, result)
+                test = OnRecord(
+                    names,
+                    proof.model,
+                    proof.outcome,
+                    proof.original,
+                    result,
+                    replan=proof.replan,
+                    carried=proof.without_carriers,
+                )
+                yield proof.at, test
     for number, rerun in enumerate(scene.session.reruns, 1):
         if rerun.turn == scene.number and rerun.result:
             yield (

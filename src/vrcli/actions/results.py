@@ -89,6 +89,8 @@ class OnRecord(Struct, frozen=True):
     rerun: str | None = None
     """None where `--prove` made it."""
     replan: bool = False
+    carried: bool = False
+    """`result` itself is for the sources and their carriers together."""
 
 
 class Why(About, frozen=True, kw_only=True):

@@ -87,7 +87,7 @@ def _show_on_record(screen: Screen, test: OnRecord, why: Why) -> None:
     if test.model != why.model:
         marks.append(f"on {test.model}")
     detail = f" ({', '.join(marks)}): {_counts(test.result, test.original)}"
-    name = wording.listed(test.without)
+    name = wording.listed([*test.without, *["its carriers"] * test.carried])
     screen.line(f"without {name}: ", _verdict(test.result.verdict), (detail, "dim"), indent=2)
     if second := test.without_carriers:
         detail = f": {_counts(second, test.original)}"

@@ -65,7 +65,11 @@ def rows_of(scene: Scene, why: Why, trials: list[Trial], clean: Cleaner) -> list
 
     def standing(source: Ranked, trial: Trial | None) -> Standing:
         verdict = trial.result.verdict if trial and trial.result else None
-        if verdict == "changed" or sizes.get(source.id) == 1:
+        if verdict == "changed" and trial and not trial.indirect:
+            return "changed"
+        if source.id in sizes and proof and proof.without_carriers:
+            return "carried"
+        if sizes.get(source.id) == 1:
             return "changed"
         if source.id in sizes:
             return "together"

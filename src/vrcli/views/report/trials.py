@@ -38,6 +38,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     bears: bool
     carriers: tuple[Carrier, ...] = ()
     without_carriers: Judgement | None = None
+    carried: bool = False
+    """`result` itself is for the sources and their carriers together."""
     superseded: bool = False
     partial: bool = False
     """Its counts are only some of the samples behind its verdict."""
@@ -45,6 +47,16 @@ class Trial(Struct, frozen=True, kw_only=True):
     @property
     def changed(self) -> bool:
         return any(j and j.verdict == "changed" for j in (self.result, self.without_carriers))
+
+    @property
+    def indirect(self) -> bool:
+        """It changed only once what repeats the sources went too."""
+        return self.changed and (self.carried or self.without_carriers is not None)
+
+    @property
+    def dropped(self) -> tuple[str, ...]:
+        """What `result` and `answer` did without, in words."""
+        return (*self.without, *["what repeats it"] * self.carried)
 
 
 class Units:
@@ -119,9 +131,6 @@ class _Maker:
             probe = frozenset(places[name] for name in names if name in places)
             counted, sample = saved.without(probe)
             own = proof.verdicts.get(names[0]) if len(names) == 1 else None
-            notes = self._notes(proof.model, proof.replan, proof.original)
-            if proof.without_carriers:
-                notes.append("Earlier replies and calls that may repeat it were left out too.")
             answer = self._clean.clip(spoken(sample.reply)) if sample else None
             call = calls.get(sample.call) if sample else None
             if own or counted:
@@ -137,7 +146,8 @@ class _Maker:
                     result=own or counted,
                     answer=answer,
                     words=self._diff(answer),
-                    notes=notes,
+                    notes=self._notes(proof.model, proof.replan, proof.original),
+                    carried=proof.without_carriers,
                     partial=not own,
                     bears=scene.bears(proof.original),
                 )
