@@ -112,6 +112,18 @@ def test_the_what_if_has_the_commonest_outcome(provider):
     assert vrcli.rerun(path, without="doc[1]", concurrency=1).answer == "NO"
 
 
+def test_a_server_that_calls_tools_though_they_are_off_gives_no_verdict_and_says_why(vr, provider):
+    vr("ask", "trip", HIKE)
+    provider.respond = lambda seen: [("weather", {"place": "Mission Peak"})]
+    ran = vr("rerun", "--without", "weather")
+    assert "inconclusive" in ran.out
+    assert "a tool call in place of an answer" in " ".join(ran.out.split())
+
+    refused = vr("fork", "r1")
+    assert (refused.code, "`vr log` shows them" in " ".join(refused.err.split())) == (2, True)
+    assert vrcli.rerun("trip:1", without="weather").model_calls == 0
+
+
 def test_an_earlier_reply_is_a_carrier_and_is_tested_too(vr, provider):
     vr("ask", "trip", HIKE)
     provider.respond = lambda seen: "GO" if "It is clear" in seen.text else hiker(seen)

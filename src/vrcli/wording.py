@@ -69,8 +69,9 @@ def doubt(reason: str | None, outcome: str) -> str:
     return {
         "fluke": f"The answer was a fluke: with nothing dropped, {outcome} is not the model's "
         "usual outcome. Ask again, and test that turn.",
-        "void": "Void samples (refused, cut off or ambiguous) could alter the result. A clearer "
-        "--outcome, or a turn asked with more --max-tokens, would settle it.",
+        "void": "Void samples (refused, cut off, ambiguous, or a tool call in place of an answer) "
+        "could alter the result; `vr log` shows them. A clearer --outcome, or a turn asked with "
+        "more --max-tokens or with --consult all, may settle it.",
         "cap": "A cap stopped the sampling. The samples are saved: run it again, or raise "
         "--max-calls or --max-cost.",
     }.get(

@@ -68,7 +68,7 @@ def branch_at(at: Located, sample: Call | None = None) -> Session:
     if not (sample := sample or at.sample):
         raise UsageError(
             f"Rerun r{at.rerun_number} has no what-if answer, as none of its samples could be "
-            "read. Run it again, or name a turn."
+            "read. `vr log` shows them. Name a turn instead, or rerun on another --model."
         )
     child = branch(at.session, origin, at.turn - 1)
     _add_what_if(child, at.scene(), at.rerun, sample)
