@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import vrcli
 from fake_provider import KEYS, STREAM, Raw, error, streamed, whole
 from scenarios import VR
 from vrcli.importers.building import Options, build
+from vrcli.models.endpoints import SERVICES
 from vrcli.relay.routes import redirected, routes_for
 from vrcli.relay.server import serving
 from vrcli.relay.tape import Tape
@@ -213,6 +215,46 @@ def test_a_default_endpoint_is_assumed_only_where_no_other_is_named(environment,
     Path(".env").write_text(dotenv)
 
     assert [route.upstream.host for route in routes_for(environment)[0]] == hosts
+
+
+@pytest.fixture
+def unnamed(provider, monkeypatch):
+    """No endpoint is exported, and each provider's own API is the loopback server."""
+    for name in ("openai", "anthropic"):
+        service = SERVICES[name]
+        monkeypatch.setitem(SERVICES, name, replace(service, url=os.environ[service.variable]))
+        monkeypatch.delenv(service.variable)
+    return provider
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "forwarded"),
+    [
+        ("chat/completions", {"Authorization": "Bearer sk-proj-mine"}, True),
+        ("chat/completions", {"Authorization": "Bearer sk-oldT3BlbkFJmine"}, True),
+        ("chat/completions", {"Authorization": "Bearer sk-or-v1-gateway"}, False),
+        ("chat/completions", {"Authorization": "Bearer sk-ant-mine"}, False),
+        ("chat/completions", {"Api-Key": "azure"}, False),
+        ("chat/completions", {}, False),
+        ("embeddings", {"Authorization": "Bearer sk-1234"}, False),
+        ("v1/messages", {"X-Api-Key": "sk-ant-mine"}, True),
+        ("v1/messages", {"X-Api-Key": "sk-ant-mine", "Authorization": "Bearer gateway"}, False),
+    ],
+)
+def test_an_assumed_endpoint_gets_only_its_own_kind_of_key(unnamed, path, headers, forwarded):
+    variable = "ANTHROPIC_BASE_URL" if path == "v1/messages" else "OPENAI_BASE_URL"
+    with serving(routes_for(os.environ)[0], tape := Tape()) as urls:
+        got = httpx2.post(f"{urls[variable]}/{path}", json=BODY, headers=headers, trust_env=False)
+    tape.close()
+
+    assert (len(unnamed.seen), got.status_code) == ((1, 200) if forwarded else (0, 403))
+
+
+def test_a_program_with_a_gateway_of_its_own_is_told_to_export_it(unnamed):
+    recorded = vrcli.record([sys.executable, "-c", POST])
+
+    assert (recorded.exit_code, recorded.imported, unnamed.seen) == (1, None, [])
+    assert "Export OPENAI_BASE_URL" in recorded.notes[-1]
 
 
 def test_a_proxy_is_not_asked_for_the_relay():

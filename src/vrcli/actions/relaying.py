@@ -80,7 +80,7 @@ def _sessions(tape: "Tape", options: "Options") -> tuple[list[Session], list[str
     from vrcli.importers.secrets import Scrubber
 
     options = replace(options, scrubber=Scrubber(tape.secrets))
-    found, notes = [], list(tape.unread)
+    found, notes = [], [*sorted(tape.refusals), *tape.unread]
     for conversation in tape.threads.conversations():
         try:
             found.append(build(conversation, options))

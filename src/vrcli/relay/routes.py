@@ -1,13 +1,13 @@
 """Which endpoints the child would have used, and the variables that send it to the relay.
 
-A default endpoint is assumed only where nothing else could name another. Otherwise a key that is
-meant for a gateway would be sent on to the provider.
+A default endpoint is assumed only where nothing in sight names another, and then only for that
+provider's own keys. Otherwise a key that is meant for a gateway would be sent on to the provider.
 """
 
 import codecs
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +24,12 @@ _VARIABLES = {
     "azure": ("AZURE_OPENAI_ENDPOINT",),
 }
 """The SDK's own name first, then those that LangChain and LiteLLM read."""
+_ISSUED = {
+    # Many gateways use `sk-` too. OpenAI's oldest keys differ only in holding its name in base64.
+    "openai": re.compile(rb"sk-(?:proj-|svcacct-|admin-|None-|[\w-]*T3BlbkFJ)"),
+    "anthropic": re.compile(rb"sk-ant-"),
+}
+_KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key")
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,20 @@ class Route:
     variable: str
     upstream: httpx2.URL = field(repr=False)
     assumed: bool = False
+
+    def refusal(self, headers: Iterable[tuple[bytes, bytes]]) -> str:
+        """Why not to forward. The relay may have displaced a default of the child's own."""
+        if not self.assumed:
+            return ""
+        keys = [value.rpartition(b" ")[2] for name, value in headers if name in _KEY_HEADERS]
+        if keys and all(map(_ISSUED[self.provider].match, keys)):
+            return ""
+        service = SERVICES[self.provider]
+        return (
+            f"A call was not sent to {self.upstream.host}, as it does not carry a key in "
+            f"{service.title}'s own form. Export {self.variable} as the endpoint that your "
+            f"program uses ({service.url} for {service.title} itself), and record again."
+        )
 
     def target(self, path: bytes, query: bytes) -> httpx2.URL:
         """The child chooses the path below the endpoint, and nothing else."""

@@ -47,6 +47,10 @@ class Relay:
         if not secrets.compare_digest(token, self.token.encode()) or not route or climbs:
             await _refuse(send, 404, "This relay serves only the command that `vr record` ran.")
             return
+        if refusal := route.refusal(scope["headers"]):
+            self._tape.refusals.add(refusal)
+            await _refuse(send, 403, f"vr record: {refusal}")
+            return
         try:
             url = route.target(path, scope["query_string"])
         except (httpx2.InvalidURL, ValueError):

@@ -61,6 +61,7 @@ class Tape:
         self.secrets: set[str] = set()
         self.calls = 0
         self.unread: list[str] = []
+        self.refusals: set[str] = set()
         self._reader = ThreadPoolExecutor(1, "vr-tape")
         self._closing = threading.Event()
         self._added = self._taken = self._quiet_at = 0

@@ -75,7 +75,7 @@ def show_recorded(screen: Screen, recorded: "Recorded") -> None:
         show_imported(screen, recorded.imported)
     elif not recorded.calls:
         screen.line(
-            "No model call came through the relay, so nothing was saved. A client that sets its "
+            "No model call was relayed, so nothing was saved. A client that sets its "
             "own base URL goes around it: have it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or "
             "save its messages for `vr import`."
         )
