@@ -67,12 +67,10 @@ def rows_of(scene: Scene, why: Why, trials: list[Trial], clean: Cleaner) -> list
         verdict = trial.result.verdict if trial and trial.result else None
         if verdict == "changed" and trial and not trial.indirect:
             return "changed"
-        if source.id in sizes and proof and proof.without_carriers:
-            return "carried"
-        if sizes.get(source.id) == 1:
-            return "changed"
-        if source.id in sizes:
-            return "together"
+        if proof and source.id in sizes:
+            if proof.without_carriers:
+                return "carried"
+            return "changed" if sizes[source.id] == 1 else "together"
         if trial and trial.changed:
             return "carried"
         return verdict or ("cleared" if settled and not source.has_items else "untested")

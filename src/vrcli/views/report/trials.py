@@ -54,9 +54,13 @@ class Trial(Struct, frozen=True, kw_only=True):
         return self.changed and (self.carried or self.without_carriers is not None)
 
     @property
+    def with_carriers(self) -> tuple[str, ...]:
+        return (*self.without, "what repeats it")
+
+    @property
     def dropped(self) -> tuple[str, ...]:
         """What `result` and `answer` did without, in words."""
-        return (*self.without, *["what repeats it"] * self.carried)
+        return self.with_carriers if self.carried else self.without
 
 
 class Units:
