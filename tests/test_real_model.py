@@ -41,15 +41,16 @@ def test_a_tool_call_a_rerun_and_a_fork(model):
             lambda: vrcli.ask("trip", HIKE, model=model, new=True, max_tokens=60, **SLOW),
             lambda answer: answer.sources[0].text and answer.decision,
         )
+        source = answer.sources[0].id
         assert (answer.status, answer.model) == ("complete", model)
         assert answer.model_calls >= 2
 
-        what_if = vrcli.rerun(answer, without=answer.sources[0].id, max_calls=10, **SLOW)
+        what_if = vrcli.rerun(answer, without=source, max_calls=10, **SLOW)
         arms = (what_if.baseline, what_if.dropped)
         assert sum(arm.samples + arm.void for arm in arms) == what_if.model_calls == 10
         assert what_if.fetches == 0
-        return what_if
+        return source, what_if
 
     # llama.cpp ignores `tool_choice: none` on /v1/messages, so every sample may be void.
-    what_if = until(ask_and_rerun, lambda what_if: what_if.answer is not None)
-    assert vrcli.fork(what_if).ignored == list(what_if.without)
+    source, what_if = until(ask_and_rerun, lambda tried: tried[1].answer is not None)
+    assert vrcli.fork(what_if).ignored == [source]
