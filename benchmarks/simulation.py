@@ -47,6 +47,9 @@ SHAPES = {
     "an odd number of three": Shape(3, lambda *kept: sum(kept) % 2),
     "a cause and either overrides": Shape(4, lambda a, b, c, d: a and (b or c or not d)),
     "overrides a pair": Shape(3, lambda a, b, c: a or not (b and c)),
+    "a cause and a pair overridden": Shape(4, lambda a, b, c, d: a and (b or not (c and d))),
+    "a cause and an exclusive or": Shape(3, lambda a, b, c: a and b == c),
+    "a cause and any of three overrides": Shape(5, lambda a, *b: a and (any(b[:3]) or not b[3])),
     "five of nine": Shape(9, lambda *kept: sum(kept) >= 5),
 }
 

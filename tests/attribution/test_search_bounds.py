@@ -35,8 +35,9 @@ def test_the_proposals_levels_add_up_to_5_percent():
 
 @pytest.mark.parametrize("level", sorted(set(LEVELS)))
 @pytest.mark.parametrize("chance", [0.5, 0.8])
-def test_a_chance_at_the_limit_passes_no_more_often_than_the_level(chance, level):
-    needed = boundary(chance, level)
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_chance_at_the_limit_passes_no_more_often_than_the_level(chance, level, noisy):
+    needed = boundary(chance, level, noisy)
 
     def passes(counts):
         return counts[1] < len(needed) and sum(counts) >= needed[counts[1]]
@@ -81,6 +82,19 @@ def test_a_proposal_ignores_the_draws_that_suggested_it():
     for probe, n in wanted.items():
         feed(evidence, probe, *["STOP" if probe == CAUSE else "GO"] * n)
     assert not proposal.wants(Counter()) and not proposal.failed()
+
+
+def test_a_noisy_past_asks_for_a_longer_run_and_forgives_a_miss_sooner():
+    def draws_to_pass(past, first):
+        evidence = Evidence("GO", 2)
+        feed(evidence, OTHER, *past)
+        holds = Proposal(evidence, frozenset({CAUSE}), 0.5, LEVELS[0]).holds[0]
+        feed(evidence, OTHER, first)
+        return 1 + holds.wants()[OTHER]
+
+    steady, noisy = ["GO"] * 20, ["GO"] * 17 + ["STOP"] * 3
+    assert [draws_to_pass(past, "GO") for past in (steady, noisy)] == [5, 6]
+    assert [draws_to_pass(past, "STOP") for past in (steady, noisy)] == [10, 9]
 
 
 def test_void_draws_never_confirm_a_claim():

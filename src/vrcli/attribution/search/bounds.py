@@ -11,17 +11,19 @@ _BETS = ((0.5, 0.98), (0.25, 0.88), (0.15, 0.7), (0.1, 0.55))
 
 
 @lru_cache(maxsize=256)
-def boundary(chance: float, level: float) -> tuple[int, ...]:
+def boundary(chance: float, level: float, noisy: bool) -> tuple[int, ...]:
     """Item `k` is the fewest draws among which `k` misses still pass.
 
     Draws that each hit with this `chance`, or less, ever pass at most `level` of the time. Four
-    fifths of that may go on a run with no miss, which keeps a steady model cheap.
+    fifths of that may go on a run with no miss, which keeps a steady model cheap. A `noisy` one
+    seldom gives such a run, so more is held back for later.
     """
+    reserve = 0.6 if noisy else 0.2
     unstopped = [1.0] + [0.0] * MAX_MISSES
     spent, n = 0.0, 0
     needed = []
     for k in range(MAX_MISSES + 1):
-        while spent + unstopped[k] > level * (1 - 0.2 / (1 + k)):
+        while spent + unstopped[k] > level * (1 - reserve / (1 + k)):
             unstopped = [
                 same * chance + fewer * (1 - chance)
                 for same, fewer in zip(unstopped, [0.0, *unstopped], strict=False)

@@ -139,10 +139,13 @@ class Proposal:
         everyone = frozenset(range(evidence.count))
         ordered = sorted(causes, key=sorted)
         chance = max(0.5, 1 - margin)
+        # Read off earlier draws only, so the test is fixed before its own are made.
+        held = [d == evidence.recorded for probe, d in evidence.history if spares(probe, causes)]
+        needed = boundary(chance, level, noisy=held.count(False) >= max(3, len(held) / 10))
         holding = [everyone - support for support in supports(causes)]
         parts = [cause - {s} for cause in ordered for s in sorted(cause)]
         self.holds = [
-            *(Holds(evidence, probe, chance, boundary(chance, level)) for probe in holding),
+            *(Holds(evidence, probe, chance, needed) for probe in holding),
             *(Holds(evidence, part, 0.5, _LEAD_OF_ONE) for part in dict.fromkeys(parts) if part),
             Holds(evidence, BASELINE, 0.5, _LEAD_OF_TWO, fresh=False),
         ]

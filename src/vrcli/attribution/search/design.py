@@ -29,12 +29,13 @@ def entropy(weights: Mapping[Explanation, float]) -> float:
 
 
 def informative(
-    weights: Mapping[Explanation, float], count: int, width: int, rng: Random
+    weights: Mapping[Explanation, float], count: int, width: int, rng: Random, holding: float = 1
 ) -> list[Probe]:
     """A wave of probes on which the likely explanations disagree the most.
 
     Each probe is chosen to halve every group of explanations that the wave's earlier probes
-    leave together, since all are sent before any is answered.
+    leave together, since all are sent before any is answered. `holding` is the price of a probe
+    that keeps the outcome, where one that lapses costs 1.
     """
     particles = _resample(weights, rng)
     candidates = [_candidate(rng.choice(particles), count, rng) for _ in range(_CANDIDATES)]
@@ -54,13 +55,16 @@ def informative(
         return (parted - _parted(group & alike, split) if parted else 0) / group.bit_count()
 
     overall = [worth(everyone, split) for split in splits]
-    shortlist = sorted(range(_CANDIDATES), key=lambda i: -overall[i])[:_SHORTLIST]
+    prices = [holding + (1 - holding) * split.bit_count() / len(particles) for split in splits]
+    shortlist = sorted(range(_CANDIDATES), key=lambda i: -overall[i] / prices[i])[:_SHORTLIST]
     groups = [everyone]
     wave = []
     for _ in range(width):
         best = max(
             shortlist,
-            key=lambda i: _REPEAT * overall[i] + sum([worth(g, splits[i]) for g in groups]),
+            key=lambda i: (
+                (_REPEAT * overall[i] + sum([worth(g, splits[i]) for g in groups])) / prices[i]
+            ),
         )
         parts = [part for g in groups for part in (g & splits[best], g & ~splits[best])]
         groups = sorted(filter(None, parts), key=int.bit_count)[-16:]

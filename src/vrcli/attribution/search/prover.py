@@ -1,7 +1,7 @@
 """The loop that alternates between searching and confirming, and decides when to stop."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 from typing import Literal
 
@@ -20,6 +20,9 @@ from vrcli.recording.judgement import Arm, Doubt
 
 MAX_WIDTH = 20
 _DRAWS_PER_BIT = 0.5
+_OPENING_PRICE = 0.3
+"""An opening probe that holds is cheap, because it counts towards the screen as well."""
+_EARLY_DRAWS = 16
 _EARLY_SCREEN = 4
 _NO_SOURCE_SCREEN = 6
 """Probes a wave. The first lapse makes the rest of a screen pointless."""
@@ -89,7 +92,7 @@ class _Prover:
         # Enough halvings to name a lone cause, which start any larger search as well.
         count = self.evidence.count
         weights = {frozenset({frozenset({s})}): self.belief.hints[s] for s in range(count)}
-        return Counter(informative(weights, count, count.bit_length(), self.rng))
+        return Counter(informative(weights, count, count.bit_length(), self.rng, _OPENING_PRICE))
 
     def _sample(self, wanted: Counter[Probe]) -> Plan[None]:
         """Draw one wave, taking the probes in turn so that a wave cut short has some of each."""
@@ -122,10 +125,11 @@ class _Prover:
         if max(wanted.values(), default=0) > _MAX_UNEXPLAINED:
             return "unclear"
         if causes not in self.proposals and share < self._sure_enough():
-            # The screen is owed in any case, and a little of it may settle the doubt.
-            return (
-                wanted | self._screen(causes, _EARLY_SCREEN - len(wanted), wanted) or self._search()
-            )
+            if len(self.evidence.history) < _EARLY_DRAWS:
+                # The screen is owed in any case, and a little of it may settle the doubt.
+                wanted |= self._screen(causes, _EARLY_SCREEN - len(wanted), wanted)
+                return wanted or self._search()
+            return self._search(wanted)
         wanted |= unaided(self.evidence, self.belief.likeliest(causes))
         wanted |= self._screen(causes, MAX_WIDTH if causes else _NO_SOURCE_SCREEN, wanted)
         if causes not in self.proposals:
@@ -141,8 +145,8 @@ class _Prover:
         wanted = self.proposals[causes].wants(wanted)
         if wanted and self.proposals[causes].faltering():
             # Its own draws could only refute it, and would not show what to propose instead.
-            more = self._search()
-            return wanted if isinstance(more, str) else more | Counter(dict.fromkeys(wanted, 1))
+            more = self._search(dict.fromkeys(wanted, 1))
+            return wanted if isinstance(more, str) else more
         return wanted if wanted or share >= _ACCEPT else self._search()
 
     def _sure_enough(self) -> float:
@@ -157,23 +161,23 @@ class _Prover:
             return evidence.excess(BASELINE) >= 0
         return evidence.lapses.bit_count() > 1 + 0.7 * evidence.everything.bit_count()
 
-    def _search(self) -> Counter[Probe] | Doubt:
+    def _search(self, also: Mapping[Probe, int] | None = None) -> Counter[Probe] | Doubt:
         if self.searched >= _MAX_SEARCH_DRAWS:
             return "unclear"
         # Narrow waves waste fewer calls, and wide ones less time. Widen as the search drags on.
         weights = self.belief.weights
         width = min(16, max(2, round(_DRAWS_PER_BIT * entropy(weights)), self.searched // 10))
         self.searched += width
-        return Counter(informative(weights, self.evidence.count, width, self.rng))
+        return Counter(informative(weights, self.evidence.count, width, self.rng)) | Counter(also)
 
     def _screen(self, causes: Causes, limit: int, coming: Counter[Probe]) -> Counter[Probe]:
         if not self.desk.surveyed():
             # The first look of each verdict leaves little untried.
             return Counter()
-        screen = Screen(self.evidence, self.belief.likeliest(causes), self.rng)
-        ahead = 0 if causes in self.proposals else _CONFIRMING
         thorough = self.margin <= _THOROUGH_MARGIN
-        return Counter(screen.plan(limit, coming.elements(), ahead, thorough))
+        screen = Screen(self.evidence, self.belief.likeliest(causes), thorough, self.rng)
+        ahead = 0 if causes in self.proposals else _CONFIRMING
+        return Counter(screen.plan(limit, coming.elements(), ahead))
 
     def _conclude(self, causes: Causes) -> Finding:
         if not self.desk.agrees(causes):
