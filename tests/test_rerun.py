@@ -261,6 +261,16 @@ def test_caps_are_hard_and_what_they_bought_is_kept(provider):
     assert vrcli.rerun(without="weather").model_calls == 3
 
 
+@pytest.mark.parametrize(("outcome", "said"), [("choice:YES,NO", "as a cap"), (None, "If a cap")])
+def test_a_fork_of_a_rerun_capped_before_any_answer_says_to_go_on(provider, outcome, said):
+    path = saved(session_of(documents(2).messages[:3], "YES", outcome))
+    provider.respond = lambda seen: "YES" if "fact-1." in seen.text else "NO"
+    with pytest.raises(vrcli.UsageError, match=said):
+        vrcli.fork(vrcli.rerun(path, without="doc[1]", max_calls=0))
+
+    assert vrcli.fork(vrcli.rerun(path, without="doc[1]")).ignored == ["doc[1]"]
+
+
 def test_a_provider_failure_gives_no_verdict_and_the_work_resumes(vr, provider):
     vr("ask", "trip", HIKE)
     turns = itertools.count()

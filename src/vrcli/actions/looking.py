@@ -66,13 +66,20 @@ def branch_at(at: Located, sample: Call | None = None) -> Session:
     if at.rerun is None:
         return branch(at.session, origin, at.turn)
     if not (sample := sample or at.sample):
-        raise UsageError(
-            f"Rerun r{at.rerun_number} has no what-if answer, as none of its samples could be "
-            "read. `vr log` shows them. Name a turn instead, or rerun on another --model."
-        )
+        raise UsageError(f"Rerun r{at.rerun_number} has no what-if answer{_missing(at.rerun)}")
     child = branch(at.session, origin, at.turn - 1)
     _add_what_if(child, at.scene(), at.rerun, sample)
     return child
+
+
+def _missing(rerun: Rerun) -> str:
+    """Why a rerun has no answer, and the next step. One with no outcome does not record why."""
+    void = "`vr log` shows them. Name a turn instead, or rerun on another --model."
+    if rerun.result is None:
+        return f". If a cap stopped it, run it again. If its samples could not be read, {void}"
+    if rerun.result.dropped.void:
+        return f", as none of its samples could be read. {void}"
+    return ", as a cap stopped it first. Run it again, or raise --max-calls or --max-cost."
 
 
 def onward_from(at: Located) -> Session:
