@@ -5,7 +5,7 @@ There are many thousands, so a set of them is a bitmask and a drop is scored in 
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import accumulate, combinations
 from operator import or_
 from random import Random
@@ -43,7 +43,7 @@ class Suspects:
 
     def note(self, drop: set[int], lead: int) -> None:
         """Count a drop whose draws held `lead` more often than they lapsed."""
-        *_, hidden = self._hidden(drop, self.sources)
+        hidden = reduce(or_, self._hidden(drop, self.sources), 0)
         moved: defaultdict[int, int] = defaultdict(int)
         for before, group in self.by_lead.items():
             moved[before] |= group & hidden
@@ -54,7 +54,9 @@ class Suspects:
         """Move each source into or out of a drop, whichever shows more of the weight."""
         # A drop fitted to a sample would clear the sample, and not the rest.
         for _ in range(_SWEEPS if len(self.sources) <= _EVERY_SUSPECT else 0):
-            earlier, later = 0, list(self._hidden(drop, self.sources[:0:-1]))
+            # What the sources before and after each one hide, so that a sweep is linear.
+            earlier = 0
+            later = list(accumulate(self._hidden(drop, self.sources[:0:-1]), or_, initial=0))
             for source in self.sources:
                 free = ~(earlier | later.pop())
                 if_dropped, if_kept = self.need_dropped[source], self.need_kept[source]
@@ -68,9 +70,8 @@ class Suspects:
                     earlier |= if_dropped
 
     def _hidden(self, drop: set[int], sources: Iterable[int]) -> Iterator[int]:
-        """The suspects that a drop fails to show, as each of these sources is considered."""
-        masks = (self.need_kept[s] if s in drop else self.need_dropped[s] for s in sources)
-        return accumulate(masks, or_, initial=0)
+        """For each source, the suspects that it keeps this drop from showing."""
+        return (self.need_kept[s] if s in drop else self.need_dropped[s] for s in sources)
 
 
 def weight(weighed: Weighed, among: int) -> float:
