@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 import vrcli
 from own_desks import EXAMPLES, HEAD, desk, reader, source, write
+from vrcli.desks.desk import Desk, Subject
 from vrcli.desks.loader import BUILT_IN, load_desk
 from vrcli.desks.sources.specs import KINDS
 
@@ -149,6 +150,17 @@ def test_any_slip_in_a_working_desk_is_harmless_or_names_the_file(path, data):
         assert "mine.toml" in str(error)
 
 
+def test_a_new_desk_shows_every_key():
+    text = (BUILT_IN.parent / "template.toml").read_text("utf-8")
+    keys = {
+        field.alias or name
+        for table in (Desk, Subject, *KINDS.values())
+        for name, field in table.model_fields.items()
+    }
+    shown = set(re.findall(r"(\w+)(?:\.\S+|\.\".*\")? = ", text))
+    assert keys - shown == {"subject", "source", "file", "desk_file"}  # tables, and the loader's
+
+
 def test_a_new_desk_runs_and_never_replaces_a_file(vr, provider):
     assert "vr ask mine.toml" in vr("desks", "new", "mine").out
     refused = vr("ask", "mine.toml", "May I?")
@@ -167,7 +179,7 @@ def test_the_commented_sources_of_a_new_desk_and_every_example_load():
     text = Path(vrcli.new_desk("mine").name).read_text()
     write("handbook/a.md", "a")
     write("mine.toml", re.sub(r"(?m)^# (?=\[|[\w.]+(?:\"[^\"]+\")? = )", "", text))
-    assert len(load_desk("mine.toml").source) == 5
+    assert {each.kind for each in load_desk("mine.toml").source} == set(KINDS)
     assert all(vrcli.get_desk(path).starters for path in EXAMPLES.rglob("*.toml"))
 
 

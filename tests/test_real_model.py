@@ -1,4 +1,7 @@
-"""Opt-in: all three wire formats against a real model server. docs/models.md says how."""
+"""Opt-in: all three wire formats against a real model server.
+
+Start `llama-server --jinja`, and set VR_TEST_MODEL_SERVER to its URL, as in http://127.0.0.1:8080.
+"""
 
 import os
 

@@ -50,6 +50,7 @@ class Explanation(About, frozen=True):
     outcome: str | None
     """What `decisive` is about, as `--outcome` takes it."""
     decisive: list[str]
+    """The sources whose removal alone changes `outcome`."""
     provable: bool
     """`why --prove` could add to it."""
     model_option: tuple[str, ...] = ()

@@ -70,7 +70,9 @@ class SourceTally(Value, frozen=True):
     """One document or tool, over all the conversations that were tested."""
 
     name: str
+    """Its file, title, URL or tool, or else its first words."""
     seen: int
+    """How many tested conversations held it, including inconclusive ones."""
     caused: int
     """In how many of those it was proved a cause, alone or with others."""
     interval: tuple[float, float]

@@ -11,7 +11,7 @@ OnText = Callable[[str], None]
 
 
 class Model(Protocol):
-    """A model of your own. Any function that takes `model=` accepts one in place of a name.
+    """A model of your own. Pass it, in place of a name, to every function that must call it.
 
         class Echo:
             name = "echo"
@@ -32,8 +32,9 @@ class Model(Protocol):
     ) -> str | Message | Reply | Awaitable[str | Message | Reply]:
         """Answer one request afresh: with text, a message that may call tools, or a whole reply.
 
-        It may be `async`. If not, it runs in a thread, up to `concurrency` calls at once.
-        Raise `ProviderError(..., retry=True)` to have a call tried again.
+        Use no cache or fixed seed, since samples must be independent. It may be `async`. If not,
+        it runs in threads, so pass `concurrency=1` unless it is thread-safe.
+        Raise `ProviderError(message, "rate_limit", retry=True)` to have a call tried again.
         """
 
 

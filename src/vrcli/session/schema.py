@@ -59,6 +59,7 @@ class Turn(Record, frozen=True):
     model: str
     """As `--model` takes it. Naming a model never authorises a call to it."""
     status: Status
+    """A turn that fails is kept, as `partial`."""
     question: Index | None
     """What the user last said before the reply, without anything that a desk added."""
     setup: Index
@@ -302,11 +303,13 @@ class Finding(Record, frozen=True):
     passages: tuple[Passage, ...] = ()
     baseline: Counts
     support: tuple[Support, ...] = ()
+    """The counts of the arms that were compared with `baseline`, which has nothing dropped."""
     established: tuple[tuple[str, ...], ...] = ()
     """With `inconclusive`: sets shown to change it, which may not be minimal or all."""
     verdicts: dict[str, Judgement] = Field(default_factory=dict)
     """Each source dropped alone, where there are few enough to afford it."""
     doubt: Doubt | None = None
+    """Why it is `inconclusive`."""
     complete: bool = False
     """That nothing else matters was tested too, at the same error rate as the causes."""
     rare: bool = False
@@ -327,9 +330,11 @@ class ClaimFinding(Finding, frozen=True):
     """What one claim of an answer comes from."""
 
     text: str
+    """The claim, as the answer words it."""
     cited: tuple[str, ...] = ()
     """The sources that the answer cites for it."""
     citation: Literal["confirmed", "not_the_cause"] | None = None
+    """Whether a cited source is among the causes, or the claim comes without it."""
 
 
 class Link(Record, frozen=True):
@@ -368,6 +373,9 @@ class Gap(Record, frozen=True):
 
     turn: Number
     reason: GapReason
+    """A `cap` stopped it; the model writes this with `no_source`; it takes `several` sources; the
+    samples left it `unconfirmed`; the step is `unrepeated` by reruns, or `unrecorded` as a whole
+    turn; another `model` answered that turn; or the chain is too `long`."""
     session: str = ""
     sources: tuple[str, ...] = ()
     """The sources that the turn's own search named, if any."""
@@ -391,12 +399,14 @@ class Proof(Finding, frozen=True):
     untested: tuple[str, ...] = ()
     """The start of each stretch of the request that is in no source, and so always stayed."""
     claims: tuple[ClaimFinding, ...] = ()
+    """In the answer's order."""
     untested_claims: tuple[str, ...] = ()
     """The claims of a long answer that were left out."""
     chain: tuple[Link, ...] = ()
     """The confirmed links that lead to the action, the earliest first."""
     root: Link | None = None
-    """The first link, unless the chain has a gap before it."""
+    """The first link, unless the chain has a gap before it. Past an `unrepeated` or `unrecorded`
+    step, a source that causes the later turn directly is still the root."""
     gap: Gap | None = None
     replan: bool = False
 
@@ -504,9 +514,14 @@ class Program(Record, frozen=True):
 
 
 class Session(BaseModel, extra="forbid", defer_build=True):
-    """Everything in one session file."""
+    """Everything in one session file, which has one record a line and a stable key order.
+
+    Rows refer to messages and setups by position from 0, and to turns from 1. A request is a list
+    of `[start, stop)` runs of messages. A field at its default is left out.
+    """
 
     format: int
+    """The version of this format."""
     vr: str
     """The version that began this session."""
     id: str = Field(default_factory=new_id)
@@ -525,7 +540,9 @@ class Session(BaseModel, extra="forbid", defer_build=True):
     """Which of the two was last asked for."""
     case: CaseRecord | None = None
     setups: list[Setup] = []
+    """Each set of tools and settings, stored once."""
     messages: Annotated[list[Message], AfterValidator(restored)] = []
+    """Provider-neutral messages, each stored once."""
     turns: list[Turn] = []
     variants: list[Variant] = []
     calls: list[Call] = []
