@@ -1,95 +1,82 @@
 """Writes the pages that are made from the code. A test fails when they are out of date."""
 
+import ast
+import inspect
 import json
-import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import typer.main
+from pydantic.json_schema import GenerateJsonSchema
 
 from vrcli.cli.main import app
 from vrcli.session.schema import Session
 
 DOCS = Path(__file__).parent
 MARK = "<!-- The rest is written by generate.py. -->\n"
-WIDTH, COLUMN = 100, 26
+WIDTH, COLUMN = 100, 36
 USUAL = ("--sessions", "--json")
-"""Nearly every command takes these, so the page names those that do not."""
+"""Nearly every command takes these, so the page says that once."""
 
 
-class Flag(NamedTuple):
-    name: str
-    form: str
-    meaning: str
-
-
-class Command(NamedTuple):
-    path: str
-    arguments: list[str]
-    summary: str
-    flags: list[Flag]
-
-
-def flag_of(option, context) -> Flag:
-    form, meaning = option.get_help_record(context)
-    # Help spells a default in two ways, which would keep one flag from being seen as shared.
-    meaning = re.sub(r"\.  (\[.*\])$", r" \1.", meaning).replace(".0]", "]")
-    return Flag(max(option.opts, key=len), form, meaning)
-
-
-def commands_in(command, name, parent=None) -> Iterator[Command]:
-    context = command.make_context(name, [], parent, resilient_parsing=True)
-    arguments = [each.metavar for each in command.params if each.param_type_name == "argument"]
-    options = [each for each in command.params if each.param_type_name == "option"]
-    yield Command(
-        context.command_path,
-        arguments,
-        " ".join(command.help.partition("\n\n")[0].split()),
-        [flag_of(each, context) for each in options if not each.hidden],
-    )
-    for each in command.list_commands(context) if hasattr(command, "commands") else ():
-        yield from commands_in(command.get_command(context, each), each, context)
-
-
-def row(left: str, right: str) -> str:
-    lead, rest = f"{left:<{COLUMN - 2}}  ", " " * COLUMN
-    return textwrap.fill(
-        right, WIDTH, initial_indent=lead, subsequent_indent=rest, break_on_hyphens=False
-    )
+def synopses(group, parent) -> Iterator[str]:
+    """Each command under a group: its arguments and summary, then the names of its flags."""
+    for name in group.list_commands(parent):
+        command = group.get_command(parent, name)
+        context = command.make_context(name, [], parent, resilient_parsing=True)
+        arguments = [each.metavar for each in command.params if each.param_type_name == "argument"]
+        options = [each for each in command.params if each.param_type_name == "option"]
+        names = [max(each.opts, key=len) for each in options if not each.hidden]
+        usage = " ".join([context.command_path, *arguments])
+        summary = " ".join(command.help.partition("\n\n")[0].split())
+        yield f"{usage:<{COLUMN - 2}}  {summary}"
+        yield from textwrap.wrap(
+            " ".join(flag for flag in names if flag not in USUAL),
+            WIDTH,
+            initial_indent=" " * COLUMN,
+            subsequent_indent=" " * COLUMN,
+            break_on_hyphens=False,
+        )
+        if hasattr(command, "commands"):
+            yield from synopses(command, context)
 
 
 def reference() -> str:
-    commands = list(commands_in(typer.main.get_command(app), "vr"))
-    # A name has one shared meaning, its commonest. Any other is given under its own command.
-    shared: dict[str, Flag] = {}
-    for flag, uses in Counter(flag for each in commands for flag in each.flags).most_common():
-        if uses > 1:
-            shared.setdefault(flag.name, flag)
-    entries, notes = [], ""
-    for name in USUAL:
-        lacking = (f"`{c.path}`" for c in commands if all(f.name != name for f in c.flags))
-        notes += f"- Every command takes `{name}`, except {', '.join(lacking)}.\n"
-    for path, arguments, summary, flags in commands:
-        own = [row(f"  {f.form}", f.meaning) for f in flags if shared.get(f.name) != f]
-        common = " ".join(f.name for f in flags if shared.get(f.name) == f and f.name not in USUAL)
-        also = [row("  Shared:", common)] if common else []
-        entries.append("\n".join([" ".join([path, *arguments]), f"  {summary}", *own, *also]))
-    every = "\n\n".join(entries)
-    once = "\n".join(row(flag.form, flag.meaning) for _, flag in sorted(shared.items()))
-    return f"\n```text\n{every}\n```\n\n## Shared flags\n\n{notes}\n```text\n{once}\n```\n"
+    root = typer.main.get_command(app)
+    lines = "\n".join(synopses(root, root.make_context("vr", [], resilient_parsing=True)))
+    return f"\n```text\n{lines}\n```\n"
+
+
+def field_docstrings(model: type) -> Iterator[tuple[str, str]]:
+    """The name and docstring of each field that has one, inherited fields first."""
+    for owner in reversed(model.__mro__):
+        if owner.__module__.startswith("vrcli."):
+            body = ast.parse(inspect.getsource(owner)).body[0].body
+            for field, after in pairwise(body):
+                if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                    yield field.target.id, " ".join(after.value.value.split())
+
+
+class DescribedSchema(GenerateJsonSchema):
+    """Describes fields by their docstrings. pydantic can too, but would read source at start-up."""
+
+    def model_schema(self, schema):
+        written = super().model_schema(schema)
+        for name, text in field_docstrings(schema["cls"]):
+            written["properties"][name]["description"] = text
+        return written
 
 
 def pages() -> dict[Path, str]:
     commands = DOCS / "commands.md"
     written = commands.read_text("utf-8").partition(MARK)[0]
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    schema |= Session.model_json_schema(schema_generator=DescribedSchema)
     return {
         commands: written + MARK + reference(),
-        DOCS / "session.schema.json": json.dumps(schema | Session.model_json_schema(), indent=1)
-        + "\n",
+        DOCS / "session.schema.json": json.dumps(schema, indent=1) + "\n",
     }
 
 
