@@ -78,7 +78,7 @@ def test_too_much_text_is_refused_rather_than_cut():
 
 
 def test_why_uses_the_scorer_and_still_calls_it_a_hint(vr, monkeypatch):
-    monkeypatch.setattr(alignment, "load", lambda: bag)
+    monkeypatch.setattr("vrcli.models.encoder.load", lambda: bag)
     asked = vrcli.ask("trip", HIKE)
 
     result = vr("why", "--scorer", "embedding", "--json").json

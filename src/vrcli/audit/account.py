@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vrcli import wording
-from vrcli.experiments.why import fixes_on_record, on_record
+from vrcli.experiments.standings import fixes_on_record, on_record
 from vrcli.history.replay import consulted, steps_of
 from vrcli.inert import one_line
 from vrcli.records import Value, replace

@@ -9,7 +9,7 @@ from vrcli.checks.results import Added
 from vrcli.checks.suite import MAX_BYTES, Case, parse_suite, slug_of, suite_path
 from vrcli.desks.loader import built_in_names, is_desk_file
 from vrcli.errors import UsageError
-from vrcli.experiments.measures.choices import UNDECIDED
+from vrcli.experiments.measures.outcomes import UNDECIDED
 from vrcli.experiments.why import why_at
 from vrcli.files import read_bytes, read_text, write_atomically
 from vrcli.ingest.record import home_of

@@ -11,12 +11,11 @@ from vrcli.checks.suite import Case
 from vrcli.desks.desk import Desk
 from vrcli.desks.sources.specs import Fixed
 from vrcli.errors import UsageError, unknown
+from vrcli.experiments.claim_by_claim import NoClaim, prove_claims
 from vrcli.experiments.compare import Comparison, compare, measure
 from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, together
-from vrcli.experiments.measures.choices import UNDECIDED
-from vrcli.experiments.measures.outcomes import FORMS
+from vrcli.experiments.measures.outcomes import FORMS, UNDECIDED
 from vrcli.experiments.plan import Probe
-from vrcli.experiments.prove import NoClaim, prove_claims
 from vrcli.experiments.verdict import MARGIN, top_rival
 from vrcli.models.providers import provider_of
 from vrcli.records import replace

@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vrcli.errors import UsageError
-from vrcli.models.encoder import Embed, load, unit
 from vrcli.words import COMMON, WORD, words
+
+if TYPE_CHECKING:
+    from vrcli.models.encoder import Embed
 
 ASKED_WEIGHT = 0.1
 """A word that the question already held says little about any source."""
@@ -79,7 +81,7 @@ def phrases(answer: str, source: str) -> list[str]:
 
 
 def embedding_scores(
-    answer: str, sources: Sequence[str], question: str = "", *, embed: Embed | None = None
+    answer: str, sources: Sequence[str], question: str = "", *, embed: "Embed | None" = None
 ) -> list[float]:
     """For each source, how closely it matches what the answer says, from 0 to 1.
 
@@ -91,6 +93,8 @@ def embedding_scores(
             f"This turn is over the embedding scorer's limit of {MAX_CHARACTERS:,} characters. "
             "Use --scorer words."
         )
+    from vrcli.models.encoder import load, unit
+
     embed = embed or load()
     import numpy as np
 

@@ -4,36 +4,33 @@ Each link is a test on one turn. When what reached that turn is the agent's own 
 result that echoes it or a sub-agent's answer, the next test is on the turn that wrote it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from vrcli.errors import UsageError
 from vrcli.experiments import authors
 from vrcli.experiments.causes import searchable
+from vrcli.experiments.compare import measure, require_outcome
 from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, Visit, Want
 from vrcli.experiments.job import Job
 from vrcli.experiments.links import Blame, Hop, find_lane, finding_of, first_arms, try_own_words
-from vrcli.experiments.measures.outcomes import parse_outcome
-from vrcli.experiments.measures.presence import PRESENT
+from vrcli.experiments.measures.outcomes import PRESENT, parse_outcome
 from vrcli.experiments.measures.sentences import sentences
 from vrcli.experiments.measures.values import holds, in_call
 from vrcli.experiments.mentions import Lane, Mentions, values_in, writings_in
 from vrcli.experiments.passages import LONGEST_QUOTED, LOOKS, as_passages
-from vrcli.experiments.tracing import SMALL_DESK
+from vrcli.experiments.tracing import Lead, Proved, guarded, is_large, trace_decision
 from vrcli.models import consent
 from vrcli.records import replace
 from vrcli.session.judgement import Counts
 from vrcli.session.refs import Located
-from vrcli.session.schema import ClaimFinding, Finding, Gap, GapReason, Link, Passage
+from vrcli.session.schema import Finding, Gap, GapReason, Link, Passage
 
 T = TypeVar("T")
 MOST_STEPS = 12
 """Turns to go back through. It also ends a circle of conversations that quote each other."""
 LONGEST_EFFECT = 300
-
-Search = Callable[[Measurement, str], TurnPlan[Finding]]
-"""The one-turn proof of an outcome, given the words that hint at its source."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +44,10 @@ class Chain:
     def root(self) -> Link | None:
         first = self.links[0] if self.links and not self.gap else None
         return first if first and first.kind == "source" else None
+
+    def behind(self, proved: Proved) -> Proved:
+        """What was proved, with this as its chain."""
+        return replace(proved, chain=self.links, root=self.root, gap=self.gap)
 
 
 @dataclass
@@ -70,30 +71,28 @@ class _Station:
 
 
 class Tracer:
-    """Plans the chain behind a job's outcome. `search` is used wherever a hint fails."""
+    """Plans the chain behind a job's outcome or claims."""
 
-    def __init__(self, job: Job, search: Search, foreseen: dict[str, bool]) -> None:
+    def __init__(self, job: Job, foreseen: dict[str, bool]) -> None:
         """`foreseen` is filled for an estimate: by arm, whether the hints say the outcome goes."""
-        self._job, self._search, self._foreseen = job, search, foreseen
+        self._job, self._foreseen = job, foreseen
         self._stations: dict[tuple[str, int, str], _Station] = {}
         self._tested_at: dict[tuple[str, int], _Station] = {}
         """By a link's session and turn."""
 
-    def prove(
-        self, measurement: Measurement, plain: TurnPlan[Finding], *, last: int, thorough: bool
-    ) -> TurnPlan[tuple[Finding, Chain]]:
-        """The finding for the job's turn, and the chain to it or on to the action at turn `last`.
+    def outcome(self, own: TurnPlan[Proved], *, last: int, thorough: bool) -> TurnPlan[Proved]:
+        """The job's outcome, with the chain to its turn or on to the action at turn `last`.
 
-        `plain` is the one-turn proof, which is run only if the hints do not settle the finding.
+        `own` is the one-turn proof, which is run only if the hints do not settle the finding.
         """
-        job, about = self._job, measurement.outcome.about if measurement.outcome else ""
-        # A replanned sample writes its own notes afresh, so there are no steps to follow.
-        if job.experiment.replan:
-            return (yield from plain), Chain()
-        here = _Station(job.at, measurement, about if measurement.original == PRESENT else "")
+        job = self._job
+        measurement = yield from measure(job.experiment)
+        outcome, original = require_outcome(measurement, "--prove")
+        about = outcome.about
+        here = _Station(job.at, measurement, about if original == PRESENT else "")
         self._stations[job.at.session.id, job.at.turn, here.value] = here
         action = self._station(replace(job.at, turn=last), about) if last != job.at.turn else here
-        large = len(searchable(job.experiment, carried=False)) > SMALL_DESK
+        large = is_large(job.experiment)
         chain, finding, hop = Chain(), None, None
         hinted = values_in(measurement) if large and not thorough else []
         if value := here.value or next(iter(hinted), ""):
@@ -111,9 +110,13 @@ class Tracer:
         later = Chain()
         if action and action is not here:
             later = yield from self._back_from(action, 0, hinted=True)
-        if not finding:
-            finding = yield from (plain if searchable(job.experiment) else self._searched(here))
-        here.finding = finding
+        if not finding and searchable(job.experiment):
+            proved = yield from own
+            if proved.outcome != outcome.spec:
+                # No source decides the tool, and the proof went on to a phrase in its arguments.
+                return proved
+            finding = proved.finding
+        here.finding = finding = finding or (yield from self._searched(here))
         # Words that are enough with no source are not the cause where the turn needs a source.
         spare = chain.links and not (hop and hop.lane) and Blame(job.experiment, finding).outside
         if spare or not chain.links:
@@ -121,18 +124,19 @@ class Tracer:
         if action and action is not here and not later.links:
             later = yield from self._back_from(action, 0)
         whole = later if _says_more(later, chain) else chain
-        return _reconciled(finding, chain), (yield from self._with_needs(whole))
+        proved = Proved.of(_reconciled(finding, chain), outcome, original)
+        return (yield from self._with_needs(whole)).behind(proved)
 
-    def behind(self, claims: Sequence[ClaimFinding]) -> TurnPlan[Chain]:
-        """The chain behind the first of an answer's claims that came through another turn."""
-        experiment = self._job.experiment
-        for claim in (each for each in claims if each.finding == "found" and not experiment.replan):
+    def claims(self, own: TurnPlan[Proved]) -> TurnPlan[Proved]:
+        """The claims that `own` proves, with the chain of the first that came by another turn."""
+        experiment, proved = self._job.experiment, (yield from own)
+        for claim in (each for each in proved.claims if each.finding == "found"):
             measurement = Measurement(experiment, parse_outcome(f"claim:{claim.text}"), PRESENT)
             here = _Station(self._job.at, measurement, claim.text, finding=claim)
             chain = yield from self._from_finding(here, claim, 0)
             if len(chain.links) > bool(chain.root):
-                return (yield from self._with_needs(chain))
-        return Chain()
+                return (yield from self._with_needs(chain)).behind(proved)
+        return proved
 
     def _station(self, at: Located, value: str, *, sentence: bool = False) -> _Station | None:
         """The station for a turn, or None if the user has not agreed to its model."""
@@ -217,7 +221,8 @@ class Tracer:
         if station.finding is None:
             if not searchable(station.experiment):
                 return Finding(finding="no_source", baseline=Counts(held=0, samples=0))
-            plan = self._search(station.measurement.afresh(), station.value)
+            lead = Lead(station.value, margin=self._job.margin, max_calls=self._job.caps.max_calls)
+            plan = guarded(station.measurement.afresh(), trace_decision, lead)
             station.finding = yield from station.run(plan)
         return station.finding
 

@@ -9,8 +9,14 @@ from typing import Literal, TypeVar
 
 from vrcli.errors import UsageError
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, Sample, TurnPlan, Want
-from vrcli.experiments.measures.choices import UNDECIDED
-from vrcli.experiments.measures.outcomes import FORMS, NO_CALL, Outcome, steady_outcome
+from vrcli.experiments.measures.outcomes import (
+    ABSENT,
+    FORMS,
+    NO_CALL,
+    UNDECIDED,
+    Outcome,
+    steady_outcome,
+)
 from vrcli.experiments.plan import Miss
 from vrcli.experiments.verdict import judge
 from vrcli.session.carriers import Carried
@@ -27,7 +33,7 @@ _SPOTLESS, _LOOK, _FALL = 2, 5, 3
 """The notice is cleared by two samples that hold. Else a fall of three in five convicts it."""
 _SUSPICIOUS = 12
 """After so many drops, none of which held, a search is not worth going on with unchecked."""
-_NON_ANSWERS = (UNDECIDED, NO_CALL, "absent")
+_NON_ANSWERS = (UNDECIDED, NO_CALL, ABSENT)
 
 
 def measure(experiment: Experiment) -> TurnPlan[Measurement]:

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from vrcli import wording
 from vrcli.errors import UsageError
@@ -24,8 +24,7 @@ MAX_BYTES = 5_000_000
 MOST_NAMED = 6
 
 
-@dataclass(frozen=True)
-class FixRequest:
+class FixRequest(NamedTuple):
     """A fix as it was asked for, read and redacted, but not yet fitted to any turn."""
 
     fix: Fix

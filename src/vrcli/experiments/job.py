@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
 from vrcli import wording
 from vrcli.errors import DiskError, ProviderError, UsageError, VrError
@@ -71,8 +71,7 @@ class Job:
         return list(dict.fromkeys([self.experiment.model, *other]))
 
 
-@dataclass(frozen=True)
-class Spent:
+class Spent(NamedTuple):
     """What a job sent, and the cap that stopped it if one did."""
 
     model_calls: int

@@ -100,9 +100,10 @@ class Lessons:
             return max(own, named), own
 
         order = sorted(by_alignment(experiment, groups, lead.said), key=record, reverse=True)
+        resembled = tuple(suspect_for(recorded, lead.said))
         for place in order:
-            if lead.suspect and record(place)[0] < RELIABLE:
-                yield tuple(lead.suspect)
+            if resembled and record(place)[0] < RELIABLE:
+                yield resembled
             parts = [excerpts(recorded, at) for at in groups[place]]
             known = self._sentences.get(digests[place])
             if sentence := tuple(e for each in parts for e in each if e.text == known):

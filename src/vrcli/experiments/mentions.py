@@ -14,7 +14,7 @@ from typing import Any
 
 from vrcli.experiments.experiment import Experiment, Measurement
 from vrcli.experiments.measures.calls import values_of
-from vrcli.experiments.measures.presence import PRESENT
+from vrcli.experiments.measures.outcomes import PRESENT
 from vrcli.experiments.measures.sentences import sentences
 from vrcli.experiments.measures.values import holds, leaves, parsed, pattern_of
 from vrcli.experiments.passages import Excerpt, blanking

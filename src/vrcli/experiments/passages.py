@@ -7,9 +7,8 @@ how often each is wrongly answered yes.
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from math import log
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan
 from vrcli.experiments.measures.sentences import sentences
@@ -35,8 +34,7 @@ _FRAME = re.compile(r"""</?[\w:.-]++|\s(?:id|index)=["']?\w++|\s[\w:-]++=|\A\W*+
 """Markup that only names or numbers a source."""
 
 
-@dataclass(frozen=True)
-class Excerpt:
+class Excerpt(NamedTuple):
     """A sentence of the source at a position. With no span it is the whole source."""
 
     position: int
@@ -114,8 +112,7 @@ def alone(measurement: Measurement, kept: Sequence[Excerpt], base: Sequence[Edit
     return without(measurement, gone, base)
 
 
-@dataclass(frozen=True)
-class Confirmation:
+class Confirmation(NamedTuple):
     """The counts behind a test of suspects, and whether it confirmed them."""
 
     confirmed: bool

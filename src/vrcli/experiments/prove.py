@@ -1,16 +1,13 @@
 """`why --prove`: find and confirm the sources that decide an answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import Literal, Unpack
+from functools import cache
+from typing import Unpack
 
 from vrcli.errors import UsageError
-from vrcli.experiments.authors import outcome_about, turn_about
-from vrcli.experiments.causes import by_alignment, dropping, searchable
-from vrcli.experiments.chain import Chain, Tracer
-from vrcli.experiments.compare import measure, past_the_notice, require_outcome
-from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan, Want, together
+from vrcli.experiments.causes import by_alignment, searchable
+from vrcli.experiments.compare import measure, require_outcome
+from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan
 from vrcli.experiments.job import (
     ExperimentOptions,
     Guess,
@@ -21,16 +18,14 @@ from vrcli.experiments.job import (
     prepare,
 )
 from vrcli.experiments.measures.calls import repeated_phrase
-from vrcli.experiments.measures.claims import Claim, claims_in, doubtful
-from vrcli.experiments.measures.outcomes import Outcome, answer_text, parse_outcome
-from vrcli.experiments.measures.presence import PRESENT
-from vrcli.experiments.measures.reader import ASIDE, CLAIM, Doubtful
+from vrcli.experiments.measures.outcomes import PRESENT, Outcome, parse_outcome
 from vrcli.experiments.measures.sentences import sentences
-from vrcli.experiments.mentions import writings_in
-from vrcli.experiments.passages import Excerpt, excerpts, holds, rate
+from vrcli.experiments.passages import Excerpt, excerpts
 from vrcli.experiments.tracing import (
     Lead,
-    needs_what_it_was_told,
+    Proved,
+    Tracing,
+    guarded,
     suspect_for,
     trace_claim,
     trace_decision,
@@ -39,33 +34,13 @@ from vrcli.experiments.verdict import MARGIN
 from vrcli.experiments.why import why_at
 from vrcli.records import replace
 from vrcli.results import Estimate, Ref, Why
-from vrcli.session.judgement import Counts, Doubt
 from vrcli.session.refs import Located, store_for
-from vrcli.session.schema import CLAIMS, ClaimFinding, Finding, Proof, Replace, Session, now
-from vrcli.session.turn import RecordedTurn
+from vrcli.session.schema import Proof, Replace, Session, now
+from vrcli.session.turn import RecordedTurn, sources_in
 
 MAX_CALLS = 200
 THOROUGH_CALLS = 400
-MOST_CLAIMS = 8
-"""Each claim adds an arm, and more than these would leave too few calls for a model that varies."""
 MOST_UNTESTED, UNTESTED_CHARACTERS = 50, 200
-Tracing = Callable[[Measurement, Lead], TurnPlan[Finding]]
-
-
-class NoClaim(UsageError):
-    """An answer has nothing in it to trace."""
-
-
-@dataclass(frozen=True)
-class Proved:
-    """A finding, and what it is about."""
-
-    finding: Finding
-    outcome: str
-    original: str
-    claims: tuple[ClaimFinding, ...] = ()
-    untested_claims: tuple[str, ...] = ()
-    chain: Chain = field(default_factory=Chain)
 
 
 def prove(
@@ -145,18 +120,22 @@ def _prepare(
     *,
     dry_run: bool,
 ) -> tuple[Job, Callable[[], TurnPlan[Proved]], Guess]:
-    last = None
+    last, written = None, False
     if about is not None:
+        from vrcli.experiments.authors import outcome_about, turn_about
+        from vrcli.experiments.mentions import writings_in
+
         spec = outcome_about(about, options.get("outcome"), claims)
         store = store_for(turn, options.get("sessions"))
         at, last = turn_about(store, turn, about)
+        written = bool(writings_in(at.recorded(), about))
         turn = turn if at.rerun else f"{at.prefix}{at.turn}"
         options = options | {"outcome": spec, "sessions": store.folder}
     if claims and options.get("outcome"):
         raise UsageError("--claims tests every claim, so it takes no --outcome. Give one of them.")
     most = THOROUGH_CALLS if thorough else MAX_CALLS
     job = prepare(turn, options, MARGIN, lambda _: most, dry_run=dry_run, own_outcome=not claims)
-    if not (searchable(job.experiment) or (about and writings_in(job.experiment.recorded, about))):
+    if not (searchable(job.experiment) or written):
         raise UsageError(
             f"Turn {job.at.turn} consulted no source, so none can have decided it. "
             "`vr ask --consult all` puts every source in the prompt."
@@ -169,44 +148,35 @@ def _prepare(
     def guess(arm: Arm, outcome: Outcome | None) -> bool:
         return foreseen[arm.key] if arm.key in foreseen else steady(arm, outcome)
 
-    return job, lambda: _across_steps(job, last or job.at.turn, thorough, foreseen), guess
+    return job, lambda: _plan(job, last or job.at.turn, thorough, foreseen), guess
 
 
-def _across_steps(
-    job: Job, last: int, thorough: bool, foreseen: dict[str, bool]
-) -> TurnPlan[Proved]:
-    """Prove a turn, and follow its cause back through the agent's earlier turns."""
-    experiment, most = job.experiment, job.caps.max_calls
+def _plan(job: Job, last: int, thorough: bool, foreseen: dict[str, bool]) -> TurnPlan[Proved]:
+    """Prove a turn's outcome or claims, and follow the cause back if it has earlier steps."""
+    experiment, outcome = job.experiment, job.experiment.outcome
+    if outcome:
+        own = prove_outcome(experiment, job.margin, thorough=thorough, max_calls=job.caps.max_calls)
+    else:
+        from vrcli.experiments.claim_by_claim import prove_claims
 
-    def search(measurement: Measurement, said: str) -> TurnPlan[Finding]:
-        suspect = suspect_for(measurement.experiment.recorded, said)
-        lead = Lead(said, suspect, suspect, margin=job.margin, max_calls=most)
-        return _traced(measurement, trace_decision, lead)
+        own = prove_claims(experiment, job.margin, thorough=thorough)
+    # A replanned sample writes its own notes afresh, so it has no steps to follow.
+    if experiment.replan or not (_has_steps(experiment.recorded) or (outcome and outcome.about)):
+        return own
+    from vrcli.experiments.chain import Tracer
 
-    own: list[Proved] = []
+    tracer = Tracer(job, foreseen)
+    return tracer.outcome(own, last=last, thorough=thorough) if outcome else tracer.claims(own)
 
-    def own_finding() -> TurnPlan[Finding]:
-        own.append(
-            (yield from prove_outcome(experiment, job.margin, thorough=thorough, max_calls=most))
-        )
-        return own[-1].finding
 
-    tracer = Tracer(job, search, foreseen)
-    if not experiment.outcome:
-        proved = yield from prove_claims(experiment, job.margin, thorough=thorough)
-        return replace(proved, chain=(yield from tracer.behind(proved.claims)))
-    measurement = yield from measure(experiment)
-    outcome, original = require_outcome(measurement, "--prove")
-    finding, chain = yield from tracer.prove(
-        measurement, own_finding(), last=last, thorough=thorough
-    )
-    if own and own[-1].outcome != outcome.spec:
-        # No source decides the tool, and the proof went on to a phrase in its arguments.
-        return own[-1]
-    claims = [ClaimFinding(**dict(finding), text=outcome.claim)] * (original == PRESENT)
-    return Proved(
-        finding, outcome.spec, original, tuple(claims if outcome.claim else ()), chain=chain
-    )
+def _has_steps(recorded: RecordedTurn) -> bool:
+    """Whether the request holds output of the agent's own that a cause could have come through."""
+    messages = recorded.request.messages
+    own = [at for at, message in enumerate(messages) if message.role == "assistant"]
+    if not own or not recorded.session.desk or recorded.number > 1:
+        return bool(own)
+    # A desk's first calls follow from the question alone, unless the prompt holds a source.
+    return any(source for message in messages[: own[-1]] for source in sources_in(message))
 
 
 def prove_outcome(
@@ -222,70 +192,21 @@ def prove_outcome(
     measurement = yield from measure(experiment)
     outcome, original = require_outcome(measurement, "--prove")
     claimed = outcome.claim if original == PRESENT else ""
-    suspect = suspect_for(recorded, said := _telling(outcome, original, recorded))
+    said = _telling(outcome, original, recorded)
+    suspect = suspect_for(recorded, said) if claimed else ()
     lead = Lead(said, suspect, suspect, margin=margin, thorough=thorough, max_calls=max_calls)
     trace = trace or (trace_claim if claimed else trace_decision)
-    finding = yield from _traced(measurement, trace, lead)
+    finding = yield from guarded(measurement, trace, lead)
     if finding.finding == "no_source" and measurement.spent and not outcome.arguments:
         # No argument repeats whole, but part of one may, as in a shell command.
         seen = measurement.seen(measurement.baseline)
         if phrase := repeated_phrase(recorded.reply, [each.reply for each in seen if each.reply]):
             partly, spent = parse_outcome(f"about:{phrase}"), measurement.spent + len(seen)
-            suspect = suspect_for(recorded, phrase)
-            lead = replace(lead, said=phrase, suspect=suspect, kept=suspect)
+            lead = replace(lead, said=phrase)
             again = Measurement(experiment, partly, PRESENT, spent=spent)
-            if (found := (yield from _traced(again, trace, lead))).finding != "no_source":
+            if (found := (yield from guarded(again, trace, lead))).finding != "no_source":
                 return Proved(found, partly.spec, PRESENT)
-    claims = (ClaimFinding(**dict(finding), text=claimed),) if claimed else ()
-    return Proved(finding, outcome.spec, original, claims)
-
-
-def prove_claims(
-    experiment: Experiment,
-    margin: float,
-    *,
-    thorough: bool = False,
-    most: int | None = MOST_CLAIMS,
-    hint: Callable[[str], list[Excerpt]] | None = None,
-) -> TurnPlan[Proved]:
-    """The plan that traces each claim of the answer, or the `most` that can best be checked.
-
-    `hint` gives a claim's suspect, which is by default the sentence that is most like it.
-    """
-    recorded = experiment.recorded
-    about = (
-        answer_text(recorded.reply) if recorded.reply else "",
-        recorded.question,
-        recorded.sources,
-    )
-    if not claims_in(*about):
-        raise NoClaim(
-            f"The answer of turn {recorded.number} makes no claim that can be traced, so nothing "
-            "was sent. To test a statement of your own, give --outcome 'claim:TEXT'."
-        )
-    unsure = doubtful(*about)
-    asked = [Want(None, 0, Doubtful(f"sentence:{each}", sentence=each)) for each in unsure]
-    read = zip(unsure, (yield asked) if asked else (), strict=True)
-    sorted_out = {text: each.draw == CLAIM for text, each in read if each.draw in (CLAIM, ASIDE)}
-    found = claims_in(*about, sorted_out)
-    tested = [claim for claim in found if most is None or claim.rank < most]
-    suspected = [(hint or partial(suspect_for, recorded))(claim.text) for claim in tested]
-    kept = list(dict.fromkeys(each for suspect in suspected for each in suspect))
-    hinted = sum(map(bool, suspected))
-    leads = [
-        Lead(claim.text, suspect, kept, len(tested), hinted, margin, thorough)
-        for claim, suspect in zip(tested, suspected, strict=True)
-    ]
-    claims = yield from together(
-        [_trace_and_cite(experiment, *each) for each in zip(tested, leads, strict=True)]
-    )
-    settled = {*(claim.text for claim in tested), *sorted_out} - {
-        c.text for c in found if c not in tested
-    }
-    left = [
-        text for text in dict.fromkeys([*(c.text for c in found), *unsure]) if text not in settled
-    ]
-    return Proved(_overall(claims), CLAIMS, PRESENT, tuple(claims), tuple(left))
+    return Proved.of(finding, outcome, original)
 
 
 def _telling(outcome: Outcome, original: str, recorded: RecordedTurn) -> str:
@@ -297,77 +218,6 @@ def _telling(outcome: Outcome, original: str, recorded: RecordedTurn) -> str:
         holding = (text for _, _, text in sentences(recorded.answer) if wanted in text.casefold())
         return next(holding, recorded.answer)
     return original if outcome.arguments else recorded.answer
-
-
-def _traced(measurement: Measurement, trace: Tracing, lead: Lead) -> TurnPlan[Finding]:
-    """Trace an outcome, with the guards that every finding needs."""
-    finding, last = yield from past_the_notice(
-        measurement,
-        lambda each: trace(each, lead),
-        lambda found: bool(found.causes or found.established),
-        early=True,
-    )
-    if finding.finding == "no_source" and measurement.experiment.recorded.may_hide_sources:
-        finding = replace(finding, finding="inconclusive", doubt="untested", complete=False)
-    elif finding.finding == "no_source" and (yield from needs_what_it_was_told(last)):
-        doubt: Doubt = "cap" if last.capped else "told"
-        finding = replace(finding, finding="inconclusive", doubt=doubt, complete=False)
-    return replace(finding, silent=last.silent)
-
-
-def _trace_and_cite(experiment: Experiment, claim: Claim, lead: Lead) -> TurnPlan[ClaimFinding]:
-    """A claim's finding, with the word on the sources that the answer cites for it."""
-    measurement = Measurement(experiment, parse_outcome(claim.spec), PRESENT)
-    finding = yield from _traced(measurement, trace_claim, lead)
-    citation: Literal["confirmed", "not_the_cause"] | None = None
-    if any(source in claim.cited for cause in finding.causes for source in cause):
-        citation = "confirmed"
-    elif claim.cited and finding.finding != "inconclusive":
-        afresh = measurement.afresh(silent=finding.silent)
-        if (yield from _comes_without(afresh, claim.cited, finding, lead)):
-            citation = "not_the_cause"
-    return ClaimFinding(**dict(finding), text=claim.text, cited=claim.cited, citation=citation)
-
-
-def _comes_without(
-    measurement: Measurement, cited: tuple[str, ...], finding: Finding, lead: Lead
-) -> TurnPlan[bool]:
-    """Whether a claim needs none of what it cites. Finding one cause does not rule out another."""
-    sources = measurement.experiment.recorded.sources
-    positions = {at for at, source in enumerate(sources) if source.id in cited}
-    alone = any(arm.kind == "alone" for arm in finding.support)
-    # The suspects of the other claims stay beside this one's, and may be just what it cites.
-    if finding.finding == "no_source" or (
-        alone and positions.isdisjoint(each.position for each in lead.kept)
-    ):
-        return True
-    lacking = dropping(measurement, positions, carriers=finding.without_carriers)
-    return (yield from holds(measurement, lacking))
-
-
-def _overall(findings: list[ClaimFinding]) -> Finding:
-    """The findings of an answer's claims as one: all that some claim comes from."""
-    kinds = {each.finding for each in findings}
-    return Finding(
-        finding="found"
-        if "found" in kinds
-        else "no_source"
-        if kinds == {"no_source"}
-        else "inconclusive",
-        causes=tuple(dict.fromkeys(cause for each in findings for cause in each.causes)),
-        passages=tuple(
-            dict.fromkeys(one for each in findings if each.causes for one in each.passages)
-        ),
-        baseline=min(
-            (each.baseline for each in findings), key=rate, default=Counts(held=0, samples=0)
-        ),
-        doubt=None
-        if "found" in kinds
-        else next((each.doubt for each in findings if each.doubt), None),
-        complete=bool(findings) and all(each.complete for each in findings),
-        silent=any(each.silent for each in findings),
-        without_carriers=bool(findings) and all(each.without_carriers for each in findings),
-    )
 
 
 def proof_record(proved: Proved, experiment: Experiment, margin: float, spent: Spent) -> Proof:
@@ -391,8 +241,8 @@ def proof_record(proved: Proved, experiment: Experiment, margin: float, spent: S
         untested=tuple(text[:UNTESTED_CHARACTERS] for text in recorded.untested[:MOST_UNTESTED]),
         claims=proved.claims,
         untested_claims=proved.untested_claims,
-        chain=proved.chain.links,
-        root=proved.chain.root,
-        gap=proved.chain.gap,
+        chain=proved.chain,
+        root=proved.root,
+        gap=proved.gap,
         replan=experiment.replan,
     )

@@ -1,8 +1,7 @@
 """`rerun`: the same turn without some sources, or with a fix, and a verdict."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal, Unpack
+from typing import Literal, NamedTuple, Unpack
 
 from vrcli import records, wording
 from vrcli.errors import UsageError
@@ -17,9 +16,9 @@ from vrcli.experiments.fixes import (
     read_fix,
 )
 from vrcli.experiments.job import ExperimentOptions, Job, Spent, carry_out, estimate, prepare
-from vrcli.experiments.measures.choices import UNDECIDED
+from vrcli.experiments.measures.outcomes import UNDECIDED
+from vrcli.experiments.standings import on_record
 from vrcli.experiments.verdict import MARGIN, STRICT_MARGIN, call_cap
-from vrcli.experiments.why import on_record
 from vrcli.models.interface import Model
 from vrcli.models.providers import provider_of
 from vrcli.models.sample import answers_under
@@ -35,8 +34,7 @@ FIX_CALLS = 200
 """The default cap for a fix, since a failure that comes in few runs takes more samples."""
 
 
-@dataclass(frozen=True)
-class SecondArm:
+class SecondArm(NamedTuple):
     """How a rerun's second arm differs from the recorded request."""
 
     names: tuple[str, ...]
@@ -125,7 +123,8 @@ def _what_if(comparison: Comparison, spent: Spent, at: Located) -> WhatIf:
     row, sample, judged = at.session.reruns[-1], comparison.what_if, comparison.result
     measurement = comparison.measurement
     recorded, void = measurement.experiment.recorded, measurement.counts(comparison.arm).void
-    own = (each for each in on_record(at.recorded()) if each.rerun == f"r{at.rerun_number}")
+    standing = on_record(at.recorded()) if judged and judged.verdict == "held" else ()
+    own = (each for each in standing if each.rerun == f"r{at.rerun_number}")
     return WhatIf(
         **about(at),
         rerun=f"r{at.rerun_number}",

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from vrcli.errors import DiskError
 from vrcli.experiments.experiment import Arm, TurnPlan, Visit, Want
-from vrcli.experiments.measures import reader
 from vrcli.experiments.measures.outcomes import Outcome
 from vrcli.experiments.samples import Samples
 from vrcli.meter import metering
@@ -203,6 +202,8 @@ class Purchase:
         )
 
     async def _read(self, unread: dict[str, list[Outcome]]) -> None:
+        from vrcli.experiments.measures import reader
+
         recorded, model = self._experiment.recorded, self._experiment.reader
         caller = self._caller(model)
         asked = [

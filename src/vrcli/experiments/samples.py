@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from vrcli.experiments.experiment import Arm, Experiment, Sample, TurnPlan, Visit, Want
-from vrcli.experiments.measures.outcomes import Outcome
-from vrcli.experiments.measures.presence import ABSENT
-from vrcli.experiments.measures.reader import controls
+from vrcli.experiments.measures.outcomes import ABSENT, Outcome
 from vrcli.experiments.plan import Draw, Miss, run
 from vrcli.models.providers import provider_of
 from vrcli.session.lineage import fingerprint
@@ -76,7 +74,7 @@ class Samples:
             ):
                 asked = [
                     (self._whole(said[1], want).text, want.outcome, ""),
-                    *controls(want.outcome),
+                    *_controls(want.outcome),
                 ]
                 for text, outcome, _ in asked:
                     if self._reading(text, outcome) is Miss.UNSENT:
@@ -136,7 +134,7 @@ class Samples:
             self._by_rules[key] = self._apply_rules(outcome, reply, stop)
         if (draw := self._by_rules[key]) is not None:
             return draw
-        for text, control, right in controls(outcome):
+        for text, control, right in _controls(outcome):
             if (given := self._reading(text, control)) != right:
                 return Miss.UNSENT if given is Miss.UNSENT else Miss.VOID
         return self._reading(reply.text, outcome)
@@ -156,3 +154,10 @@ class Samples:
         if outcome.claim and not provider_of(self.experiment.model).is_ai:
             return ABSENT
         return None if self.experiment.reader else Miss.VOID
+
+
+def _controls(outcome: Outcome) -> list[tuple[str, Outcome, str]]:
+    # The reader takes milliseconds to load, and the rules read most replies without it.
+    from vrcli.experiments.measures import reader
+
+    return reader.controls(outcome)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 from vrcli import wording
 from vrcli.errors import DiskError, ProviderError, UsageError, VrError
 from vrcli.experiments.causes import searchable
+from vrcli.experiments.claim_by_claim import NoClaim
 from vrcli.experiments.compare import measure
 from vrcli.experiments.experiment import TurnPlan
 from vrcli.experiments.fixes import NewText, changes_nothing, read_fix, shows
@@ -28,9 +29,8 @@ from vrcli.experiments.job import (
     untestable,
 )
 from vrcli.experiments.lessons import Lessons
-from vrcli.experiments.measures.choices import UNDECIDED
-from vrcli.experiments.measures.outcomes import parse_outcome
-from vrcli.experiments.prove import MAX_CALLS, NoClaim, steady_model
+from vrcli.experiments.measures.outcomes import UNDECIDED, parse_outcome
+from vrcli.experiments.prove import MAX_CALLS, steady_model
 from vrcli.experiments.rerun import second_arm
 from vrcli.experiments.samples import Samples
 from vrcli.experiments.scan_plans import QUOTED, Proving, Trying

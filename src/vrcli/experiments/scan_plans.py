@@ -3,29 +3,25 @@
 from dataclasses import dataclass
 from functools import partial
 
+from vrcli.experiments.claim_by_claim import MOST_CLAIMS, NoClaim, prove_claims
 from vrcli.experiments.compare import Comparison, measure, require_outcome
 from vrcli.experiments.experiment import Experiment, Measurement, Sample, TurnPlan, together
 from vrcli.experiments.job import Job, Spent
 from vrcli.experiments.lessons import Lessons, content, tally_names
 from vrcli.experiments.measures.claims import claims_in
-from vrcli.experiments.measures.outcomes import answer_text, parse_outcome
-from vrcli.experiments.measures.presence import PRESENT
+from vrcli.experiments.measures.outcomes import PRESENT, answer_text, parse_outcome
 from vrcli.experiments.passages import falls
 from vrcli.experiments.plan import Miss
 from vrcli.experiments.prove import (
     MAX_CALLS,
-    MOST_CLAIMS,
     MOST_UNTESTED,
     UNTESTED_CHARACTERS,
-    NoClaim,
-    Proved,
     proof_record,
-    prove_claims,
     prove_outcome,
 )
 from vrcli.experiments.rerun import SecondArm, rerun_record, try_second_arm
 from vrcli.experiments.tallies import Example, Scanned
-from vrcli.experiments.tracing import HINT_LEVEL
+from vrcli.experiments.tracing import HINT_LEVEL, Proved
 from vrcli.inert import one_line
 from vrcli.records import replace
 from vrcli.session.schema import CLAIMS, Finding, Proof, Rerun, Session

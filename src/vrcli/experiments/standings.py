@@ -1,6 +1,6 @@
-"""Where each source stands after the tests of one outcome. Every view takes it from here."""
+"""The tests on record for a turn, and where they leave each source. Every view uses these."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from vrcli.records import replace
 from vrcli.results import OnRecord, Standing
@@ -36,7 +36,61 @@ class Units:
         return self.named(map(self._selector, ids))
 
 
-def with_cover(recorded: RecordedTurn, tests: Sequence[OnRecord]) -> list[OnRecord]:
+def on_record(recorded: RecordedTurn) -> list[OnRecord]:
+    """The verdicts that stand for a turn, of every outcome, oldest first."""
+    return _with_cover(recorded, [test for test in _latest(_verdicts(recorded)) if not test.fix])
+
+
+def fixes_on_record(recorded: RecordedTurn) -> list[OnRecord]:
+    """The same for fixes, which say nothing of what the recorded sources did."""
+    return [test for test in _latest(_verdicts(recorded)) if test.fix]
+
+
+def _verdicts(recorded: RecordedTurn) -> Iterator[tuple[str, OnRecord]]:
+    for proof in recorded.session.proofs:
+        if proof.turn == recorded.number:
+            for source, result in proof.verdicts.items():
+                names = (recorded.selector(source),)
+                test = OnRecord(
+                    without=names,
+                    model=proof.model,
+                    outcome=proof.outcome,
+                    original=proof.original,
+                    result=result,
+                    replan=proof.replan,
+                    carried=proof.without_carriers,
+                )
+                yield proof.at, test
+    for number, rerun in enumerate(recorded.session.reruns, 1):
+        if rerun.turn == recorded.number and rerun.result:
+            yield (
+                rerun.at,
+                OnRecord(
+                    without=rerun.without,
+                    model=rerun.model,
+                    outcome=rerun.outcome or "",
+                    original=rerun.original or "",
+                    result=rerun.result,
+                    without_carriers=rerun.without_carriers,
+                    rerun=f"r{number}",
+                    replan=rerun.replan,
+                    fix=rerun.fix,
+                ),
+            )
+
+
+def _latest(tests: Iterator[tuple[str, OnRecord]]) -> list[OnRecord]:
+    """One for each distinct test, oldest first. A test cut short does not hide a settled one."""
+    kept: dict[object, OnRecord] = {}
+    for _, test in sorted(tests, key=lambda each: (each[1].result.doubt != "cap", each[0])):
+        fix = test.fix and (frozenset(test.fix.edits), test.fix.against)
+        key = (frozenset(test.without), fix, test.model, test.outcome, test.replan)
+        kept.pop(key, None)
+        kept[key] = test
+    return list(kept.values())
+
+
+def _with_cover(recorded: RecordedTurn, tests: Sequence[OnRecord]) -> list[OnRecord]:
     """The tests, with `covered_by` on each that held only because other sources stayed."""
     if all(test.result.verdict != "held" for test in tests):
         return list(tests)

@@ -1,14 +1,15 @@
 """Tracing an outcome to its passages: the hint first, and a search only if that fails."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from vrcli.experiments import passages
 from vrcli.experiments.causes import Group, dropping, search_sources, searchable, support
+from vrcli.experiments.compare import past_the_notice
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan, Want
-from vrcli.experiments.measures.claims import suspects
+from vrcli.experiments.measures.outcomes import PRESENT, Outcome
 from vrcli.experiments.passages import Confirmation, Excerpt, confirm, excerpts, locate, rate
 from vrcli.experiments.plan import Miss
 from vrcli.experiments.verdict import MARGIN
@@ -17,7 +18,7 @@ from vrcli.session import edits
 from vrcli.session.edits import NOTICE
 from vrcli.session.judgement import Doubt
 from vrcli.session.messages import Text
-from vrcli.session.schema import Edit, Finding, Rewrite, Support
+from vrcli.session.schema import ClaimFinding, Edit, Finding, Gap, Link, Rewrite, Support
 from vrcli.session.turn import RecordedTurn, Shown
 
 HINT_LEVEL, GUESS_LEVEL = 0.04, 0.01
@@ -37,7 +38,7 @@ class Lead:
     said: str
     """The claim, answer or call, whose words hint at its source."""
     suspect: Sequence[Excerpt] = ()
-    """The likeliest sentence, with any that repeat it."""
+    """A claim's likeliest sentence, with any that repeat it."""
     kept: Sequence[Excerpt] = ()
     """What stays when the suspect is left alone: the suspects of every claim tested with it."""
     shared_by: int = 1
@@ -50,8 +51,35 @@ class Lead:
     """The cap on calls, which sets how long to wait for a rare outcome."""
 
 
+Tracing = Callable[[Measurement, Lead], TurnPlan[Finding]]
+
+
+@dataclass(frozen=True)
+class Proved:
+    """A finding, what it is about, and the chain behind it."""
+
+    finding: Finding
+    outcome: str
+    original: str
+    claims: tuple[ClaimFinding, ...] = ()
+    untested_claims: tuple[str, ...] = ()
+    chain: tuple[Link, ...] = ()
+    root: Link | None = None
+    gap: Gap | None = None
+
+    @classmethod
+    def of(cls, finding: Finding, outcome: Outcome, original: str) -> "Proved":
+        """The finding about one outcome, which is its claim's too if the answer makes one."""
+        claimed = outcome.claim if original == PRESENT else ""
+        claims = (ClaimFinding(**dict(finding), text=claimed),) if claimed else ()
+        return cls(finding, outcome.spec, original, claims)
+
+
 def suspect_for(recorded: RecordedTurn, said: str, within: Sequence[int] = ()) -> list[Excerpt]:
     """The sentence that holds most of what was said, of any source or of those `within`."""
+    # It takes milliseconds to load, and a decision on a small desk needs no hint.
+    from vrcli.experiments.measures.claims import suspects
+
     places = {recorded.sources[at].id: at for at in within or recorded.units}
     for each in suspects(said, recorded.question, recorded.sources):
         if each.source in places:
@@ -60,14 +88,36 @@ def suspect_for(recorded: RecordedTurn, said: str, within: Sequence[int] = ()) -
     return []
 
 
+def is_large(experiment: Experiment) -> bool:
+    """Whether a turn has too many sources to give each a verdict."""
+    return len(searchable(experiment, carried=False)) > SMALL_DESK
+
+
+def guarded(measurement: Measurement, trace: Tracing, lead: Lead) -> TurnPlan[Finding]:
+    """Trace an outcome, with the guards that every finding needs."""
+    finding, last = yield from past_the_notice(
+        measurement,
+        lambda each: trace(each, lead),
+        lambda found: bool(found.causes or found.established),
+        early=True,
+    )
+    if finding.finding == "no_source" and measurement.experiment.recorded.may_hide_sources:
+        finding = replace(finding, finding="inconclusive", doubt="untested", complete=False)
+    elif finding.finding == "no_source" and (yield from _needs_what_it_was_told(last)):
+        doubt: Doubt = "cap" if last.capped else "told"
+        finding = replace(finding, finding="inconclusive", doubt=doubt, complete=False)
+    return replace(finding, silent=last.silent)
+
+
 def trace_decision(measurement: Measurement, lead: Lead) -> TurnPlan[Finding]:
     """What decides an outcome, down to the passage."""
-    large = len(searchable(measurement.experiment, carried=False)) > SMALL_DESK
-    if large and lead.suspect and not (lead.thorough or measurement.experiment.replan):
-        tested, found = yield from _test(measurement, lead.suspect, lead.kept, HINT_LEVEL)
+    experiment = measurement.experiment
+    hinted = is_large(experiment) and not (lead.thorough or experiment.replan)
+    if hinted and (suspect := suspect_for(experiment.recorded, lead.said)):
+        tested, found = yield from _test(measurement, suspect, suspect, HINT_LEVEL)
         # A steady model that ignores the suspect, and needs something else, was a decoy's.
         if not found and rate(tested.without[0]) == 1 and not tested.alone.held:
-            found = yield from _guess(measurement, lead)
+            found = yield from _guess(measurement, replace(lead, suspect=suspect))
         if found:
             return found
     return (yield from _search(measurement, lead))
@@ -160,7 +210,7 @@ def trace_suspects(
     return (yield from rest(measurement, replace(lead, suspect=())))
 
 
-def needs_what_it_was_told(measurement: Measurement) -> TurnPlan[bool]:
+def _needs_what_it_was_told(measurement: Measurement) -> TurnPlan[bool]:
     """Whether an outcome that survives every source's going needs other text that stayed.
 
     That is the user's earlier questions, and a sentence of the instructions that states the claim.
@@ -171,6 +221,8 @@ def needs_what_it_was_told(measurement: Measurement) -> TurnPlan[bool]:
     told = {session.messages[at].text for at in earlier if at is not None} - {recorded.question, ""}
     told = {text for text in told if text not in recorded.question}
     if measurement.outcome and (claim := measurement.outcome.claim):
+        from vrcli.experiments.measures.claims import suspects
+
         stayed = [Shown(id=t, provenance="local", detail="", text=t) for t in recorded.untested]
         told |= {s.source[slice(*s.span)] for s in suspects(claim, recorded.question, stayed)}
     everything = {at for group in searchable(experiment) for at in group}

@@ -1,19 +1,19 @@
 """`why`: sources ranked by alignment, beside whatever has been tested."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from vrcli import wording
 from vrcli.errors import unknown
 from vrcli.experiments import alignment
 from vrcli.experiments.measures.outcomes import parse_outcome
-from vrcli.experiments.standings import Standings, with_cover
+from vrcli.experiments.standings import Standings, fixes_on_record, on_record
 from vrcli.experiments.what_if import recorded_at
 from vrcli.models.providers import OWN, provider_of
-from vrcli.results import OnRecord, Ranked, Ref, Scorer, Why, about
+from vrcli.results import Ranked, Ref, Scorer, Why, about
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.schema import CLAIMS, Proof, Rerun
 from vrcli.session.store import Folder, Store
-from vrcli.session.turn import RecordedTurn, same_outcome
+from vrcli.session.turn import same_outcome
 
 PHRASED = 20
 """How many of the best sources get their matching phrases."""
@@ -131,57 +131,3 @@ def _model_option(at: Located, tested_on: list[str]) -> tuple[str, ...]:
     models = (*reversed(tested_on), choice.substitute, own)
     usable = (each for each in models if each.partition(":")[0] not in ("", "unknown", OWN))
     return "--model", next(usable, wording.ANY_MODEL)
-
-
-def on_record(recorded: RecordedTurn) -> list[OnRecord]:
-    """The verdicts that stand for a turn, of every outcome, oldest first."""
-    return with_cover(recorded, [test for test in _latest(_verdicts(recorded)) if not test.fix])
-
-
-def fixes_on_record(recorded: RecordedTurn) -> list[OnRecord]:
-    """The same for fixes, which say nothing of what the recorded sources did."""
-    return [test for test in _latest(_verdicts(recorded)) if test.fix]
-
-
-def _verdicts(recorded: RecordedTurn) -> Iterator[tuple[str, OnRecord]]:
-    for proof in recorded.session.proofs:
-        if proof.turn == recorded.number:
-            for source, result in proof.verdicts.items():
-                names = (recorded.selector(source),)
-                test = OnRecord(
-                    without=names,
-                    model=proof.model,
-                    outcome=proof.outcome,
-                    original=proof.original,
-                    result=result,
-                    replan=proof.replan,
-                    carried=proof.without_carriers,
-                )
-                yield proof.at, test
-    for number, rerun in enumerate(recorded.session.reruns, 1):
-        if rerun.turn == recorded.number and rerun.result:
-            yield (
-                rerun.at,
-                OnRecord(
-                    without=rerun.without,
-                    model=rerun.model,
-                    outcome=rerun.outcome or "",
-                    original=rerun.original or "",
-                    result=rerun.result,
-                    without_carriers=rerun.without_carriers,
-                    rerun=f"r{number}",
-                    replan=rerun.replan,
-                    fix=rerun.fix,
-                ),
-            )
-
-
-def _latest(tests: Iterator[tuple[str, OnRecord]]) -> list[OnRecord]:
-    """One for each distinct test, oldest first. A test cut short does not hide a settled one."""
-    kept: dict[object, OnRecord] = {}
-    for _, test in sorted(tests, key=lambda each: (each[1].result.doubt != "cap", each[0])):
-        fix = test.fix and (frozenset(test.fix.edits), test.fix.against)
-        key = (frozenset(test.without), fix, test.model, test.outcome, test.replan)
-        kept.pop(key, None)
-        kept[key] = test
-    return list(kept.values())

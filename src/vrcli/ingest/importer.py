@@ -9,8 +9,7 @@ from typing import Any
 import orjson
 
 from vrcli.errors import DiskError, UsageError, VrError
-from vrcli.experiments.measures.choices import UNDECIDED
-from vrcli.experiments.measures.outcomes import NO_CALL, parse_outcome
+from vrcli.experiments.measures.outcomes import NO_CALL, UNDECIDED, parse_outcome
 from vrcli.experiments.what_if import answer_at
 from vrcli.files import read_bytes
 from vrcli.ingest import read_conversations, sessions_in

@@ -11,22 +11,19 @@ from vrcli.experiments.measures.json_paths import QUOTED, number, path_of, show,
 from vrcli.experiments.measures.values import parsed, texts_in
 from vrcli.session.messages import Message, ToolCall
 
-NO_CALL = "no tool call"
 PHRASE_WORDS = 3
 """A value of more words is free text. One of up to this many may be a name."""
 DEEPEST, WIDEST = 6, 24
 """A value nested deeper or holding more is compared whole, which keeps the outcome readable."""
+MOST_WORDS = 200
+"""Of one argument, how many are searched for a phrase that repeats."""
 
 _LISTED = re.compile(rf"(?:{QUOTED}|[^,])+")
 _OF_ONE_TOOL = re.compile(r"([\w.:/-]+)\((.+)\)")
-# Two characters of a script without spaces are about a word.
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|\S+")
+# Two characters of a script without spaces are about a word. It is slow to compile.
+_WORD = r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|\S+"
 
 _Keys = tuple[str | int, ...]
-
-
-MOST_WORDS = 200
-"""Of one argument, how many are searched for a phrase that repeats."""
 
 
 def listed(value: str) -> tuple[str, ...]:
@@ -44,7 +41,7 @@ def read(calls: Sequence[ToolCall], arguments: Sequence[str]) -> str | None:
         values = ((path, value_at(given, path)) for path in _paths(arguments, call.name))
         said = ", ".join(f"{path}={show(value)}" for path, value in values if value is not ...)
         shown.append(f"{call.name}({said})" if arguments else call.name)
-    return " + ".join(sorted(shown)) or NO_CALL
+    return " + ".join(sorted(shown))
 
 
 def values_of(reply: Message, arguments: Sequence[str]) -> list[str]:
@@ -146,7 +143,7 @@ def _words(value: Any) -> int:
     while pending:
         each = pending.pop()
         if isinstance(each, str):
-            longest = max(longest, len(_WORD.findall(each)))
+            longest = max(longest, len(re.findall(_WORD, each)))
         pending += (each[key] for key in _keys(each))
     return longest
 

@@ -8,10 +8,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
-
-UNDECIDED = "undecided"
+from typing import Any, NamedTuple
 
 _UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Folding the case of so wide a class changes nothing, and is slow to compile.
@@ -38,8 +35,7 @@ _CHINESE_SPEAKER = re.compile("我们|我們|我")
 _CHINESE_DOUBT = re.compile("[不没沒无無未非否难難但却卻吗嗎如若?]")
 
 
-@dataclass(frozen=True)
-class _Stated:
+class _Stated(NamedTuple):
     """An option in a plain form."""
 
     option: str

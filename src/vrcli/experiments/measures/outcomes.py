@@ -13,10 +13,12 @@ from functools import lru_cache, partial
 
 from vrcli.errors import UsageError, unknown
 from vrcli.experiments.measures import calls, values
-from vrcli.experiments.measures.calls import NO_CALL as NO_CALL
-from vrcli.experiments.measures.choices import UNDECIDED as UNDECIDED, Choices
+from vrcli.experiments.measures.choices import Choices
 from vrcli.experiments.measures.json_paths import number, show, value_at
 from vrcli.session.messages import Message, Stop
+
+PRESENT, ABSENT = "present", "absent"
+UNDECIDED, NO_CALL = "undecided", "no tool call"
 
 PATTERN_SECONDS = 2.0
 MOST_REPEATS = 100_000
@@ -57,9 +59,9 @@ class Outcome:
             return None
         if self.about:
             called = any(values.in_call(call, self.about) for call in reply.tool_calls)
-            return "present" if called or values.holds(reply.text, self.about) else "absent"
+            return PRESENT if called or values.holds(reply.text, self.about) else ABSENT
         if not self.from_text:
-            return calls.read(reply.tool_calls, self.arguments)
+            return calls.read(reply.tool_calls, self.arguments) if reply.tool_calls else NO_CALL
         if text and self.claim:
             return _read_claim(self.claim, text, question, answer)
         return self.from_text(text) if text else None
@@ -73,7 +75,8 @@ class Outcome:
 
     def require_arguments(self, recorded: Message) -> None:
         """Refuse a `tool:` outcome that names an argument which the recorded calls lack."""
-        calls.require(self.arguments, recorded)
+        if self.arguments:
+            calls.require(self.arguments, recorded)
 
 
 def answer_text(reply: Message) -> str:
@@ -114,7 +117,8 @@ def _read_claim(claim: str, text: str, question: str = "", answer: str = "") -> 
     # Its patterns take milliseconds to compile, and most commands read no claim.
     from vrcli.experiments.measures import presence
 
-    return presence.read(claim, text, question, answer)
+    made = presence.makes(claim, text, question, answer)
+    return None if made is None else PRESENT if made else ABSENT
 
 
 def _claim(value: str) -> Outcome:
@@ -172,12 +176,10 @@ def _matcher(source: str) -> Callable[[str], str | None]:
 
 
 def _contains(wanted: str, text: str) -> str:
-    from vrcli.experiments.measures import presence
-
     def plain(each: str) -> str:
         return " ".join(each.casefold().split())
 
-    return presence.PRESENT if plain(wanted) in plain(text) else presence.ABSENT
+    return PRESENT if plain(wanted) in plain(text) else ABSENT
 
 
 def _field(path: str, text: str) -> str | None:

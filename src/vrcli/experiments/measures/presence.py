@@ -14,7 +14,6 @@ from itertools import groupby, pairwise
 from vrcli.experiments.measures.sentences import sentences, states
 from vrcli.experiments.measures.terms import Term, terms
 
-PRESENT, ABSENT = "present", "absent"
 SAME_TOPIC = 0.7
 """The share of a claim's other words, by length, in a sentence that gives another value for it."""
 ROUNDING = 0.1
@@ -25,8 +24,8 @@ LONGEST = 200
 _Sentence = tuple[Term, ...]
 
 
-def read(claim: str, reply: str, question: str = "", answer: str = "") -> str | None:
-    """Return `present` or `absent`, or None where only a reader can tell.
+def makes(claim: str, reply: str, question: str = "", answer: str = "") -> bool | None:
+    """Return whether the reply makes the claim, or None where only a reader can tell.
 
     `answer` is the recorded answer. With it, a reply that only repeats the answer's other
     sentences is known to leave the claim out.
@@ -38,9 +37,9 @@ def read(claim: str, reply: str, question: str = "", answer: str = "") -> str | 
     known = {term.text for each in _sentences(question) for term in each}
     key = [term for term in claimed if term.kind != "word" and term.text not in known]
     if len(said) > 1 and _texts(claimed) == _texts([term for each in said for term in each]):
-        return PRESENT
+        return True
     if any(_same(claimed, each) or _rearranged(claimed, each, key, asked) for each in said):
-        return PRESENT
+        return True
     if not key or len(claimed) > LONGEST:
         return None
     everything = [term for each in _sentences(reply) for term in each]
@@ -48,10 +47,10 @@ def read(claim: str, reply: str, question: str = "", answer: str = "") -> str | 
     missing = [value for value in values if not _traces(value, everything)]
     # If part of the key is still there, what changed may be only a detail.
     if missing == values and any(_replaced(claimed, value, said, known) for value in values):
-        return ABSENT
+        return False
     recorded = {_texts(each) for each in _sentences(answer)}
     if missing and said and _texts(claimed) in recorded:
-        return ABSENT if all(_texts(each) in recorded for each in _sentences(reply)) else None
+        return False if all(_texts(each) in recorded for each in _sentences(reply)) else None
     return None
 
 

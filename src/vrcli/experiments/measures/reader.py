@@ -9,8 +9,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from vrcli.experiments.measures.outcomes import UNDECIDED, Outcome, answer_text, parse_outcome
-from vrcli.experiments.measures.presence import ABSENT, PRESENT
+from vrcli.experiments.measures.outcomes import (
+    ABSENT,
+    PRESENT,
+    UNDECIDED,
+    Outcome,
+    answer_text,
+    parse_outcome,
+)
 from vrcli.experiments.measures.terms import CITATION
 from vrcli.session.messages import Message, Reply, Request, Setup, Stop, say
 

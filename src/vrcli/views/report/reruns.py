@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from vrcli import wording
-from vrcli.experiments.standings import Pieces, Units, standing_after
-from vrcli.experiments.why import fixes_on_record, on_record
+from vrcli.experiments.standings import Pieces, Units, fixes_on_record, on_record, standing_after
 from vrcli.history.diff import word_diff
 from vrcli.results import OnRecord, Standing, Why, WordRun
 from vrcli.session.judgement import Counts, Judgement
