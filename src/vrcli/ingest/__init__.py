@@ -10,6 +10,7 @@ from vrcli.errors import UsageError
 
 if TYPE_CHECKING:
     from vrcli.ingest.building import ImportOptions
+    from vrcli.ingest.threads import Conversation
     from vrcli.session.schema import Session
 
 MAX_CONVERSATIONS = 10_000
@@ -39,19 +40,12 @@ def read_conversations(
 def sessions_in(data: bytes, name: str, options: "ImportOptions") -> list["Session"]:
     """As `read_conversations`, with options that several files may share."""
     from vrcli.ingest.building import build
-    from vrcli.ingest.formats import steps_in
-    from vrcli.ingest.parsing import MAX_BYTES, TOO_DEEP, Unreadable
-    from vrcli.ingest.threads import Threads
+    from vrcli.ingest.parsing import TOO_DEEP, Unreadable
 
     try:
-        if len(data) > MAX_BYTES:
-            raise Unreadable(f"it is over the limit of {MAX_BYTES // 10**6} MB. Split it up")
-        threads = Threads()
-        for step in steps_in(data):
-            threads.add(step)
-            if len(threads) > MAX_CONVERSATIONS:
-                raise Unreadable(f"it has over {MAX_CONVERSATIONS:,} conversations. Split it up")
-        sessions = [build(conversation, options) for conversation in threads.conversations()]
+        waiting = _conversations(data)[::-1]
+        # Each is let go once it is built, so that a large file is never held twice.
+        sessions = [build(waiting.pop(), options) for _ in range(len(waiting))]
     except (Unreadable, RecursionError) as error:
         raise _refusal(name, error if isinstance(error, Unreadable) else TOO_DEEP) from None
     if all(turn.reply is None for session in sessions for turn in session.turns):
@@ -61,6 +55,21 @@ def sessions_in(data: bytes, name: str, options: "ImportOptions") -> list["Sessi
             'Add the reply, or save both sides as {"request": ..., "response": ...}',
         )
     return sessions
+
+
+def _conversations(data: bytes) -> list["Conversation"]:
+    from vrcli.ingest.formats import steps_in
+    from vrcli.ingest.parsing import MAX_BYTES, Unreadable
+    from vrcli.ingest.threads import Threads
+
+    if len(data) > MAX_BYTES:
+        raise Unreadable(f"it is over the limit of {MAX_BYTES // 10**6} MB. Split it up")
+    threads = Threads()
+    for step in steps_in(data):
+        threads.add(step)
+        if len(threads) > MAX_CONVERSATIONS:
+            raise Unreadable(f"it has over {MAX_CONVERSATIONS:,} conversations. Split it up")
+    return threads.conversations()
 
 
 def _refusal(name: str, why: object) -> UsageError:

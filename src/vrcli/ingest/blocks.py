@@ -1,10 +1,11 @@
 """Content blocks as neutral parts. The formats differ in spelling, and never clash."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from html import escape
 from typing import Any
 
-from vrcli.ingest.parsing import embedded, first, rest, shallow, word, written
+from vrcli.ingest.parsing import MAX_DEPTH, embedded, first, rest, shallow, word, written
 from vrcli.models.wire import anthropic, media, responses
 from vrcli.models.wire.common import Json, string
 from vrcli.session.messages import Opaque, Part, Source, Text, ToolCall, ToolResult, Wire
@@ -49,6 +50,7 @@ _OF_CALL = _SPENT | {*_CALL_ID, *_NAME, *_ARGUMENTS, "function", "custom", "inde
 _OF_RESULT = _SPENT | {*_CALL_ID, *_NAME, *_OUTPUT, "is_error"}
 
 
+@lru_cache(maxsize=256)
 def named(name: str) -> Source:
     """A source that is known by name, and has yet to be numbered."""
     return Source(id=name, provenance="imported")
@@ -99,7 +101,8 @@ def call_of(call: Json) -> ToolCall:
     function = first(call, "function", "custom", kind=dict) or call
     name = word(function, *_NAME) or string(function["name"])
     given = first(function, *_ARGUMENTS)
-    shallow(embedded(given))
+    if not isinstance(given, str) or given.count("{") + given.count("[") >= MAX_DEPTH:
+        shallow(embedded(given))
     arguments = "{}" if given in (None, "") else written(given)
     return ToolCall(
         id=word(call, *_CALL_ID), name=name, arguments=arguments, extra=rest(call, _OF_CALL)

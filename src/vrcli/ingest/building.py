@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from vrcli.experiments.measures.outcomes import Outcome, parse_outcome
 from vrcli.ingest import notes
@@ -22,7 +22,7 @@ from vrcli.models.providers import provider_of
 from vrcli.models.wire import settings
 from vrcli.records import replace
 from vrcli.redaction import Redactor
-from vrcli.session.messages import Message, Opaque, Reply, Setup, ToolResult
+from vrcli.session.messages import Message, Opaque, Reply, Setup, ToolResult, Usage
 from vrcli.session.prefill import continued, prefill_of
 from vrcli.session.schema import Call, Event, Ranges, Session, Status, Turn, new_id, timestamp
 from vrcli.session.writer import add_run, new_session, to_ranges
@@ -56,7 +56,7 @@ class ImportOptions:
         return cls(reader, Splits(split), normalise(model) if model else None, Redactor())
 
 
-@dataclass
+@dataclass(slots=True)
 class _Placed:
     """A request, by its place in the session's table, with what is known of it."""
 
@@ -73,7 +73,10 @@ class _Placed:
 
 def build(conversation: Conversation, options: ImportOptions) -> Session:
     """A session with a turn for each reply, and with its sources marked."""
-    return _Builder(conversation, options).session
+    session, retrieved = _Builder(conversation, options).build()
+    del conversation  # Marking copies most messages, and needs none of the originals.
+    mark_session(session, options.splits, retrieved)
+    return session
 
 
 class _Builder:
@@ -83,7 +86,7 @@ class _Builder:
         self._redact_note = cache(self._redact.__call__)  # Every turn repeats them.
         self._indexes: dict[tuple[bytes, int], int] = {}
         self._redacted: set[int] = set()
-        histories = conversation.histories
+        self._histories = histories = conversation.histories
         marks = [mark for history in histories for mark in history.marks]
         said = [mark.reply.message for mark in marks if mark.reply]
         said += (each for history in histories for each in history.messages if each.tool_calls)
@@ -91,11 +94,12 @@ class _Builder:
         self._results = Counter[str]()
         self._systems: dict[int, tuple[Ranges, list[str]]] = {}
 
+    def build(self) -> tuple[Session, dict[int, list[Retrieved]]]:
+        """The session with nothing marked yet, and by turn what retrievers had returned."""
         # Whatever only one turn uses goes after the histories, so that each stays one run.
-        self._system(marks[0])
-        placed = [each for history in histories for each in self._lay_out(history)]
-        turns = self._write(placed)
-        mark_session(self.session, options.splits, self._retrieved(turns))
+        self._system(self._histories[0].marks[0])
+        placed = [each for history in self._histories for each in self._lay_out(history)]
+        return self.session, self._retrieved(self._write(placed))
 
     def _retrieved(self, turns: list[_Placed]) -> dict[int, list[Retrieved]]:
         """What retrievers returned before each turn, redacted to match its prompt."""
@@ -117,7 +121,7 @@ class _Builder:
             if content.count(b"{") + content.count(b"[") >= MAX_DEPTH:
                 shallow(message.plain())
             clean = self._redact.message(message)
-            if clean.parts != message.parts:
+            if clean is not message and clean.parts != message.parts:
                 self._redacted.add(self._indexes[key])
             self.session.messages.append(number_results(clean, self._results))
         return self._indexes[key]
@@ -205,11 +209,7 @@ class _Builder:
         events = [
             Event(kind="result", ms=None, source=source, text="imported") for source in placed.fresh
         ]
-        ms = None if mark.echoed else step.ms
-        events += [
-            Event(kind="request", ms=None),
-            Event(kind="stop" if index is None else "answer", ms=ms),
-        ]
+        events += _call_events(None if mark.echoed else step.ms, answered=index is not None)
         return Turn(
             at=timestamp(step.at) if step.at else "",
             model=model,
@@ -240,11 +240,17 @@ class _Builder:
             request=turn.request,
             answered_by=turn.answered_by,
             reply=turn.reply,
+            stop=reply.stop if reply else "end",
+            usage=reply.usage if reply else Usage(),
             error=turn.error if turn.reply is None else "",
         )
-        self.session.calls.append(
-            replace(call, stop=reply.stop, usage=reply.usage) if reply else call
-        )
+        self.session.calls.append(call)
+
+
+@lru_cache(maxsize=64)
+def _call_events(ms: int | None, *, answered: bool) -> tuple[Event, Event]:
+    """The start and end of a model call, which all the turns with no timing share."""
+    return Event(kind="request", ms=None), Event(kind="answer" if answered else "stop", ms=ms)
 
 
 def _has_reply(reply: Reply | None, echoed: bool) -> bool:

@@ -20,6 +20,7 @@ _ITEM_ENDINGS = ("_call", "_call_output")
 """Responses items that are not messages."""
 _THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _CONTENT = ("content", "parts", "contents", "blocks")
+_USUAL = {"role", "content", "name", "tool_calls", "tool_call_id"}
 _READ = {
     *("role", "type", "kind", "instructions", "refusal", "cache_control", "status", "is_error"),
     *("tool_calls", "invalid_tool_calls", "function_call", "tool_call_id", *_CONTENT, *_THINKING),
@@ -49,14 +50,26 @@ def _role(message: Json) -> Role | None:
 
 
 def _is_item(value: Json) -> bool:
+    if "role" in value:
+        return False
     kind = word(value, "type")
-    item = kind in _ITEMS or kind.endswith(_ITEM_ENDINGS) or kind.startswith("mcp_")
-    return item and "role" not in value
+    return kind in _ITEMS or kind.endswith(_ITEM_ENDINGS) or kind.startswith("mcp_")
+
+
+def is_plain_message(value: Any) -> bool:
+    """Whether a value is a message with only the usual fields, and so bears no format's marks."""
+    return (
+        isinstance(value, dict) and value.keys() <= _USUAL and "role" in value and is_message(value)
+    )
 
 
 def is_message(value: Any) -> bool:
     """Whether a value is one message, or one item of a Responses conversation."""
-    if isinstance(value, dict) and "role" in value and "content" in value:
+    if (
+        isinstance(value, dict)
+        and "role" in value
+        and ("content" in value or "tool_calls" in value)
+    ):
         return True
     value = _unwrapped(value)
     if not isinstance(value, dict):
@@ -194,6 +207,8 @@ def merged(messages: Iterable[Message]) -> Iterator[Message]:
 
 def joined(run: list[Message]) -> Message:
     """Pieces of one reply as one message. Responses wants each text's `phase` back."""
+    if len(run) == 1 and run[0].role == "assistant" and "phase" not in run[0].extra:
+        return run[0]
 
     def phased(part: Part, message: Message) -> Part:
         if isinstance(part, Text) and (phase := word(message.extra, "phase")):

@@ -2,8 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from vrcli.models.wire.common import Failed, Json, Malformed
@@ -16,7 +14,9 @@ TOO_DEEP = f"its JSON is nested too deeply (the limit is {MAX_DEPTH} levels). Fl
 Records = list[tuple[str, Any]]
 """A file's JSON values, each with the place that an error calls it by, such as `line 3`."""
 
+_SURPRISES = (AttributeError, LookupError, TypeError, ValueError, Malformed, Failed)
 _DECODER = json.JSONDecoder(parse_constant=lambda name: None)
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 _GAP = re.compile(r"\s*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][\da-f]{2})", re.IGNORECASE)
@@ -31,20 +31,29 @@ class Unrecognised(Unreadable):
     """The file may be perfectly good, but is in no format that `vr` knows."""
 
 
-@contextmanager
-def at(where: str) -> Iterator[None]:
-    """Read data that nothing has validated, so that any surprise in it is a stated refusal."""
-    try:
-        yield
-    except Unreadable as error:
-        raise type(error)(f"{where}: {error}" if where else str(error)) from None
-    except (AttributeError, LookupError, TypeError, ValueError, Malformed, Failed) as error:
-        cause = error.__cause__ or error
-        if isinstance(cause, KeyError):
-            what = f"the field {cause} is missing"
-        else:
-            what = "a field has a type that vr does not expect there"
-        raise Unrecognised(f"{where or 'at its top level'}: {what}") from None
+class at:
+    """Read data that nothing has validated, so that any surprise in it is a stated refusal.
+
+    It is entered for each message, where a generator's context would cost several times as much.
+    """
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        where = self._where
+        if isinstance(error, Unreadable):
+            raise type(error)(f"{where}: {error}" if where else str(error)) from None
+        if isinstance(error, _SURPRISES):
+            cause = error.__cause__ or error
+            if isinstance(cause, KeyError):
+                what = f"the field {cause} is missing"
+            else:
+                what = "a field has a type that vr does not expect there"
+            raise Unrecognised(f"{where or 'at its top level'}: {what}") from None
 
 
 def documents(data: bytes) -> Records:
@@ -159,4 +168,4 @@ def listed(value: Any) -> list[Any]:
 
 def rest(data: Json, used: set[str]) -> Json:
     """The fields that have no neutral meaning, and say something."""
-    return {k: v for k, v in data.items() if k not in used and v not in (None, "", [], {})}
+    return {k: v for k, v in data.items() if k not in used and v not in _EMPTY}

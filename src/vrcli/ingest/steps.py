@@ -29,6 +29,7 @@ _STOPS: dict[str, Stop] = {
     **dict.fromkeys(_UNFINISHED, "length"),
     **dict.fromkeys(("refusal", "content_filter", "content-filter", "content_filtered"), "refusal"),
 }
+_SORTED = json.JSONEncoder(sort_keys=True)
 _SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 DOCUMENT_TEXT = ("page_content", "pageContent", "content", "text")
 _DOCUMENT_NAME = (
@@ -80,9 +81,11 @@ def rebuilt(lack: str) -> str:
 def reply_of(message: Message, facts: Json | None = None) -> Reply:
     """A message as a reply, with whatever `facts`, or its own fields, say of how it was made."""
     facts = message.extra if facts is None else message.extra | facts
+    if not facts:
+        return Reply(message=message)
 
     def fact(*names: str) -> str:
-        return word(facts, *names, *(f"response_metadata/{name}" for name in names))
+        return word(facts, *names) or word(facts.get("response_metadata"), *names)
 
     reason = fact("finish_reason", "stop_reason", "stopReason", "status").lower()
     used = first(facts, "usage", "usage_metadata", kind=dict) or {}
@@ -173,4 +176,4 @@ def gist(message: Message) -> int:
 
 
 def _call_gist(call: ToolCall) -> tuple[str, str]:
-    return call.name, json.dumps(embedded(call.arguments), sort_keys=True)
+    return call.name, _SORTED.encode(embedded(call.arguments))

@@ -14,7 +14,7 @@ MOST_COPIED = 1_000_000
 """Each branch from a stored reply copies its history, which a small file could do without end."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Mark:
     """A request that was made after the first `length` messages of a history, and its reply."""
 

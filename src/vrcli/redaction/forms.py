@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from string import ascii_letters, digits
 from typing import NamedTuple
 
 Span = tuple[int, int]
@@ -25,7 +26,10 @@ _ANY_LENGTH += ["whsec_", "ya29.", "GOCSPX-", "pypi-", *(f"xox{kind}-" for kind 
 _LONGEST = 4000
 # In JSON and URLs, a word may follow an escape.
 _START = r"(?:(?<![\w+-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
-_CANDIDATE = re.compile(rf"{_START}[\w$](?=[\w.~+/=:-]{{15}})", re.ASCII)
+_CANDIDATE = rf"(?a){_START}[\w$](?=[\w.~+/=:-]{{15}})"
+_IN_TOKENS = f"{ascii_letters}{digits}_$.~+/=:-".encode()
+_SHAPE = bytes.maketrans(_IN_TOKENS, b"x" * len(_IN_TOKENS))
+_LONG_RUN = re.compile(b"x" * 16 + b"x*")
 _WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]{1,14}+|[A-Z]{1,14}+)?+\d{0,8}+(?:[\W_]++|$))*+")
 _REFERENCE = re.compile(
     r"\$[{(]|\$[A-Z_]+$|\{\{|\{\w*\}$|%s$|%\(?\w+[%)]s?$|<.*>$|\*[*\s\\nr]*$|\[redacted", re.I
@@ -83,9 +87,10 @@ def formed(text: str) -> Iterator[Span]:
     yield from _tokens(text)
     lower = text.lower()
     for cue, pattern in _PATTERNS:
-        for match in re.finditer(pattern, text) if cue in lower else ():
-            if match.lastindex and not is_reference(match[match.lastindex]):
-                yield match.span(match.lastindex)
+        if cue in lower:
+            for match in re.finditer(pattern, text):
+                if match.lastindex and not is_reference(match[match.lastindex]):
+                    yield match.span(match.lastindex)
 
 
 def is_reference(value: str) -> bool:
@@ -95,14 +100,20 @@ def is_reference(value: str) -> bool:
 
 def _tokens(text: str) -> Iterator[Span]:
     done = 0
-    for candidate in _CANDIDATE.finditer(text):
-        start = candidate.start()
+    for start in _candidates(text):
         for form in _forms().get(text[start : start + 2], ()):
             if start >= done and text.startswith(form.prefix, start):
                 end = _token_end(text, start, form)
                 if end:
                     done = end
                     yield start, end
+
+
+def _candidates(text: str) -> Iterator[int]:
+    """Where a token could start. Prose has few long runs, and bytes find them many times faster."""
+    shape = text.encode("ascii", "replace").translate(_SHAPE)
+    for run in _LONG_RUN.finditer(shape):
+        yield from (each.start() for each in re.compile(_CANDIDATE).finditer(text, *run.span()))
 
 
 def _token_end(text: str, start: int, form: Form) -> int | None:

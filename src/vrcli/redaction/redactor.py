@@ -10,7 +10,7 @@ from vrcli.credentials import own_credentials
 from vrcli.records import Record, replace
 from vrcli.redaction.forms import PRIVATE_KEY, formed
 from vrcli.redaction.labels import Kind, is_secret, kind_of, labelled
-from vrcli.session.messages import Message, Opaque, Part, Reply, Text, ToolCall, ToolResult
+from vrcli.session.messages import Message, Opaque, Part, Reply, Source, Text, ToolCall
 from vrcli.session.schema import Session
 
 T = TypeVar("T", bound=Record)
@@ -48,7 +48,7 @@ class Redactor:
         self._pattern = re.compile("|".join(map(re.escape, self._secrets)) or "(?!)")
 
     def __call__(self, text: str) -> str:
-        return self._rewritten(text, lambda secret, quote: f"{quote}{MARK}{quote}")
+        return text and self._rewritten(text, _marked)
 
     def known(self, text: str) -> str:
         """Redact only the user's own provider keys, and the secrets that this was given."""
@@ -73,26 +73,15 @@ class Redactor:
         return record if cleaned == plain else record.model_validate(cleaned)
 
     def message(self, message: Message, *, cut_short: bool = False) -> Message:
-        """Redact a message, with its tool arguments and opaque blocks."""
+        """Redact a message, with its tool arguments and opaque blocks.
+
+        The same object comes back if it has no secret.
+        """
         prose = self.cut_short if cut_short else self
-
-        def clean(part: Part) -> Part:
-            if isinstance(part, Opaque):
-                return replace(part, data=self.data(part.data, settings=part.kind != "hosted"))
-            extra = self.data(part.extra, settings=True)
-            if isinstance(part, ToolCall):
-                called, name = self.known(part.id), self.known(part.name)
-                return ToolCall(id=called, name=name, arguments=prose(part.arguments), extra=extra)
-            if isinstance(part, ToolResult):
-                content: Any = tuple(map(clean, part.content))
-                source = part.source and self.record(part.source)
-                called = self.known(part.call_id)
-                return replace(part, call_id=called, content=content, source=source, extra=extra)
-            return self._text(replace(part, extra=extra), prose)
-
+        parts = [self._part(part, prose) for part in message.parts]
         # A provider refuses thinking that no longer matches its signature.
-        parts = tuple(part for part in map(clean, message.parts) if not _has_lost_signature(part))
-        return replace(message, parts=parts, extra=self.data(message.extra, settings=True))
+        kept = tuple([part for part in parts if not _has_lost_signature(part)])
+        return _with(message, parts=kept, extra=self._extra(message.extra))
 
     def reply(self, reply: Reply) -> Reply:
         """Redact a reply, which may have been cut off in the middle of a key."""
@@ -104,10 +93,27 @@ class Redactor:
         messages, setups = map(self.message, session.messages), map(self.record, session.setups)
         return replace(session, messages=[*messages], setups=[*setups])
 
-    def _text(self, part: Text, prose: Callable[[str], str]) -> Text:
-        placed = any(source.span for source in part.sources)
-        text = self.masked(part.text) if placed else prose(part.text)
-        return replace(part, text=text, sources=tuple(map(self.record, part.sources)))
+    def _part(self, part: Part, prose: Callable[[str], str]) -> Part:
+        if isinstance(part, Text):
+            placed = any(source.span for source in part.sources)
+            text = self.masked(part.text) if placed else prose(part.text)
+            sources = tuple(map(self._source, part.sources))
+            return _with(part, text=text, sources=sources, extra=self._extra(part.extra))
+        if isinstance(part, Opaque):
+            return _with(part, data=self.data(part.data, settings=part.kind != "hosted"))
+        extra = self._extra(part.extra)
+        if isinstance(part, ToolCall):
+            called, name = self.known(part.id), self.known(part.name)
+            return _with(part, id=called, name=name, arguments=prose(part.arguments), extra=extra)
+        content = tuple(self._part(each, prose) for each in part.content)
+        source, called = part.source and self._source(part.source), self.known(part.call_id)
+        return _with(part, call_id=called, content=content, source=source, extra=extra)
+
+    def _source(self, mark: Source) -> Source:
+        return _with(mark, id=self(mark.id), detail=self(mark.detail), name=self(mark.name))
+
+    def _extra(self, extra: dict[str, Any]) -> Any:
+        return extra and self.data(extra, settings=True)
 
     def cut_short(self, text: str) -> str:
         """Redact text that may stop in the middle of a key."""
@@ -130,8 +136,8 @@ class Redactor:
         """Each secret's start and end, in order and apart, and the quote that its mark needs."""
         found = [(*key.span(), "") for key in self._pattern.finditer(text)] if self._secrets else []
         if len(text) > 6:
-            found += ((*span, "") for span in formed(text))
-            found += ((*span, quote) for span, quote in labelled(text))
+            found += [(*span, "") for span in formed(text)]
+            found += [(*span, quote) for span, quote in labelled(text)]
         merged: list[tuple[int, int, str]] = []
         for start, end, quote in sorted(found):
             if merged and start < merged[-1][1]:
@@ -179,6 +185,18 @@ def without_private_keys(text: str) -> str:
 def _has_lost_signature(part: Part) -> bool:
     thinking = part.data if isinstance(part, Opaque) and part.kind == "thinking" else {}
     return "signature" in thinking and MARK in str(thinking)
+
+
+def _with(record: T, **fields: Any) -> T:
+    """The record with these fields, which is copied only if one of them differs."""
+    for name, value in fields.items():
+        if getattr(record, name) != value:
+            return replace(record, **fields)
+    return record
+
+
+def _marked(secret: str, quote: str) -> str:
+    return f"{quote}{MARK}{quote}"
 
 
 def _stars(secret: str, quote: str) -> str:

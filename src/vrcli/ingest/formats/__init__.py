@@ -27,7 +27,7 @@ from vrcli.ingest.formats import (
     otel,
     vercel_ui,
 )
-from vrcli.ingest.messages import are_messages
+from vrcli.ingest.messages import are_messages, is_plain_message
 from vrcli.ingest.parsing import Records, Unreadable, Unrecognised, at, documents
 from vrcli.ingest.steps import Step
 
@@ -49,6 +49,9 @@ def _bodies(records: Records) -> Iterator[Step]:
     """One log may hold calls to several providers, so they are all read in OpenAI's terms."""
     translated = []
     for place, record in records:
+        if is_plain_message(record):
+            translated.append((place, record))
+            continue
         with at(place):
             translated.append((place, gemini.as_chat(bedrock.as_chat(record))))
     return exchanges.steps(translated)
@@ -90,8 +93,8 @@ def steps_in(data: bytes) -> Iterator[Step]:
     found = FORMATS[-1]
     try:
         records = _records(data)
-        values = [record for _, record in records]
-        found = next(each for each in FORMATS if any(map(each.recognises, values)))
+        values = [record for _, record in records if not is_plain_message(record)]
+        found = next((each for each in FORMATS if any(map(each.recognises, values))), found)
         yield from found.steps(records)
     except Unrecognised as error:
         if found is not FORMATS[-1]:

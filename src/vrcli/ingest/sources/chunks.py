@@ -20,6 +20,8 @@ _NAMING = (
 )
 """The metadata fields that name a document, best first."""
 _KEYS = "|".join(key.replace("_", "[_ ]") for key in _NAMING)
+_MAY_NAME = re.compile("|".join(key for key in _NAMING if "_" not in key))
+"""Many times quicker than `_NAMED`, which most text need not meet."""
 _NAMED = re.compile(
     rf"""(?<![\w-])["']?({_KEYS})["']? ?[:=] ?"""
     rf"""("(?:[^"\\\n]|\\.){{1,400}}+"|'[^'\n]{{1,400}}+')"""
@@ -98,11 +100,14 @@ def name_in(text: str, at: Stretch) -> str:
     """The file, URL or title that a chunk's metadata gives, near its start or its end."""
     found: dict[str, str] = {}
     for start, stop in ((at[0], min(at[1], at[0] + 500)), (max(at[0] + 500, at[1] - 500), at[1])):
-        for match in _NAMED.finditer(text[start:stop]):
+        window = text[start:stop]
+        for match in _NAMED.finditer(window) if _MAY_NAME.search(window.lower()) else ():
             key, value = (each for each in match.groups() if each)
             if start + match.end() < stop or stop == at[1]:
                 found.setdefault(key.lower().replace(" ", "_"), value.strip())
     name = next((found[key] for key in _NAMING if key in found), "")
+    if not name:
+        return ""
     if name[:1] == '"':
         with suppress(ValueError):
             name = str(json.loads(name))

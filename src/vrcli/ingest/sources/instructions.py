@@ -29,6 +29,7 @@ _TEMPLATES = (
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。\uff01\uff1f]|$)", re.MULTILINE)
 _FIRST_WORD = re.compile(r"\W{0,5}+([^\W\d]{2,30}+)(\W*+\Z|[.,:!\n])?")
 _CHOICES = re.compile(r"(?<!\w)(?=(\w++)[\"'`*]*+(?:,? \w{1,4}+ | ?[/|] ?|, )[\"'`*]*+(\w++))")
+_WORD = re.compile(r"\w+")
 _MOST_FORMS = 20
 
 
@@ -74,9 +75,13 @@ class AnswerForm:
     def is_in(self, said: str) -> bool:
         """Whether it offers the answer among others, or names every choice or JSON field."""
         folded = said.casefold()
-        return any(all(word.search(folded) for word in words) for words in self._together) or any(
-            self._offers(*pair) for pair in _CHOICES.findall(said)
-        )
+        if any(all(word.search(folded) for word in words) for words in self._together):
+            return True
+        # Looking for an answer's word is far quicker than weighing each pair of words.
+        words = _WORD.findall(said)
+        if self._capitals.isdisjoint(words) and self._words.isdisjoint(map(str.casefold, words)):
+            return False
+        return any(self._offers(*pair) for pair in _CHOICES.findall(said))
 
     def _offers(self, one: str, other: str) -> bool:
         if one.isupper() and other.isupper():

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import is_not
 
 from vrcli.ingest.parsing import embedded, word
 from vrcli.ingest.sources.chunks import LONGEST_NAME, chunks_in, name_in
@@ -32,7 +33,7 @@ from vrcli.session.messages import (
     say,
 )
 from vrcli.session.schema import Session
-from vrcli.session.turn import nesting_order, sources_in, span_of, split_id
+from vrcli.session.turn import nesting_order, span_of, split_id
 
 MOST_PARAGRAPHS = 50
 """A tool result with more paragraphs than this is one long document, and no list of chunks."""
@@ -75,7 +76,7 @@ def mark_session(
     stored = {
         message.text: index
         for index, message in enumerate(session.messages)
-        if message.role == "user" and message == say("user", message.text)
+        if _is_only_text(message)
     }
     for index, asked in enumerate(findings.questions):
         if asked is not None and asked not in stored:
@@ -96,6 +97,17 @@ class _Unnumbered:
     quoted: bool = False
     early: bool = False
     """It is numbered before the others, so that what else is found never shifts its id."""
+
+    def mark(self, source: str, at: Stretch) -> Source:
+        """The mark on one of its pieces, once it has its id."""
+        return Source(
+            id=source,
+            provenance="imported",
+            detail=self.detail,
+            name=self.name,
+            span=at,
+            quoted=self.quoted,
+        )
 
 
 @dataclass
@@ -119,7 +131,7 @@ class _Marker:
         results = [part.source.id for part in parts if isinstance(part, ToolResult) and part.source]
         called = [part.name for part in parts if isinstance(part, ToolCall)]
         self._numbers = _Numbers({split_id(name)[0].casefold() for name in (*called, *results)})
-        for source in (each for message in session.messages for each in sources_in(message)):
+        for source in _marks_in(parts):
             if (item := split_id(source.id)[2]) is not None:
                 kind = source.id[: source.id.rindex("[")].casefold()
                 self._numbers.last[kind] = max(self._numbers.last[kind], item)
@@ -130,15 +142,17 @@ class _Marker:
         calls: dict[str, ToolCall] = {}
         for index in range(len(messages)):
             message = messages[index]
-            calls |= {call.id: call for call in message.tool_calls}
-            if message.role != "assistant" and index in self._findings.sent:
-                parts = (
+            if message.role == "assistant":
+                calls |= {call.id: call for call in message.tool_calls}
+            elif index in self._findings.sent:
+                parts = tuple(
                     self._result(part, calls.get(part.call_id), index)
                     if isinstance(part, ToolResult)
                     else self._in_prompt(part, message.role, (index, at))
                     for at, part in enumerate(message.parts)
                 )
-                messages[index] = replace(message, parts=tuple(parts))
+                if any(map(is_not, parts, message.parts)):
+                    messages[index] = replace(message, parts=parts)
         for index, places in groupby(self._late, lambda place: place[0]):
             parts_now = list(messages[index].parts)
             for place in places:
@@ -152,14 +166,10 @@ class _Marker:
         for draft in drafts:
             # One that was all question still uses its number, so those after it keep theirs.
             if draft.pieces or draft.early:
-                source = Source(
-                    id=self._numbers.take(draft.kind, item=item),
-                    provenance="imported",
-                    detail=draft.detail,
-                    name=draft.name,
-                    quoted=draft.quoted,
-                )
-                marks += [replace(source, span=at) for at in draft.pieces]
+                source = self._numbers.take(draft.kind, item=item)
+                marks += [draft.mark(source, at) for at in draft.pieces]
+        if not marks:
+            return part
         if not item:
             marks.sort(key=lambda mark: nesting_order(mark, part))
         return replace(part, sources=tuple(marks))
@@ -185,8 +195,10 @@ class _Marker:
         split = self._splits.chunks(text, role, found.blocks)
         other = "system" if role == "system" else "context"
         drafts = _drafts(part, split, found.blocks, found.evidence, asked, other)
-        drafts = [replace(each, detail=where) for each in drafts]
-        self._late[place] = [each for each in drafts if not each.early]
+        for each in drafts:
+            each.detail = where
+        if late := [each for each in drafts if not each.early]:
+            self._late[place] = late
         part = _named(part, [*found.blocks, *found.evidence])
         return self._with(part, (each for each in drafts if each.early), item=False)
 
@@ -211,8 +223,9 @@ class _Marker:
                     at = (0, len(part.text))
                     whole = _Unnumbered([at], "", name or name_in(part.text, at))
                     drafts = [] if part.sources else [whole]
-                part = self._with(part, (replace(d, kind=source.id) for d in drafts), item=True)
-                part = _named(part, [])
+                for each in drafts:
+                    each.kind = source.id
+                part = _named(self._with(part, drafts, item=True), [])
             elif isinstance(part, Opaque) and not (alone or part.source) and part.kind == "media":
                 kind, title = _attached(part)
                 item = self._numbers.take(source.id, item=True)
@@ -267,6 +280,8 @@ def _drafts(
 
     Splits come first, then repeated tags, then the rest. `other` is the kind of what has none.
     """
+    if not (split or blocks or evidence or part.sources):
+        return []
     text = part.text
     old = [span_of(mark, part) for mark in part.sources]
     matched = Taken(each.at for each in split)
@@ -279,7 +294,7 @@ def _drafts(
         name = chunk.name or name_in(text, chunk.at)
         drafts.append(_Unnumbered(pieces, chunk.kind, name, early=not old))
     taken = Taken([*reserved, *(each.at for each in (*split, *whole))])
-    broken = [replace(each, kind="") for each in blocks if matched.touches(each.at)]
+    broken = [each._replace(kind="") for each in blocks if matched.touches(each.at)]
     for chunk in sorted([*broken, *evidence]):
         pieces = _left(text, chunk.at, taken) if taken.touches(chunk.at) else [chunk.at]
         quoted = chunk.quoted and pieces == [chunk.at]
@@ -319,8 +334,26 @@ def _left(text: str, at: Stretch, taken: Taken) -> list[Stretch]:
     return [each for each in rest if each[1] - each[0] > 8 or not _BARE.fullmatch(text, *each)]
 
 
+def _marks_in(parts: Iterable[Part]) -> Iterator[Source]:
+    for part in parts:
+        if isinstance(part, Text):
+            yield from part.sources
+        elif not isinstance(part, ToolCall) and part.source:
+            yield part.source
+        if isinstance(part, ToolResult):
+            yield from _marks_in(part.content)
+
+
 def _pieces(drafts: Iterable[_Unnumbered]) -> Iterator[Stretch]:
     return (at for draft in drafts for at in draft.pieces)
+
+
+def _is_only_text(message: Message) -> bool:
+    """Whether a message is one text from the user, with no mark or field, as a question is."""
+    if message.role != "user" or len(message.parts) != 1 or message.extra:
+        return False
+    [part] = message.parts
+    return isinstance(part, Text) and not part.sources and not part.extra
 
 
 def _has_dropped(part: Text) -> bool:
@@ -330,6 +363,8 @@ def _has_dropped(part: Text) -> bool:
 
 def _named(part: Text, chunks: list[Chunk]) -> Text:
     """The text with a name on each source that has none, where its metadata gives one."""
+    if not part.sources:
+        return part
     names = {mark.id: mark.name for mark in part.sources if mark.name}
     given = {chunk.at: chunk.name for chunk in chunks}
     for mark in part.sources:
@@ -338,6 +373,8 @@ def _named(part: Text, chunks: list[Chunk]) -> Text:
             mark.quoted or part.text.startswith("<", at[0]) or given.get(at)
         ):
             names[mark.id] = given.get(at) or name_in(part.text, at)
+    if all(mark.name == names.get(mark.id, "") for mark in part.sources):
+        return part
     marks = (replace(mark, name=names.get(mark.id, "")) for mark in part.sources)
     return replace(part, sources=tuple(marks))
 

@@ -22,7 +22,6 @@ from vrcli.ingest.sources.stretches import (
     trimmed,
 )
 from vrcli.ingest.sources.tags import LAYOUT, in_a_sentence, inside, tagged
-from vrcli.records import replace
 
 _FENCE = re.compile(r"""^[ \t]*+(([-=_*#~])\2{3,}+|```|\"\"\")\w*+[ \t\r]*+$""", re.MULTILINE)
 _PHRASE = 25
@@ -46,6 +45,8 @@ def read_user(text: str, blocks: list[Chunk], form: AnswerForm) -> Prompt:
         return record
     layout = _Layout(text, blocks)
     question = layout.question(form)
+    if question == trimmed(text, 0, len(text)):
+        return Prompt(question, [])
     layout.keep_frame(form)
     evidence = layout.evidence(bullets=True)
     drawn = [each.at for each in layout.fences if text[each.at[0]] not in '`"']
@@ -93,6 +94,7 @@ class _Layout:
 
     def __init__(self, text: str, blocks: list[Chunk], *, fenced: bool = True) -> None:
         self._text = text
+        self._parted: dict[Stretch, list[Stretch]] = {}
         self._blocks = [each.at for each in blocks]
         known = Taken(self._blocks)
         self._kept = [at for at in templates_in(text) if not known.touches(at)]
@@ -108,7 +110,10 @@ class _Layout:
     def _loose(self) -> list[Stretch]:
         """The paragraphs that nothing encloses, and that have not been set aside."""
         gaps = between(self._text, [*self._closed(), *self._kept])
-        return [each for gap in gaps for each in parted(self._text, gap, _BOUNDS)]
+        for gap in gaps:
+            if gap not in self._parted:
+                self._parted[gap] = parted(self._text, gap, _BOUNDS)
+        return [each for gap in gaps for each in self._parted[gap]]
 
     def question(self, form: AnswerForm, *, labelled_only: bool = False) -> Stretch | None:
         """Find the question, and set it aside with whatever else might be the question."""
@@ -230,8 +235,8 @@ class _Layout:
             gaps = aside.rest(text, within)
             inner = [chunk for gap in gaps for chunk in chunks_in(text, gap, bullets=bullets)]
             if each.kind and len(inner) == 1 and not aside.touches(within):
-                inner = [replace(each, name=name_in(text, each.at))]
-            found += [replace(chunk, kind=each.kind) for chunk in inner]
+                inner = [each._replace(name=name_in(text, each.at))]
+            found += [chunk._replace(kind=each.kind) for chunk in inner]
         return sorted(found)
 
 

@@ -13,7 +13,6 @@ from vrcli.ingest.sources.questions import SHORT, observation_in
 from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, apart, size
 from vrcli.ingest.sources.tags import LAYOUT, listed, repeats, tagged
 from vrcli.ingest.steps import Retrieved
-from vrcli.records import replace
 from vrcli.session.messages import Text
 from vrcli.session.schema import Ranges, Session
 from vrcli.session.turn import split_id
@@ -26,7 +25,7 @@ MOST_SOUGHT = 200
 _JOIN = "\n\n"
 
 
-@dataclass
+@dataclass(slots=True)
 class Contents:
     """What one text of a prompt holds."""
 
@@ -80,13 +79,13 @@ def with_retrieved(text: str, chunks: list[Chunk], retrieved: Sequence[Retrieved
     for each, home in zip(located, homes, strict=True):
         around = chunks[home] if home >= 0 else None
         if around and around.bounded and shared[home] == 1 and each.at[1] <= around.at[1]:
-            chunks[home] = replace(around, name=each.name or around.name)
+            chunks[home] = around._replace(name=each.name or around.name)
         else:
             found.append(each)
     taken = Taken(each.at for each in found)
     for chunk in chunks:
         rest = taken.rest(text, chunk.at) if taken.touches(chunk.at) else [chunk.at]
-        found += [replace(chunk, at=at) for at in rest]
+        found += [chunk._replace(at=at) for at in rest]
     return sorted(found)
 
 
@@ -175,7 +174,8 @@ class _Reader:
         for is_prompt, group in groupby(runs, lambda run: run[0] in ("system", "user")):
             if is_prompt:
                 texts = self._texts([index for _, indexes in group for index in indexes])
-                found |= repeats(block for each in texts for block in self._blocks(*each))
+                if blocks := [block for each in texts for block in self._blocks(*each)]:
+                    found |= repeats(blocks)
         return found
 
     def _take(self, run: _Run, progress: _ReadSoFar) -> None:
@@ -262,7 +262,7 @@ class _Reader:
             return prompt, blocks
         mended = with_retrieved(text, sorted([*blocks, *prompt.evidence]), self._retrieved)
         names = {each.at: each.name for each in mended}
-        blocks = [replace(each, name=names.get(each.at, "")) for each in blocks]
+        blocks = [each._replace(name=names.get(each.at, "")) for each in blocks]
         closed = Taken(each.at for each in (*given, *blocks))
         mended = [each for each in mended if not closed.touches(each.at)]
         if {each.at for each in mended} != {each.at for each in prompt.evidence}:
@@ -279,7 +279,7 @@ def _observed(text: str, at: Stretch) -> list[Chunk]:
     chunks = chunks_in(text, at)
     if sum(each.bounded for each in chunks) < 2:
         chunks = [Chunk(at)] * bool(size(at))
-    return [replace(each, kind="observation") for each in chunks]
+    return [each._replace(kind="observation") for each in chunks]
 
 
 def _is_given(part: Text) -> bool:
@@ -293,7 +293,7 @@ def _is_given(part: Text) -> bool:
 
 
 def _moved(chunk: Chunk, by: int) -> Chunk:
-    return replace(chunk, at=(chunk.at[0] + by, chunk.at[1] + by))
+    return chunk._replace(at=(chunk.at[0] + by, chunk.at[1] + by)) if by else chunk
 
 
 def _shared_out(text: str, chunks: list[Chunk], starts: list[int]) -> Iterator[tuple[int, Chunk]]:
@@ -304,5 +304,5 @@ def _shared_out(text: str, chunks: list[Chunk], starts: list[int]) -> Iterator[t
             start, stop = starts[index], starts[index + 1] - len(_JOIN)
             at = (max(chunk.at[0], start), min(chunk.at[1], stop))
             if text[slice(*at)].strip():
-                yield index, _moved(replace(chunk, at=at), -start)
+                yield index, _moved(chunk._replace(at=at), -start)
             index += 1

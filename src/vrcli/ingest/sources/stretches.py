@@ -3,8 +3,8 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 Stretch = tuple[int, int]
 
@@ -15,8 +15,7 @@ _BARE_TAG = re.compile(r"</?[A-Za-z][\w.:-]{0,60}+>")
 _SIGN = re.compile(r"[^\W_]|[^\s\x00-\x7f]")
 
 
-@dataclass(frozen=True, order=True)
-class Chunk:
+class Chunk(NamedTuple):
     """A stretch of text that is to be a source."""
 
     at: Stretch
@@ -52,7 +51,8 @@ class Taken:
 
     def touches(self, at: Stretch) -> bool:
         """Whether any of a stretch is taken."""
-        return any(self.within(at))
+        index = bisect_right(self._stops, at[0])
+        return index < len(self._starts) and self._starts[index] < at[1]
 
     def rest(self, text: str, at: Stretch, *, signs: bool = False) -> list[Stretch]:
         """The pieces of a stretch that are not taken, and say something.
@@ -60,12 +60,12 @@ class Taken:
         With `signs`, a tag's attributes or a symbol such as a tick say something too.
         """
         markup, meaning = (_BARE_TAG, _SIGN) if signs else (TAG, WORD)
-        edges = [at[0], *(edge for each in self.within(at) for edge in each), at[1]]
-        return [
-            trimmed(text, start, stop)
-            for start, stop in zip(edges[::2], edges[1::2], strict=True)
-            if meaning.search(markup.sub("", text[start:stop]))
-        ]
+        found, start = [], at[0]
+        for stop, following in (*self.within(at), (at[1], 0)):
+            if meaning.search(markup.sub("", text[start:stop])):
+                found.append(trimmed(text, start, stop))
+            start = following
+        return found
 
 
 def between(text: str, taken: Iterable[Stretch], *, signs: bool = False) -> list[Stretch]:
@@ -75,7 +75,7 @@ def between(text: str, taken: Iterable[Stretch], *, signs: bool = False) -> list
 
 def parted(text: str, at: Stretch, separator: re.Pattern[str] = BLANK_LINE) -> list[Stretch]:
     """What says something between a stretch's separators. By default, its paragraphs."""
-    return Taken(each.span() for each in separator.finditer(text, *at)).rest(text, at, signs=True)
+    return Taken(map(re.Match.span, separator.finditer(text, *at))).rest(text, at, signs=True)
 
 
 def cut(text: str, starts: Iterable[int], stop: int) -> list[Stretch]:

@@ -18,6 +18,8 @@ _Tag = re.Match[str]
 
 def tagged(text: str) -> list[Chunk]:
     """Every closed block that holds something, outer ones first. A mention of a tag is none."""
+    if "</" not in text:
+        return []
     tags: dict[str, list[_Tag]] = defaultdict(list)
     for tag in TAG.finditer(text):
         if tag[2].lower() not in _MARKUP and not tag[0].endswith("/>"):
@@ -93,6 +95,8 @@ def inside(text: str, block: Chunk) -> Stretch:
 def listed(text: str, blocks: Iterable[Chunk]) -> list[Chunk]:
     """The outermost blocks, except that a wrapper of repeated ones gives way to those."""
     children = _nested(blocks)
+    if not children[None]:
+        return []
     wrappers: set[Chunk] = set()
     for block in reversed(children):
         if block and (inner := children[block]):
