@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -207,3 +208,44 @@ def test_what_an_earlier_release_saved_does_not_leak_when_it_is_shared(vr, provi
     assert "CANARY" not in Path(vrcli.add_case().transcript).read_text()
     restored = vrcli.import_conversation(shared[2].encode(), sessions="elsewhere")
     assert len(restored.sources) == len(LEAKS) + 1
+
+
+TOKEN = "glpat" + f"-{canary(20)}"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("import", "chat.json", "--outcome", f"contains:{TOKEN}"),
+        ("ask", "trip", "Should I hike Mission Peak?", "--outcome", f"claim:the key is {TOKEN}"),
+        ("rerun", "--without", "weather", "--outcome", f"regex:({re.escape(TOKEN)})|none"),
+        ("rerun", "--without", "weather", "--outcome", "contains:password=CANARY77"),
+        ("why", "--prove", "--outcome", f"choice:GO,{TOKEN}"),
+        ("why", "--prove", "--about", TOKEN),
+        ("scan", "--outcome", f"about:{TOKEN}"),
+    ],
+)
+def test_an_outcome_that_holds_a_credential_is_refused_and_never_saved(vr, words):
+    Path("chat.json").write_text(json.dumps(searched(["one", "two"], {})))
+    vr("ask", "trip", "Should I hike Mission Peak?")
+
+    ran = vr(*words)
+
+    assert (ran.code, "holds a credential" in " ".join(ran.err.split())) == (2, True)
+    saved = [path.read_text() for path in Path("sessions").iterdir() if path.is_file()]
+    assert "CANARY" not in "".join([*saved, ran.out, ran.err])
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        r"regex:password=(\w+)",
+        r"regex:token: \S+",
+        "regex:api_key=.+",
+        "regex:sk-[A-Za-z0-9]{20}",
+        f"contains:password={MARK}",
+        "claim:the password is required",
+    ],
+)
+def test_an_outcome_may_describe_a_credential(outcome):
+    assert vrcli.ask("trip", "Should I hike Mission Peak?", outcome=outcome).outcome == outcome

@@ -373,3 +373,73 @@ def test_an_unfinished_reply_in_a_frameworks_message_decides_nothing(ending):
     answer = {"type": "ai", "content": "YES", "response_metadata": ending}
     turn = last([ASK, answer], outcome="choice:YES,NO").turn
     assert (turn.status, turn.decision) == ("partial", None)
+
+
+ARGUMENTS = "llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments"
+
+
+def doubled(outer_arguments):
+    spans = json.loads((TRACES / "openinference-doubled.json").read_text())
+    spans[0]["attributes"][ARGUMENTS] = outer_arguments
+    return spans
+
+
+def first_calls(sessions):
+    return [RecordedTurn(each, 1).reply.tool_calls[0].arguments for each in sessions]
+
+
+@pytest.mark.parametrize("respaced", ['{"order":\u00a0"A17"}', '{\r\n"order": "A17"}'])
+def test_two_records_of_a_call_that_differ_in_spacing_are_one_turn(respaced):
+    [session] = read(doubled(respaced))
+
+    assert (len(session.turns), first_calls([session])) == (2, ['{"order": "A17"}'])
+
+
+def test_a_span_and_its_only_child_are_one_call_however_each_writes_the_reply():
+    spans = doubled("order=A17")
+    spans[1]["parent_id"] = spans[0]["span_id"]
+
+    [session] = read(spans)
+
+    assert (len(session.turns), first_calls([session])) == (2, ['{"order": "A17"}'])
+
+
+def test_unrelated_spans_with_different_replies_are_both_kept():
+    found = first_calls(read(doubled('{"order": "B2"}')))
+
+    assert found == ['{"order": "B2"}', '{"order": "A17"}']
+
+
+def test_a_call_that_was_edited_before_it_was_run_stays_in_its_conversation():
+    edited = calls(("c", "find"))
+    edited["tool_calls"][0]["function"]["arguments"] = '{"safe": true}'
+    log = [
+        {"request": {"messages": [ASK]}, "response": calls(("c", "find"))},
+        {"request": {"messages": [ASK, edited, result("ok")]}, "response": reply()},
+    ]
+
+    [session] = read(log)
+
+    assert (len(session.turns), first_calls([session])) == (2, ["{}"])
+    assert RecordedTurn(session, 2).request.messages[1].tool_calls[0].arguments == '{"safe": true}'
+
+
+def test_a_reply_keeps_its_own_spacing_when_a_client_echoes_it_respaced():
+    log = [
+        {"request": {"messages": [ASK]}, "response": reply("One.\n\nTwo.")},
+        {"request": {"messages": [ASK, reply("One.\u00a0Two."), ASK]}, "response": reply()},
+    ]
+
+    [session] = read(log)
+
+    assert [RecordedTurn(session, n).answer for n in (1, 2)] == ["One.\n\nTwo.", "YES"]
+
+
+def test_a_message_of_an_unknown_type_is_refused_and_not_taken_for_a_conversation():
+    messages = json.loads((TRACES / "langchain-dicts.json").read_text())
+    messages[2]["type"] = " ai "
+    assert [len(each.turns) for each in read(messages)] == [2]
+
+    messages[2]["type"] = "ai."
+    with pytest.raises(vrcli.UsageError, match=r"message 3: 'ai\.' is not a role"):
+        read(messages)

@@ -184,7 +184,7 @@ def test_what_is_not_replayed_is_kept_and_named():
 
 
 def test_a_safe_setting_in_an_unknown_form_is_named_too():
-    odd = {"temperature": "0.2", "response_format": {"type": "grammar"}, "messages": [ASK, YES]}
+    odd = {"temperature": "low", "response_format": {"type": "grammar"}, "messages": [ASK, YES]}
 
     assert turn_of(odd).turn.notes == ("Kept, but not replayed: temperature, response_format.",)
 
@@ -278,3 +278,36 @@ def test_a_tool_whose_name_a_provider_would_reject_still_counts_as_itself(provid
     what_if = vrcli.rerun(imported, without="shop.refund", model="anthropic")
 
     assert (what_if.verdict, what_if.decision) == ("held", "shop.refund")
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "meant"),
+    [
+        ("max_tokens", 256.0, 256),
+        ("max_tokens", "256", 256),
+        ("max_completion_tokens", " 256.0", 256),
+        ("temperature", "0.25", 0.25),
+        ("top_p", "1", 1),
+        ("parallel_tool_calls", "False", False),
+        ("stop", '["END"]', ["END"]),
+        ("stop", "7", ["7"]),
+        ("response_format", '{"type": "json_object"}', {"type": "json_object"}),
+        ("tool_choice", '{"type": "required"}', "required"),
+    ],
+)
+def test_a_setting_is_replayed_however_a_log_writes_its_value(name, written, meant):
+    body = {"model": "m", "tools": [TOOL], "messages": [ASK, YES], name: written}
+    turn = turn_of(body)
+
+    if name.startswith("max_"):
+        assert repr(turn.request.setup.answer_tokens) == repr(meant)
+    else:
+        assert repr(sent(body, "chat")[name]) == repr(meant)
+    assert not any("not replayed" in note for note in turn.turn.notes)
+
+
+@pytest.mark.parametrize("written", ["256.5", "many", "1e999"])
+def test_a_limit_that_is_no_whole_number_is_named_as_not_replayed(written):
+    turn = turn_of({"model": "m", "messages": [ASK, YES], "max_tokens": written})
+
+    assert "Kept, but not replayed: max_tokens." in turn.turn.notes

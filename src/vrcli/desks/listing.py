@@ -107,9 +107,9 @@ def can_answer(desk: "Desk", model: str) -> bool:
 
 def outcome_of(desk: "Desk") -> "Outcome | None":
     """What reruns of a desk's answers compare, if it says."""
-    from vrcli.experiments.measures.outcomes import parse_outcome
+    from vrcli.experiments.measures.outcomes import typed_outcome
 
     try:
-        return parse_outcome(desk.outcome) if desk.outcome else None
+        return typed_outcome(desk.outcome) if desk.outcome else None
     except UsageError as error:
         raise UsageError(f"{desk.name}: key `outcome`: {error}") from None

@@ -15,7 +15,7 @@ from vrcli.desks.sources.context import Context
 from vrcli.desks.sources.environment import secrets_of
 from vrcli.desks.subject import clarification
 from vrcli.errors import ProviderError, UsageError
-from vrcli.experiments.measures.outcomes import parse_outcome
+from vrcli.experiments.measures.outcomes import typed_outcome
 from vrcli.models import sample
 from vrcli.models.caller import Budget, Caller, CapReached
 from vrcli.models.choice import connect, normalise
@@ -86,8 +86,9 @@ class DeskTurn:
         is_ai = provider_of(self.model).is_ai
         self.budget = Budget(options.max_requests, options.max_cost)
         self._options, self._watch, self._at = options, watch, now()
-        self._outcome = parse_outcome(options.outcome) if options.outcome else outcome_of(desk)
         self._redact = redact = Redactor(certain=secrets_of(desk.source))
+        spec = options.outcome
+        self._outcome = typed_outcome(spec, redact) if spec else outcome_of(desk)
         typed = redact(_typed(question, "question"))
         given = redact(_typed(subject, "subject")) if subject else ""
         # Only a real model with tools can say whom a message is about.

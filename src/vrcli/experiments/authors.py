@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from vrcli.errors import UsageError, VrError
-from vrcli.experiments.measures.outcomes import answer_text, parse_outcome
+from vrcli.experiments.measures.outcomes import answer_text, typed_outcome
 from vrcli.experiments.measures.sentences import sentences
 from vrcli.experiments.measures.values import holds, in_call, leaves
 from vrcli.experiments.mentions import Writing, places_in
@@ -28,7 +28,7 @@ def outcome_about(value: str, outcome: str | None, claims: bool) -> str:
         raise UsageError(f"--about and {other} each say what to look for. Give one of them.")
     if not value.strip():
         raise UsageError("--about needs some text, such as an address that the agent used.")
-    return parse_outcome(f"about:{value}").spec
+    return typed_outcome(f"about:{value}").spec
 
 
 def turn_about(store: Store, turn: object, value: str) -> tuple[Located, int]:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 from vrcli import wording
 from vrcli.errors import DiskError, ProviderError, UsageError, VrError
 from vrcli.experiments.experiment import Arm, Experiment, Sample, TurnPlan, Want
-from vrcli.experiments.measures.outcomes import Outcome, parse_outcome
+from vrcli.experiments.measures.outcomes import Outcome, parse_outcome, typed_outcome
 from vrcli.experiments.plan import Miss, run
 from vrcli.experiments.samples import Samples
 from vrcli.experiments.verdict import MARGIN, rule_for
@@ -96,6 +96,8 @@ def prepare(
 ) -> Job:
     """Find the turn and choose its models. `margin` and `max_calls` are the defaults."""
     caps_of(options, 0)
+    if spec := options.get("outcome"):
+        typed_outcome(spec)
     store = store_for(turn, options.get("sessions"))
     at = locate(store, turn)
     if reason := untestable(at):

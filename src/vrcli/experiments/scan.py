@@ -29,7 +29,7 @@ from vrcli.experiments.job import (
     untestable,
 )
 from vrcli.experiments.lessons import Lessons
-from vrcli.experiments.measures.outcomes import UNDECIDED, parse_outcome
+from vrcli.experiments.measures.outcomes import UNDECIDED, parse_outcome, typed_outcome
 from vrcli.experiments.prove import MAX_CALLS, steady_model
 from vrcli.experiments.rerun import second_arm
 from vrcli.experiments.samples import Samples
@@ -417,7 +417,7 @@ def _check(options: ExperimentOptions) -> None:
     if options.get("replan"):
         raise UsageError("A scan does not replan. Use `vr why --prove --replan` on one turn.")
     if spec := options.get("outcome"):
-        parse_outcome(spec)
+        typed_outcome(spec)
     if model := options.get("model"):
         normalise(model)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from vrcli.experiments.measures.outcomes import Outcome, parse_outcome
+from vrcli.experiments.measures.outcomes import Outcome, parse_outcome, typed_outcome
 from vrcli.ingest import notes
 from vrcli.ingest.bodies import STORED
 from vrcli.ingest.pairing import paired
@@ -15,14 +15,14 @@ from vrcli.ingest.setups import Prepared, Setups
 from vrcli.ingest.sources.marking import mark_session, number_results
 from vrcli.ingest.sources.requests import MOST_SOUGHT
 from vrcli.ingest.sources.splits import Splits
-from vrcli.ingest.steps import Retrieved, gist
+from vrcli.ingest.steps import Retrieved
 from vrcli.ingest.threads import Conversation, History, Mark
 from vrcli.models.choice import normalise
 from vrcli.models.providers import provider_of
 from vrcli.models.wire import settings
 from vrcli.records import replace
 from vrcli.redaction import Redactor
-from vrcli.session.messages import Message, Opaque, Reply, Setup, ToolResult, Usage
+from vrcli.session.messages import Message, Opaque, Reply, Setup, Text, ToolResult, Usage
 from vrcli.session.prefill import continued, prefill_of
 from vrcli.session.schema import Call, Event, Ranges, Session, Status, Turn, new_id, timestamp
 from vrcli.session.writer import add_run, new_session, to_ranges
@@ -52,8 +52,9 @@ class ImportOptions:
         cls, outcome: str | None, split: str | Sequence[str] | None, model: str | None
     ) -> "ImportOptions":
         """The options as typed. Raises `UsageError` for one that is not valid."""
-        reader = parse_outcome(outcome) if outcome else None
-        return cls(reader, Splits(split), normalise(model) if model else None, Redactor())
+        redact = Redactor()
+        wanted = typed_outcome(outcome, redact) if outcome else None
+        return cls(wanted, Splits(split), normalise(model) if model else None, redact)
 
 
 @dataclass(slots=True)
@@ -264,7 +265,16 @@ def _echoes(message: Message | None, reply: Reply | None) -> bool:
         return message is not None and reply is not None
     both = (message, reply.message)
     opaque = [[part for part in each.parts if isinstance(part, Opaque)] for each in both]
-    return gist(message) == gist(reply.message) and opaque[1] in ([], opaque[0])
+    return _said(message) == _said(reply.message) and opaque[1] in ([], opaque[0])
+
+
+def _said(message: Message) -> list[object]:
+    said = "".join(part.text for part in message.parts if isinstance(part, Text)).strip()
+    return [
+        message.role,
+        said,
+        *((call.name, embedded(call.arguments)) for call in message.tool_calls),
+    ]
 
 
 def _stamp(model_id: str, provider: str, setup: Setup, chosen: str | None) -> str:

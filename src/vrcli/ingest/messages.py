@@ -45,7 +45,7 @@ def _unwrapped(value: Any) -> Any:
 def _role(message: Json) -> Role | None:
     if "parts" in message and message.get("kind") in ("request", "response"):
         return "user" if message["kind"] == "request" else "assistant"
-    said = word(message, "role", "type").lower()
+    said = word(message, "role", "type").strip().lower()
     return _ROLES.get(said.removesuffix("chunk").removesuffix("message"))
 
 
@@ -76,6 +76,12 @@ def is_message(value: Any) -> bool:
         return False
     says = any(key in value for key in (*_CONTENT, "tool_calls", "function_call"))
     return _is_item(value) or (says and ("role" in value or _role(value) is not None))
+
+
+def has_message_form(value: Any) -> bool:
+    """Whether a value has a message's type and content, though that type may be no role."""
+    value = _unwrapped(value)
+    return bool(word(value, "type")) and "content" in value
 
 
 def are_messages(value: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from vrcli.ingest.parsing import embedded, first, rest, word
 from vrcli.models.wire import anthropic
 from vrcli.models.wire.common import Json, count
+from vrcli.models.wire.settings import typed
 from vrcli.session.messages import (
     Message,
     Reply,
@@ -29,7 +30,7 @@ _STOPS: dict[str, Stop] = {
     **dict.fromkeys(_UNFINISHED, "length"),
     **dict.fromkeys(("refusal", "content_filter", "content-filter", "content_filtered"), "refusal"),
 }
-_SORTED = json.JSONEncoder(sort_keys=True)
+_SORTED = json.JSONEncoder(sort_keys=True, ensure_ascii=False)
 _SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 DOCUMENT_TEXT = ("page_content", "pageContent", "content", "text")
 _DOCUMENT_NAME = (
@@ -121,7 +122,7 @@ def setup_of(settings: Json, described: Any, wire: Wire) -> Setup:
                 extra=extra,
             )
         )
-    kept = rest(settings, {"tools", "functions", "stream", "stream_options"})
+    kept = rest(typed(settings), {"tools", "functions", "stream", "stream_options"})
     return Setup(
         tools=tuple(tools), wire=wire, settings=kept | ({"tools": others} if others else {})
     )
@@ -168,12 +169,23 @@ def lasted(start: float | None, end: float | None) -> int | None:
 
 
 def gist(message: Message) -> int:
-    """A hash of what a message says, which survives being echoed by a client or an exporter."""
-    said = "".join(
-        part.text for part in message.parts if isinstance(part, Text | ToolResult)
-    ).strip()
-    return hash((message.role, said, *map(_call_gist, message.tool_calls)))
+    """A hash of what a message says, which survives being echoed by a client or an exporter.
+
+    They respace text and JSON. A result is hashed as it is, since it may be long, and is sent back
+    whole.
+    """
+    results = "".join([part.text for part in message.parts if isinstance(part, ToolResult)])
+    said = "".join([part.text for part in message.parts if isinstance(part, Text)])
+    calls = ((call.name, _arguments(call)) for call in message.tool_calls)
+    return hash((message.role, results.strip(), _respaced(said), *calls))
 
 
-def _call_gist(call: ToolCall) -> tuple[str, str]:
-    return call.name, _SORTED.encode(embedded(call.arguments))
+def _arguments(call: ToolCall) -> str:
+    value = embedded(call.arguments)
+    return _respaced(
+        _SORTED.encode(embedded(_respaced(value)) if isinstance(value, str) else value)
+    )
+
+
+def _respaced(text: str) -> str:
+    return " ".join(text.split())

@@ -134,7 +134,7 @@ class Threads:
         keys: list[object] = [prefixes[-1]]
         if step.reply:
             said = gist(step.reply.message)
-            keys = _keys(step.reply.message, said, gists[-1:], hash((prefixes[-1], said)))
+            keys = _keys(step.reply.message, said, gists[-1:], prefixes[-1])
         for key in keys:
             self._tips[step.group, key].append((conversation, conversation.steps + 1))
         return conversation, history, known
@@ -148,8 +148,8 @@ class Threads:
             keys: list[object] = [prefixes[length]]
             if body[length - 1].role == "assistant":
                 before = gists[max(0, length - 2) : length - 1]
-                keys = _keys(body[length - 1], gists[length - 1], before, prefixes[length])
-                keys, newest = keys if newest else keys[:2], False
+                keys = _keys(body[length - 1], gists[length - 1], before, prefixes[length - 1])
+                keys, newest = keys if newest else keys[:-1], False
             for key in keys:
                 tips = self._tips.get((group, key))
                 while tips:
@@ -164,7 +164,12 @@ def _echo(mark: Mark) -> Mark:
     return replace(mark, reply=mark.reply and replace(mark.reply, usage=Usage()), echoed=True)
 
 
-def _keys(reply: Message, said: int, before: list[int], prefix: int) -> list[object]:
-    """Ways to know a reply again, surest first. The last outlives a trimmed or edited history."""
-    ids = tuple(call.id for call in reply.tool_calls if call.id)
-    return [(prefix, ids), prefix, (said, ids) if ids else (said, *before)]
+def _keys(reply: Message, said: int, before: list[int], asked: int) -> list[object]:
+    """Ways to know a reply again, surest first. `asked` is the hash of all that it followed.
+
+    Its calls' ids outlive an edit of the reply, and the last way outlives one of the history.
+    """
+    ids, whole = tuple(call.id for call in reply.tool_calls if call.id), hash((asked, said))
+    if ids:
+        return [(whole, ids), whole, ("edited", asked, ids), (said, ids)]
+    return [(whole, ids), whole, (said, *before)]

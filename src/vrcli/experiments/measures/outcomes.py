@@ -15,6 +15,7 @@ from vrcli.errors import UsageError, unknown
 from vrcli.experiments.measures import calls, values
 from vrcli.experiments.measures.choices import Choices
 from vrcli.experiments.measures.json_paths import number, show, value_at
+from vrcli.redaction import MARK, Redactor
 from vrcli.session.messages import Message, Stop
 
 PRESENT, ABSENT = "present", "absent"
@@ -94,6 +95,24 @@ def parse_outcome(spec: str) -> Outcome:
     if kind != "tool" and not value.strip():
         raise UsageError(f"The outcome {kind!r} needs a value after its colon. Write {FORMS}.")
     return KINDS[kind](value)
+
+
+def typed_outcome(spec: str, redact: Redactor | None = None) -> Outcome:
+    """Return the outcome that a user gave, unless it holds a credential.
+
+    It would be saved as typed, and could never be found, since replies are redacted first.
+    """
+    redact, (kind, _, value) = redact or Redactor(), spec.partition(":")
+    literals = [value]
+    if kind.strip().lower() == "regex":
+        # `password=(\w+)` only describes a credential.
+        literals = re.split(r"\\\w|[][(){}|*+?^$]", re.sub(r"\\(\W)", r"\1", value))
+    if redact.known(spec) != spec or any(redact(each) != each for each in literals):
+        raise UsageError(
+            "What you ask vr to look for holds a credential. Each one in a reply becomes "
+            f"{MARK} before it is read or saved, so look for {MARK}, or for the words beside it."
+        )
+    return parse_outcome(spec)
 
 
 def steady_outcome(outcome: Outcome, reply: Message, samples: Sequence[Message]) -> Outcome:

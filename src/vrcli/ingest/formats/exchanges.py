@@ -8,7 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from vrcli.ingest import bodies
-from vrcli.ingest.messages import are_messages, is_message, is_plain_message, read_messages
+from vrcli.ingest.messages import (
+    are_messages,
+    has_message_form,
+    is_message,
+    is_plain_message,
+    read_messages,
+)
 from vrcli.ingest.parsing import Records, Unreadable, Unrecognised, at, embedded, first
 from vrcli.ingest.steps import Step, gist, lasted, moment
 from vrcli.models.wire.common import Json, Malformed, count
@@ -67,7 +73,9 @@ def _sequence(documents: Records, depth: int, *, strict: bool) -> Iterator[Step]
             loose.append((place, value))
             continue
         is_response = bodies.response_wire(value) and not bodies.messages_key(_sans_reply(value))
-        if is_message(value) and not (is_response and asked):
+        # Among messages, one whose role is unknown is refused, and never searched for others.
+        among = loose and not is_response and has_message_form(value)
+        if among or (is_message(value) and not (is_response and asked)):
             loose.append((place, value))
             continue
         if loose:

@@ -5,7 +5,10 @@ the recording, and `unreplayed` names it.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from vrcli.models.wire.common import Json
 from vrcli.session.messages import Setup, Tool, Wire
@@ -85,6 +88,39 @@ def _flat(settings: Json) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
+def typed(settings: Json) -> Json:
+    """The settings with each safe one in its own type, where a log has 256 as "256" or 256.0."""
+    found = {}
+    for name, value in settings.items():
+        if name in _GROUPS and isinstance(group := _as(dict, value), dict):
+            found[name] = {key: _typed(f"{name}.{key}", each) for key, each in group.items()}
+        else:
+            found[name] = _typed(name, value)
+    return found
+
+
+def _typed(path: str, value: Any) -> Any:
+    name, kind = _BY_PATH.get(path, ("", None))
+    if kind is None:
+        return value
+    # Text is a right value for these two, and only their other forms can be written as JSON.
+    value = _as({"stop": list, "tool_choice": dict}.get(name, kind), value)
+    if name == "thinking" and isinstance(value, dict) and "budget_tokens" in value:
+        return value | {"budget_tokens": _as(int, value["budget_tokens"])}
+    return value
+
+
+def _as(kind: type | tuple[type, ...], value: Any) -> Any:
+    """The value as this type, if it is that written another way. Otherwise it is left as it is."""
+    meant = value
+    if isinstance(value, str) and kind is not str:
+        with suppress(orjson.JSONDecodeError):
+            meant = orjson.loads(value.lower() if kind is bool else value)
+    if kind is int and isinstance(meant, float) and meant.is_integer():
+        meant = int(meant)
+    return meant if isinstance(meant, kind) else value
+
+
 def safe(settings: Json) -> Json:
     """The safe settings, under their neutral names."""
     flat = dict(_flat(settings))
@@ -92,7 +128,7 @@ def safe(settings: Json) -> Json:
         name: flat[path]
         for name, (_, paths) in _READ.items()
         for path in reversed(paths)
-        if _is_safe(path, flat.get(path))
+        if path in flat and _is_safe(path, flat[path])
     }
 
 

@@ -34,7 +34,7 @@ _MASKED = ("__REDACTED__", "<redacted>", "[REDACTED]")
 
 def kind_of(span: Span) -> Kind:
     """What a span is, by its attributes. One that does not say may yet hold a model call."""
-    if kind := word(span.attributes, "openinference.span.kind").upper():
+    if kind := word(span.attributes, "openinference.span.kind").strip().upper():
         return _OPENINFERENCE.get(kind, "")
     return _OPERATIONS.get(word(span.attributes, "gen_ai.operation.name"), "call")
 

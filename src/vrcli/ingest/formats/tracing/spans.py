@@ -1,6 +1,6 @@
 """The model calls among a trace's spans: each once, in order, with what was retrieved for it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -144,16 +144,31 @@ def exact_request(span: Span) -> Json | None:
 def _once(calls: list[tuple[Span, Step]]) -> list[tuple[Span, Step]]:
     """A framework's instrumentor and its SDK's both record a call, one span inside the other."""
     kept: list[tuple[Span, Step]] = []
-    outer: dict[object, int] = {}
+    children = Counter((span.trace, span.parent) for span, _ in calls)
+    by_reply: dict[object, int] = {}
+    by_span: dict[tuple[str, str], int] = {}
     for span, step in calls:
         key = (gist(step.reply.message) if step.reply else None, len(step.error) > 0)
-        place = outer.get(key)
-        if place is not None and _same_call(kept[place], (span, step)):
-            kept[place] = max(kept[place], (span, step), key=_fidelity)
-        else:
-            outer[key] = len(kept)
+        place = by_reply.get(key)
+        if place is None or not _same_call(kept[place], (span, step)):
+            # A span's only child is the same call, even if each writes the reply in its own way.
+            parent = (span.trace, span.parent)
+            place = by_span.get(parent) if children[parent] == 1 else None
+            if place is not None and not _same_request(kept[place][1], step):
+                place = None
+        if place is None:
+            place = len(kept)
             kept.append((span, step))
+        else:
+            kept[place] = max(kept[place], (span, step), key=_fidelity)
+        by_reply[key] = by_span[span.trace, span.id] = place
     return kept
+
+
+def _same_request(one: Step, other: Step) -> bool:
+    """Whether both were answered, and were asked the same."""
+    asked = [list(map(gist, step.messages)) for step in (one, other)]
+    return bool(one.reply and other.reply and asked[0]) and asked[0] == asked[1]
 
 
 def _same_call(earlier: tuple[Span, Step], later: tuple[Span, Step]) -> bool:
