@@ -19,9 +19,7 @@ def blocks(page):
 
 
 def shop(seen):
-    return (
-        "APPROVE. It is in time." if "within 30 days" in seen.text else "DENY. No rule allows it."
-    )
+    return "You have 45 days to return a kettle." if "45 days" in seen.text else "I cannot say."
 
 
 @pytest.mark.skipif(not shutil.which("sh"), reason="no POSIX shell")
@@ -45,7 +43,8 @@ def test_a_page_s_commands_run_in_order(page, request, monkeypatch):
         assert ran.returncode == 0, f"{code}\n{ran.stdout}\n{ran.stderr}"
         shown += ran.stdout
     if page.name == "tutorial.md":
-        assert "handbook[2] decided this." in shown
+        promised = re.search(r"```text\n(.*?)```", page.read_text("utf-8"), re.S)[1]
+        assert promised in shown and "Verdict: changed." in shown
 
 
 def test_every_link_leads_to_a_file_and_heading():
