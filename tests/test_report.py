@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import given, strategies as st
+from platformdirs import user_cache_path
 
 import vrcli
 from report_cases import (
@@ -544,3 +545,18 @@ def test_bold_text_and_headings_are_drawn_and_nothing_becomes_a_link():
     markup = page(rag("### Steps\n1. **Pack <i>it**\n# note\n[a](http://127.0.0.1:9/)"))
     assert "<b>Steps</b>\n1. <b>Pack &lt;i&gt;it</b>\n# note\n[a](http://127.0.0.1:9/)" in markup
     assert 'href="http' not in markup
+
+
+def test_a_page_is_the_same_whatever_state_the_template_cache_is_in(monkeypatch):
+    vrcli.ask("trip", HIKE)
+    cold = page()
+    kept = list((user_cache_path("vr", appauthor=False) / "templates").iterdir())
+    assert kept and not any(b"Mission Peak" in each.read_bytes() for each in kept)
+    assert page() == cold
+    for size in (0, 12, 500):
+        for each in kept:
+            each.write_bytes(each.read_bytes()[:size])
+        assert page() == cold
+    Path("a-file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("a-file").absolute()))
+    assert page() == cold

@@ -2,13 +2,16 @@
 
 import base64
 import hashlib
+from contextlib import suppress
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from markupsafe import Markup
+from platformdirs import user_cache_path
 
 from vrcli import wording
 from vrcli.audit.account import TurnFacts, account_of
@@ -26,6 +29,26 @@ from vrcli.views.report.text import Cleaner, bolded, unframed
 
 if TYPE_CHECKING:
     from vrcli.experiments.tallies import Scan
+
+HERE = Path(__file__).parent
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Keeps templates compiled in the user's cache folder, since that is most of a page's cost."""
+
+    def __init__(self) -> None:
+        # What a template compiles to also depends on the options in this file.
+        options = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
+        super().__init__(str(user_cache_path("vr", appauthor=False) / "templates"), f"{options}-%s")
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            Path(self.directory).mkdir(mode=0o700, parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
 
 
 def turn_page(at: Located, why: Why, store: Store, asked: str = "") -> str:
@@ -90,7 +113,8 @@ def scan_page(scan: "Scan", store: Store) -> str:
 
 def _render(template: str, clean: Cleaner, **values: object) -> str:
     environment = Environment(
-        loader=PackageLoader("vrcli.views.report"),
+        loader=FileSystemLoader(HERE / "templates"),
+        bytecode_cache=_CompiledTemplates(),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -122,7 +146,7 @@ def _render(template: str, clean: Cleaner, **values: object) -> str:
 
 
 def _asset(name: str) -> Markup:
-    return Markup(files("vrcli.views.report").joinpath(name).read_text("utf-8"))
+    return Markup((HERE / name).read_text("utf-8"))
 
 
 def _hash(text: str) -> Markup:
