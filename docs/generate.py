@@ -26,7 +26,11 @@ def synopses(group, parent) -> Iterator[str]:
     for name in group.list_commands(parent):
         command = group.get_command(parent, name)
         context = command.make_context(name, [], parent, resilient_parsing=True)
-        arguments = [each.metavar for each in command.params if each.param_type_name == "argument"]
+        arguments = [
+            (each.metavar if each.required else f"[{each.metavar}]") + "..." * (each.nargs < 0)
+            for each in command.params
+            if each.param_type_name == "argument"
+        ]
         options = [each for each in command.params if each.param_type_name == "option"]
         names = [max(each.opts, key=len) for each in options if not each.hidden]
         usage = " ".join([context.command_path, *arguments])

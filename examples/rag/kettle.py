@@ -25,5 +25,5 @@ class Shop:
 
 
 turn = vrcli.import_conversation(Path(__file__).with_name("kettle.json"), model=Shop())
-print("The model here is a stand-in: a few rules, not AI.")
+print("The model here is a stand-in of a few rules. vr cannot tell, and labels it as AI.")
 vrcli.show(vrcli.prove(turn, model=Shop()))

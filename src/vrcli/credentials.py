@@ -50,7 +50,8 @@ def stored_keys() -> dict[str, str]:
     """The keys that `vr keys set` saved, by provider."""
     path = key_file()
     try:
-        return TypeAdapter(dict[str, str]).validate_json(path.read_bytes())
+        saved = path.read_bytes()
+        return TypeAdapter(dict[str, str]).validate_json(saved)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:

@@ -67,11 +67,12 @@ def write_atomically(
     *,
     private: bool = True,
     under_lock: bool | str = False,
+    sync_name: bool = True,
 ) -> None:
     """Replace a file whole or not at all, synced, and by default readable only by the user.
 
     Writers under one lock, the folder's or a named one, share a scratch name, so that each clears
-    up after a killed one.
+    up after a killed one. Without `sync_name`, the caller must `sync_folder` afterwards.
     """
     label = "lock" if under_lock is True else under_lock or os.urandom(4).hex()
     scratch = path.with_name(f".vr.{label}.tmp")
@@ -86,9 +87,14 @@ def write_atomically(
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
-    # The rename is durable once the folder is synced, which Windows cannot do.
+    if sync_name:
+        sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """Make the renames in a folder durable, which Windows cannot do."""
     with suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

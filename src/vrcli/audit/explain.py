@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from vrcli import defaults
 from vrcli.audit.account import Account, Figures, TurnFacts, account_of
 from vrcli.audit.walkthrough import REPLY_SCHEMA, Narrator, Walkthrough, request_for, steps_sent
 from vrcli.errors import UsageError, VrError
@@ -70,8 +71,8 @@ def explain(
     model: str | None = None,
     dry_run: bool = False,
     consent: Callable[[Payload], bool] | None = None,
-    max_cost: float = 1.0,
-    timeout: float = 90,
+    max_cost: float = defaults.MAX_COST,
+    timeout: float = defaults.TIMEOUT,
     sessions: Folder = None,
     watch: Watcher | None = None,
 ) -> Explanation:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 
+from vrcli import defaults
 from vrcli.checks.cases import Examiner
 from vrcli.checks.results import EXIT_CODES, Checked, Due, worst
 from vrcli.checks.suite import load_suite, suite_path
@@ -23,9 +24,9 @@ def check(
     refetch: bool = False,
     dry_run: bool = False,
     max_calls: int | None = None,
-    max_cost: float = 1.0,
-    concurrency: int = 20,
-    timeout: float = 90,
+    max_cost: float = defaults.MAX_COST,
+    concurrency: int = defaults.CONCURRENCY,
+    timeout: float = defaults.TIMEOUT,
     watch: Watcher | None = None,
 ) -> Checked:
     """Check what a suite's answers depend on. Without `record` it calls no model.

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, StrictBool, ValidationError
 
+from vrcli import defaults
 from vrcli.errors import UsageError, unknown
 from vrcli.experiments.measures.outcomes import parse_outcome
 from vrcli.experiments.verdict import STRICT_MARGIN, rule_for
@@ -55,8 +56,8 @@ class Case(Record, frozen=True):
     subject: str = ""
     consult: Literal["model", "all"] = "model"
     offline: StrictBool = False
-    max_tokens: Count = 500
-    max_requests: Count = 6
+    max_tokens: Count = defaults.MAX_TOKENS
+    max_requests: Count = defaults.MAX_REQUESTS
     transcript: str = ""
     command: tuple[str, ...] = ()
     directory: str = "."

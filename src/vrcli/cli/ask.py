@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from vrcli import defaults
 from vrcli.cli import common
 
 app = typer.Typer()
@@ -34,10 +35,10 @@ def ask(
     consult: Consult = "model",
     outcome: common.Outcome = None,
     offline: common.Offline = False,
-    max_requests: MaxRequests = 6,
-    timeout: Timeout = 90,
-    max_tokens: MaxTokens = 500,
-    max_cost: common.MaxCost = 1.0,
+    max_requests: MaxRequests = defaults.MAX_REQUESTS,
+    timeout: Timeout = defaults.TIMEOUT,
+    max_tokens: MaxTokens = defaults.MAX_TOKENS,
+    max_cost: common.MaxCost = defaults.MAX_COST,
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:

@@ -2,6 +2,7 @@
 
 import typer
 
+from vrcli import defaults
 from vrcli.cli import common
 from vrcli.cli.ask import Consult, MaxRequests, MaxTokens, New, Session, Subject, Timeout
 
@@ -18,10 +19,10 @@ def chat(
     consult: Consult = "model",
     outcome: common.Outcome = None,
     offline: common.Offline = False,
-    max_requests: MaxRequests = 6,
-    timeout: Timeout = 90,
-    max_tokens: MaxTokens = 500,
-    max_cost: common.MaxCost = 1.0,
+    max_requests: MaxRequests = defaults.MAX_REQUESTS,
+    timeout: Timeout = defaults.TIMEOUT,
+    max_tokens: MaxTokens = defaults.MAX_TOKENS,
+    max_cost: common.MaxCost = defaults.MAX_COST,
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:
@@ -30,7 +31,15 @@ def chat(
     from vrcli.desks.chat import DeskChat
     from vrcli.desks.turn import AskOptions
 
-    options = AskOptions(consult, outcome, offline, max_requests, timeout, max_tokens, max_cost)
+    options = AskOptions(
+        consult=consult,
+        outcome=outcome,
+        offline=offline,
+        max_requests=max_requests,
+        timeout=timeout,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+    )
     conversation = DeskChat(desk, options, model, session, new, sessions)
     conversation.subject = subject
     raise typer.Exit(Chat(conversation, as_json).run())

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from vrcli import defaults
 from vrcli.cli import common
 from vrcli.errors import UsageError
 
@@ -14,7 +15,7 @@ app = typer.Typer()
 @app.command(epilog="Exit codes: 1 failed, 4 stale, 3 inconclusive; in that order.")
 def check(
     suite: Annotated[
-        Path | None, typer.Argument(metavar="[SUITE]", help="A file or folder [default: vr.toml].")
+        Path | None, typer.Argument(metavar="SUITE", help="A file or folder [default: vr.toml].")
     ] = None,
     record: Annotated[
         bool, typer.Option("--record", help="Call the model for missing and stale cases.")
@@ -47,9 +48,9 @@ def check(
     max_calls: Annotated[
         int | None, typer.Option(help="Hard cap on the run [default: 200 a case to record].")
     ] = None,
-    max_cost: common.MaxCost = 1.0,
-    concurrency: common.Concurrency = 20,
-    timeout: common.Timeout = 90,
+    max_cost: common.MaxCost = defaults.MAX_COST,
+    concurrency: common.Concurrency = defaults.CONCURRENCY,
+    timeout: common.Timeout = defaults.TIMEOUT,
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:

@@ -24,7 +24,7 @@ Sessions = Annotated[
 Turn = Annotated[
     str | None,
     typer.Argument(
-        metavar="[TURN]",
+        metavar="TURN",
         help="2, NAME:2 or path.json:2 [default: the current turn].",
         autocompletion=completion.sessions,
     ),

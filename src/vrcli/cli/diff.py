@@ -11,8 +11,8 @@ app = typer.Typer()
 
 @app.command(epilog="Examples: vr diff, vr diff r2, vr diff 1 other:3")
 def diff(
-    a: Annotated[str | None, typer.Argument(metavar="[A]", help="A turn or rerun.")] = None,
-    b: Annotated[str | None, typer.Argument(metavar="[B]", help="Another.")] = None,
+    a: Annotated[str | None, typer.Argument(metavar="A", help="A turn or rerun.")] = None,
+    b: Annotated[str | None, typer.Argument(metavar="B", help="Another.")] = None,
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:

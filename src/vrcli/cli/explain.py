@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from vrcli import defaults
 from vrcli.cli import common
 
 app = typer.Typer()
@@ -20,8 +21,8 @@ def explain(
         bool, typer.Option("--dry-run", help="Print the exact payload; send nothing.")
     ] = False,
     yes: common.Yes = False,
-    max_cost: common.MaxCost = 1.0,
-    timeout: common.Timeout = 90,
+    max_cost: common.MaxCost = defaults.MAX_COST,
+    timeout: common.Timeout = defaults.TIMEOUT,
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:

@@ -15,7 +15,7 @@ def export(
     session: Annotated[
         str | None,
         typer.Argument(
-            metavar="[SESSION]",
+            metavar="SESSION",
             help="NAME or path.json [default: the current session].",
             autocompletion=completion.sessions,
         ),
@@ -40,7 +40,7 @@ def export(
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:
-    """Write a session and its branches to one file."""
+    """Write a session and its forks to one file."""
     from vrcli import api
     from vrcli.views.history import show_export
     from vrcli.views.screen import Screen

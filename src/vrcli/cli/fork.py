@@ -13,7 +13,7 @@ app = typer.Typer()
 def fork(
     origin: Annotated[
         str | None,
-        typer.Argument(metavar="[TURN|RERUN]", help="[default: the one last asked for]"),
+        typer.Argument(metavar="TURN|RERUN", help="[default: the one last asked for]"),
     ] = None,
     name: Annotated[str | None, typer.Option(help="The new session's name.")] = None,
     sessions: common.Sessions = None,

@@ -24,7 +24,7 @@ Name = Annotated[str | None, typer.Option(help="The new session's name.")]
 def import_(
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE...", help="Files, or folders of them; - for stdin."),
+        typer.Argument(metavar="FILE", help="Files, or folders of them; - for stdin."),
     ],
     outcome: common.Outcome = None,
     model: common.Model = None,

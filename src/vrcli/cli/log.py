@@ -23,7 +23,7 @@ def log(
     target: Annotated[
         str | None,
         typer.Argument(
-            metavar="[SESSION|TURN|CALL]",
+            metavar="SESSION|TURN|CALL",
             help="NAME, NAME:2, r1 or a call's id [default: the whole folder].",
             autocompletion=completion.sessions,
         ),

@@ -1,9 +1,12 @@
 """The `vr` command: its subcommands, and how a failure becomes a message and an exit code."""
 
+import atexit
 import gc
+import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -142,10 +145,23 @@ def _skip_pydantic_plugins() -> None:
 
 def program() -> None:
     """`main`, for a process that does nothing else."""
-    # Collecting while an SDK is imported, and again on the way out, costs a third of a second.
+    # Collecting while an SDK is imported costs a fifth of a second.
     gc.set_threshold(200_000, 50, 100)
     _skip_pydantic_plugins()
+    codes: list[int] = []
+    # Registered first, so that it runs after every library's own cleaning up.
+    atexit.register(_leave_at_once, codes)
     try:
         main()
-    finally:
-        gc.freeze()
+    except SystemExit as end:
+        codes += [end.code] if isinstance(end.code, int) else []
+        raise
+
+
+def _leave_at_once(codes: list[int]) -> None:
+    """End the process with the command's exit code, without freeing each object first."""
+    for code in codes:
+        with suppress(VrError, OSError, AttributeError):  # A stream may be full, or absent.
+            sys.stderr.flush()
+            sys.stdout.flush()
+        os._exit(code)

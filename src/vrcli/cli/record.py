@@ -15,7 +15,9 @@ app = typer.Typer()
     context_settings={"allow_interspersed_args": False},
 )
 def record(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    command: Annotated[
+        list[str], typer.Argument(metavar="COMMAND", help="Your program, after `--`.")
+    ],
     outcome: common.Outcome = None,
     model: common.Model = None,
     split: Split = None,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
 
 import typer
 
+from vrcli import defaults
 from vrcli.cli import common, completion
 from vrcli.errors import UsageError
 
@@ -48,7 +49,8 @@ System = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Try this system prompt. Its sources stay.")
 ]
 Against = Annotated[
-    str | None, typer.Option(metavar="MODEL", help="Try another model, in the second arm only.")
+    str | None,
+    typer.Option(metavar="MODEL", help="Try another model, and compare it with this one."),
 ]
 
 
@@ -115,8 +117,8 @@ def rerun(
         typer.Option(help="Hard cap [default: 60, or 200 for a fix; more at a tighter margin]."),
     ] = None,
     max_cost: MaxCost = None,
-    concurrency: common.Concurrency = 20,
-    timeout: common.Timeout = 90,
+    concurrency: common.Concurrency = defaults.CONCURRENCY,
+    timeout: common.Timeout = defaults.TIMEOUT,
     dry_run: DryRun = False,
     sessions: common.Sessions = None,
     as_json: common.Json = False,

@@ -17,7 +17,7 @@ def review(
     output: Annotated[
         str | None,
         typer.Argument(
-            metavar="[TURN|RERUN|CALL]",
+            metavar="TURN|RERUN|CALL",
             help="2, NAME:2, r1 or a call's id [default: the current turn].",
             autocompletion=completion.sessions,
         ),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from vrcli import defaults
 from vrcli.cli import common, completion, rerun
 from vrcli.errors import UsageError
 
@@ -28,16 +29,14 @@ def scan(
     turns: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SESSION]...",
+            metavar="SESSION",
             help="NAME, NAME:2 or path.json [default: every session with a turn to prove].",
             autocompletion=completion.sessions,
         ),
     ] = None,
     decision: Annotated[
         str | None,
-        typer.Option(
-            metavar="WORD", help="Keep those with this outcome; an edit should mend them."
-        ),
+        typer.Option(metavar="WORD", help="Keep those with this outcome; a fix should mend them."),
     ] = None,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Take the Ith of N equal shares.")
@@ -51,16 +50,19 @@ def scan(
     reader: rerun.Reader = None,
     margin: rerun.Margin = None,
     max_calls: Annotated[
-        int | None, typer.Option(help="Hard cap for the whole scan [default: 100 a conversation].")
+        int | None,
+        typer.Option(
+            help="Hard cap for the whole scan [default: 100 a conversation, 200 at least]."
+        ),
     ] = None,
     max_cost: rerun.MaxCost = None,
-    concurrency: common.Concurrency = 20,
-    timeout: common.Timeout = 90,
+    concurrency: common.Concurrency = defaults.CONCURRENCY,
+    timeout: common.Timeout = defaults.TIMEOUT,
     dry_run: rerun.DryRun = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet.")] = False,
     by: Annotated[
         Literal["source", "session"] | None,
-        typer.Option(help="What a row of CSV is [default: source, or session for an edit]."),
+        typer.Option(help="What a row of CSV is [default: source, or session for a fix]."),
     ] = None,
     output: Annotated[
         Path | None,
@@ -69,7 +71,7 @@ def scan(
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:
-    """Find the sources behind many conversations, or try a fix on them."""
+    """Prove many conversations, or try a fix on them."""
     from vrcli import api
     from vrcli.views.scan import show_scan, show_scan_estimate
 

@@ -40,9 +40,7 @@ def rename(
 
 @app.command()
 def remove(
-    names: Annotated[
-        list[str], typer.Argument(metavar="NAME...", autocompletion=completion.sessions)
-    ],
+    names: Annotated[list[str], typer.Argument(metavar="NAME", autocompletion=completion.sessions)],
     yes: common.Yes = False,
     sessions: common.Sessions = None,
     as_json: common.Json = False,

@@ -14,17 +14,17 @@ def use(
     turn: Annotated[
         str | None,
         typer.Argument(
-            metavar="[SESSION|TURN]",
-            help="NAME, 2 or NAME:2 [default: just say where the cursor is].",
+            metavar="SESSION|TURN",
+            help="NAME, 2 or NAME:2 [default: just say which is current].",
             autocompletion=completion.sessions,
         ),
     ] = None,
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:
-    """Move the cursor to a session or an earlier turn.
+    """Make a session or an earlier turn the current one.
 
-    Asking from an earlier turn starts a branch, and overwrites nothing.
+    Asking from an earlier turn starts a fork, and overwrites nothing.
     """
     from vrcli import api
     from vrcli.views.history import show_cursor

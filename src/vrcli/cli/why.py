@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from vrcli import defaults
 from vrcli.cli import common
 from vrcli.cli.rerun import DryRun, Margin, MaxCost, Reader, Replan, shared_options, watched
 from vrcli.errors import UsageError
@@ -41,8 +42,8 @@ def why(
         int | None, typer.Option(help="Hard cap [default: 200, or 400 if thorough].")
     ] = None,
     max_cost: MaxCost = None,
-    concurrency: common.Concurrency = 20,
-    timeout: common.Timeout = 90,
+    concurrency: common.Concurrency = defaults.CONCURRENCY,
+    timeout: common.Timeout = defaults.TIMEOUT,
     dry_run: DryRun = False,
     sessions: common.Sessions = None,
     as_json: common.Json = False,

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from vrcli import defaults
 from vrcli.errors import DiskError, UsageError, VrError
 from vrcli.experiments.what_if import answer_at, branch_at
 from vrcli.meter import metering
@@ -33,10 +34,10 @@ def ask(
     consult: Literal["model", "all"] = "model",
     outcome: str | None = None,
     offline: bool = False,
-    max_requests: int = 6,
-    timeout: float = 90,
-    max_tokens: int = 500,
-    max_cost: float = 1.0,
+    max_requests: int = defaults.MAX_REQUESTS,
+    timeout: float = defaults.TIMEOUT,
+    max_tokens: int = defaults.MAX_TOKENS,
+    max_cost: float = defaults.MAX_COST,
     sessions: Folder = None,
     watch: Watcher | None = None,
 ) -> Answer:
@@ -49,7 +50,15 @@ def ask(
     from vrcli.running import run
 
     store, loaded = Store(sessions), load_desk(os.fspath(desk))
-    options = AskOptions(consult, outcome, offline, max_requests, timeout, max_tokens, max_cost)
+    options = AskOptions(
+        consult=consult,
+        outcome=outcome,
+        offline=offline,
+        max_requests=max_requests,
+        timeout=timeout,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+    )
     earlier = continuing(store, loaded, session, new)
     chosen = consent.for_ask(store, earlier.session if earlier else None, model)
     base = earlier.session if earlier else new_session(loaded.name)

@@ -4,7 +4,7 @@ import asyncio
 import math
 from dataclasses import dataclass
 
-from vrcli import wording
+from vrcli import defaults, wording
 from vrcli.desks import prompt
 from vrcli.desks.consult import Consulter, Lookup
 from vrcli.desks.desk import Desk
@@ -38,17 +38,17 @@ MOST_CALLS = 32
 """In one reply. Further calls are refused, so that a model cannot flood a service."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AskOptions:
     """The options that `ask`, `chat` and a case have in common."""
 
     consult: str = "model"
     outcome: str | None = None
     offline: bool = False
-    max_requests: int = 6
-    timeout: float = 90
-    max_tokens: int = 500
-    max_cost: float = 1.0
+    max_requests: int = defaults.MAX_REQUESTS
+    timeout: float = defaults.TIMEOUT
+    max_tokens: int = defaults.MAX_TOKENS
+    max_cost: float = defaults.MAX_COST
 
     def __post_init__(self) -> None:
         if self.consult not in ("model", "all"):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from copy import copy
 
+from vrcli import defaults
 from vrcli.errors import ProviderError
 from vrcli.models import tokens
 from vrcli.models.budget import Budget, CapReached, Pace, back_off, clock
@@ -34,7 +35,12 @@ class Caller:
     """Calls one model within a budget, at most `concurrency` calls at once."""
 
     def __init__(
-        self, model: Connection, budget: Budget, *, concurrency: int = 20, timeout: float = 90.0
+        self,
+        model: Connection,
+        budget: Budget,
+        *,
+        concurrency: int = defaults.CONCURRENCY,
+        timeout: float = defaults.TIMEOUT,
     ) -> None:
         self.model = model
         self.budget = budget

@@ -4,6 +4,7 @@ import math
 import os
 from dataclasses import dataclass
 
+from vrcli import defaults
 from vrcli.errors import UsageError
 from vrcli.models.choice import normalise
 from vrcli.models.interface import Model
@@ -18,9 +19,9 @@ class Caps:
     """What one command may spend, and how it sends. Each is the flag of the same name."""
 
     max_calls: int
-    max_cost: float = 1.0
-    concurrency: int = 20
-    timeout: float = 90
+    max_cost: float = defaults.MAX_COST
+    concurrency: int = defaults.CONCURRENCY
+    timeout: float = defaults.TIMEOUT
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -17,8 +17,8 @@ _FRAMING = 8
 _MEDIA = 1600
 _TOOL_PREAMBLE = 600
 _PROSE = (ascii_letters + " ").encode()
-_FRAGMENT = re.compile(r"[^\W\d_]+|\d{1,3}")
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]")
+_FRAGMENT = r"[^\W\d_]+|\d{1,3}"
+_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]"
 
 
 def answer_ceiling(request: Request) -> int:
@@ -53,7 +53,7 @@ def least_input(request: Request) -> int:
         for part in message.parts:
             text = getattr(part, "text", "")
             # Scripts with no spaces take at least a token for every three characters.
-            words = max(len(_FRAGMENT.findall(text)), len(_UNSPACED.findall(text)) // 3)
+            words = max(len(re.findall(_FRAGMENT, text)), len(re.findall(_UNSPACED, text)) // 3)
             total += min(words, len(text) // 5)
     return total
 

@@ -29,12 +29,12 @@ LEAST_ECHO = 12
 """A shorter stretch may be in two places by chance, unless it is most of the result."""
 
 # A sentence ends at any markup too, so that it is the same in prose, JSON and tags.
-_SENTENCE = re.compile(
+_SENTENCE = (
     r"""\\[nrt]|<[^<>\n]*+>|((?:\w|\\u\w{4})"""
     r"""(?:[^"'\\\n<>{}\[\].!?\u3002]|\\u\w{4}|[.'](?=\w)(?<=\w.))*+)"""
 )
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
-_TOKEN = re.compile(rf"\\[nrt]|((?:\\u\w{{4}}|{WORD.pattern})+)")
+_TOKEN = rf"\\[nrt]|((?:\\u\w{{4}}|{WORD.pattern})+)"
 _LITERALS = {"true", "false", "null", "none"}
 _Sentence = tuple[str, ...]
 
@@ -215,7 +215,7 @@ def _plain(text: str) -> str:
 
 
 def _tokens(text: str) -> Iterator[tuple[Span, str]]:
-    return ((match.span(), _plain(match[1])) for match in _TOKEN.finditer(text) if match[1])
+    return ((match.span(), _plain(match[1])) for match in re.finditer(_TOKEN, text) if match[1])
 
 
 def _worded(tokens: Collection[str]) -> int:
@@ -227,7 +227,7 @@ def _said(text: str) -> set[_Sentence]:
 
 
 def _sentences(text: str) -> Iterator[tuple[Span, _Sentence]]:
-    for match in _SENTENCE.finditer(text):
+    for match in re.finditer(_SENTENCE, text):
         tokens = tuple(WORD.findall(_plain(match[1] or "")))
         if _worded(tokens) > LEAST_WORDS:
             yield match.span(), tokens

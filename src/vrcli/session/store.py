@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from vrcli.errors import UsageError
-from vrcli.files import append_line, locked, read_bytes, write_atomically, writing
+from vrcli.files import append_line, locked, read_bytes, sync_folder, write_atomically, writing
 from vrcli.records import Record
 from vrcli.session import codec
 from vrcli.session.schema import Session
@@ -127,10 +127,12 @@ def all_or_none() -> Iterator[Callable[[Path, Session], None]]:
 
     def add(path: Path, session: Session) -> None:
         written.append(path)
-        save(path, session)
+        write_atomically(path, codec.encode(session), under_lock=path.name, sync_name=False)
 
     try:
         yield add
+        for folder in {path.parent for path in written}:
+            sync_folder(folder)
     except BaseException:
         for path in written:
             with suppress(OSError):

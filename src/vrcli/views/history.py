@@ -106,7 +106,7 @@ def show_cursor(screen: Screen, cursor: Cursor) -> None:
     if cursor.ignored:
         screen.line("Ignored: ", (_some(cursor.ignored), "yellow"), indent=2)
     if cursor.desk and cursor.turn < cursor.turns:
-        screen.line("Asking from here starts a branch, and the later turns stay as they are.")
+        screen.line("Asking from here starts a fork, and the later turns stay as they are.")
     screen.suggest(*(("ask", cursor.desk, "YOUR NEXT QUESTION") if cursor.desk else ("why",)))
 
 
