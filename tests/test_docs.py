@@ -19,7 +19,7 @@ def blocks(page):
 
 
 def shop(seen):
-    return "You have 45 days to return a kettle." if "45 days" in seen.text else "I cannot say."
+    return f"You have {45 if '45 days' in seen.text else 14} days to return a kettle."
 
 
 @pytest.mark.skipif(not shutil.which("sh"), reason="no POSIX shell")

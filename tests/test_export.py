@@ -98,7 +98,7 @@ def test_one_fault_anywhere_means_that_nothing_is_written(exported, damage, says
 
 
 def test_a_disk_that_fills_midway_leaves_no_half_of_the_export(exported, monkeypatch):
-    def save(path, session):
+    def save(path, session, **how):
         if path.stem == "dry":
             raise vrcli.DiskError("Full.")
         path.write_text("saved")

@@ -90,7 +90,7 @@ def test_a_chain_deeper_than_the_stack_is_drawn_narrow(vr):
 
 def test_asking_from_an_earlier_turn_branches_and_overwrites_nothing(family, vr):
     before = files()
-    assert "starts a branch" in vr("use", "trip:1").out
+    assert "starts a fork" in vr("use", "trip:1").out
     assert vrcli.get_turn().question == HIKE
     assert "at turn 1 of 2" in vr("sessions").out
     asked = vr("ask", "trip", "And tomorrow?", "--json")

@@ -66,7 +66,7 @@ def test_a_split_that_cannot_work_is_refused(vr, split, words):
 
 
 def test_a_failed_write_takes_back_the_sessions_before_it(monkeypatch):
-    def save(path, session, real=store.save):
+    def save(path, session, real=store.save, **how):
         if path.stem.endswith("2"):
             raise DiskError("Full.")
         real(path, session)

@@ -81,9 +81,9 @@ def add_to_journal(path: Path, addition: Session) -> None:
         append_line(_journal(path), codec.encode(addition).replace(b"\n", b""))
 
 
-def save(path: Path, session: Session) -> None:
+def save(path: Path, session: Session, *, sync_name: bool = True) -> None:
     """Write a session. The caller holds its lock, or the folder's if it is new."""
-    write_atomically(path, codec.encode(session), under_lock=path.name)
+    write_atomically(path, codec.encode(session), under_lock=path.name, sync_name=sync_name)
 
 
 def move(path: Path, target: Path | None) -> None:
@@ -127,7 +127,7 @@ def all_or_none() -> Iterator[Callable[[Path, Session], None]]:
 
     def add(path: Path, session: Session) -> None:
         written.append(path)
-        write_atomically(path, codec.encode(session), under_lock=path.name, sync_name=False)
+        save(path, session, sync_name=False)
 
     try:
         yield add
