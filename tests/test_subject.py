@@ -50,6 +50,52 @@ def test_an_unclear_message_calls_no_model_and_a_bare_name_settles_it():
     assert settled.question.startswith("Should I hike")
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Yosemite?",
+        "yosemite",
+        "and yosemite?",
+        "Yosemite on Sunday?",
+        "Yosemite it is",
+        "Thanks. Yosemite next",
+        "is yosemite better?",
+        "is it nicer in yosemite?",
+        "Half Dome?",
+    ],
+)
+def test_rules_alone_ask_when_a_follow_up_may_name_another_place(question):
+    vrcli.ask("trip", "Should I hike Mission Peak?")
+    answer = vrcli.ask("trip", question)
+    assert (answer.status, answer.decision, answer.model_calls) == ("clarify", None, 0)
+
+
+@pytest.mark.parametrize("question", ["Why?", "And Sunday?", "Will it rain?", "Should I go?"])
+def test_rules_alone_keep_the_place_when_a_follow_up_can_name_no_other(question):
+    vrcli.ask("trip", "Should I hike Mission Peak?")
+    answer = vrcli.ask("trip", question)
+    assert (answer.subject, answer.decision) == ("Mission Peak", "GO")
+
+
+@pytest.mark.parametrize("place", ["Yosemite", "Half Dome"])
+def test_a_bare_name_is_offered_whole_and_repeating_it_switches(place):
+    vrcli.ask("trip", "Should I hike Mission Peak?")
+    assert f"Mission Peak or {place}" in vrcli.ask("trip", f"{place}?").answer
+    assert vrcli.ask("trip", place).subject == place
+
+
+def test_a_name_that_opens_a_first_message_is_not_cut_to_its_last_word():
+    assert "Ben Nevis or Nevis" in vrcli.ask("trip", "Ben Nevis safe today?").answer
+    assert vrcli.ask("trip", "ben nevis").subject == "Ben Nevis"
+
+
+def test_a_model_still_reads_a_bare_name_in_one_turn(provider):
+    provider.respond = asking_about()
+    vrcli.ask("trip", "Should I hike Mission Peak?", model="openai")
+    provider.respond = asking_about(place="Yosemite")
+    assert vrcli.ask("trip", "Yosemite?").subject == "Yosemite"
+
+
 def test_subject_sets_it_outright():
     assert vrcli.ask("trip", "Mount Tam, or not?", subject="mission peak").decision == "GO"
 

@@ -4,7 +4,7 @@ from fake_services import SUMMARY, Reply, fixture
 from vrcli.desks.sources.base import Unavailable
 from vrcli.desks.sources.fetching import service
 from vrcli.services import places
-from vrcli.services.places import PlaceName, parse_place
+from vrcli.services.place_names import PlaceName, parse_place
 
 PEAK = "Mission Peak"
 CALIFORNIA = "Mission Peak, California, United States"

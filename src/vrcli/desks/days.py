@@ -1,29 +1,30 @@
 """Which day a message means. No clock is read: a source supplies its own "today".
 
-dateutil knows the names, reads the dates and does the arithmetic. Only plain forms are taken
+dateutil reads the dates and does the arithmetic. Only plain forms are taken
 from a sentence, and anything else that looks like a time is asked about.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, datetime
-from difflib import get_close_matches
+from typing import NamedTuple
 
-from dateutil.parser import parse, parserinfo
 from dateutil.relativedelta import MO, SA, relativedelta
 
 from vrcli.desks.sources.base import Unclear
 
-WEEKDAYS = tuple(names[-1] for names in parserinfo.WEEKDAYS)
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 """In English, whatever the locale."""
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
+    *("October", "November", "December"),
+)
 SATURDAY = 5
 Span = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Day:
+class Day(NamedTuple):
     """A day as it was named, before a calendar is at hand."""
 
     words: str
@@ -62,6 +63,8 @@ def _unclear(words: str, why: str = "was not understood") -> Unclear:
 
 
 def _date(match: re.Match[str]) -> Day:
+    from dateutil.parser import parse  # It is slow to import, and most messages have no date.
+
     words = match[0]
     # What two defaults disagree on was not written. Both are leap years, and long months.
     defaults = datetime(2000, 1, 1), datetime(2004, 3, 3)
@@ -90,10 +93,14 @@ def _counted(match: re.Match[str]) -> Day:
     return _ahead(days * (7 if match["unit"].lower() == "week" else 1))(match)
 
 
+def _weekday_number(name: str) -> int:
+    return next(at for at, day in enumerate(WEEKDAYS) if re.match(day[:3], name, re.IGNORECASE))
+
+
 def _weekday(*first: relativedelta) -> Callable[[re.Match[str]], Day]:
     def read(match: re.Match[str]) -> Day:
         name = match.groupdict().get("name")
-        number = (parserinfo().weekday(name[:3]) or 0) if name else SATURDAY
+        number = _weekday_number(name) if name else SATURDAY
         return Day(match[0], (*first, relativedelta(weekday=number)), number, weekend=not name)
 
     return read
@@ -105,7 +112,7 @@ def _refused(match: re.Match[str]) -> Day:
 
 _COUNTS = ("a", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNT = rf"(?P<count>[0-9]{{1,3}}|{'|'.join(_COUNTS)}) (?P<unit>day|week)s?"
-_MONTH = "(?:{})".format("|".join(name for names in parserinfo.MONTHS for name in names[::-1]))
+_MONTH = "(?:{})".format("|".join([*_MONTHS, "Sept", *(name[:3] for name in _MONTHS)]))
 _FULL = "|".join(WEEKDAYS)
 _SHORT = "|".join(name[:size] for name in WEEKDAYS for size in (5, 4, 3))
 _NAME = rf"(?P<name>{_FULL}|{_SHORT})s?"
@@ -145,7 +152,7 @@ _FORMS: list[tuple[str, Callable[[re.Match[str]], Day]]] = [
 ]
 _UNNAMED = len(_FORMS) - 1
 """The last form, "on Christmas", would take "on Everest" too."""
-_AROUND = re.compile(rf"(?i)\b(?:on|the|coming|at|in|{_HOUR}|[\d:]+ ?[ap]m|\d+:\d\d)\b|[\W_]")
+_AROUND = rf"(?i)\b(?:on|the|coming|at|in|{_HOUR}|[\d:]+ ?[ap]m|\d+:\d\d)\b|[\W_]"
 
 
 def _scan(text: str, forms: int | None = None) -> Iterator[tuple[re.Match[str], int]]:
@@ -160,7 +167,7 @@ def _may_name_day(text: str) -> bool:
     """A quick look that spares most questions the compiling of every form."""
     marks = ("day", "week", "month", "year", "tom", "tmr", "night", "now", "ago", "this", "next")
     words = re.findall(r"\w+", text.lower())
-    names = {name[:3].lower() for name in (*WEEKDAYS, *(each[0] for each in parserinfo.MONTHS))}
+    names = {name[:3].lower() for name in (*WEEKDAYS, *_MONTHS)}
     return any(
         word == "on" or word[0].isdigit() or word[:3] in names or any(m in word for m in marks)
         for word in words
@@ -169,7 +176,9 @@ def _may_name_day(text: str) -> bool:
 
 def day_spans(text: str) -> list[Span]:
     """Where a message names a day, so that it is not taken for a name: Friday Harbor is one."""
-    found = _scan(text, _UNNAMED) if _may_name_day(text) else ()
+    if not _may_name_day(text):
+        return []
+    found = _scan(text, _UNNAMED)
     # SUN is a ticker, and Edge of Tomorrow a title.
     named = re.compile(r"(?<= of )[A-Z]|[A-Z]{3,4}\Z")
     spans = [match.span() for match, _ in found if not named.match(text, *match.span())]
@@ -187,9 +196,12 @@ def _namings(text: str, subject: str) -> list[tuple[re.Match[str], int]]:
         text = re.sub(r"(?i)\b{}\b".format(r"\W+".join(words)), "\0", text)
     if not _may_name_day(text):
         return []
-    found = list(_scan(text))
-    slips = re.finditer(r"(?i)\b[a-z]{3,7}(?:day|dy|dya)\b", text) if not found else ()
-    return found or [(m, _UNNAMED) for m in slips if get_close_matches(m[0], WEEKDAYS, 1, 0.7)]
+    if found := list(_scan(text)):
+        return found
+    from difflib import get_close_matches
+
+    slips = re.finditer(r"(?i)\b[a-z]{3,7}(?:day|dy|dya)\b", text)
+    return [(m, _UNNAMED) for m in slips if get_close_matches(m[0], WEEKDAYS, 1, 0.7)]
 
 
 def dated_line(message: str, subject: str = "") -> str:
@@ -204,7 +216,7 @@ def named_days(day: str, question: str, subject: str = "") -> list[Day]:
     rest = text
     for match, _ in namings:
         rest = rest.replace(match[0], " ")
-    if day and (not namings or _AROUND.sub("", rest)):
+    if day and (not namings or re.sub(_AROUND, "", rest)):
         raise _unclear(day)
     # "On foot" does not unsettle a day that was named beside it.
     plain = [each for each in namings if each[1] != _UNNAMED] or namings

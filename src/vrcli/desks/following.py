@@ -39,7 +39,7 @@ class Follower:
         self.reading = self._read(message, given)
         change = self.reading.change
         open_ended = change == "unsure" or (change == "none" and desk.subject)
-        if open_ended and not model_reads:
+        if (open_ended or self.reading.assumed) and not model_reads:
             self.reading = SubjectReading("unclear", self.reading.subject, self.reading.choices)
 
     def _read(self, message: str, given: str) -> SubjectReading:

@@ -123,10 +123,10 @@ def _is_shared(key: str) -> bool:
     return key in ("arguments", "optional", "timeout", "max_bytes", "label", "stand_ins")
 
 
-_INTERPRETER = re.compile(
+_INTERPRETER = (
     r"(?i)(?:(?:ba|da|z|k|fi|c|tc)?sh|cmd|pwsh|powershell|python[\d.]*|node|perl|ruby)(?:\.exe)?"
 )
-_RUNS_CODE = re.compile(r"(?i)-[a-z]{0,3}[ce]|/c|-command|--eval")
+_RUNS_CODE = r"(?i)-[a-z]{0,3}[ce]|/c|-command|--eval"
 
 
 def check_desk(desk: Desk) -> None:
@@ -239,14 +239,14 @@ def _check_command(words: tuple[str, ...]) -> None:
     interpreted = False
     for before, word in pairwise(words):
         # It stays true through an interpreter's own options, and ends at its script.
-        interpreted = bool(_INTERPRETER.fullmatch(PurePath(before).name)) or (
+        interpreted = bool(re.fullmatch(_INTERPRETER, PurePath(before).name)) or (
             interpreted and before.startswith(("-", "/c", "/C"))
         )
         if not placeholders(word):
             continue
         if re.search(r"://[^/?#]*\Z", fixed_start(word)):
             raise Mistake("command", f"An argument in {word!r} could choose a host. Write it out.")
-        if script or (interpreted and _RUNS_CODE.fullmatch(before)):
+        if script or (interpreted and re.fullmatch(_RUNS_CODE, before)):
             fix = "Pass it as a word of its own after the code, or through `stdin`."
             raise Mistake("command", f"An argument in {word!r} would run as code. {fix}")
         if word.startswith("-") and "=" not in fixed_start(word):

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from vrcli.desks.days import Span, day_spans
 from vrcli.desks.desk import Desk, Subject
 from vrcli.errors import unknown
+from vrcli.words import COMMON
 
 # One letter, as in "I'm", is not a name.
 _CAPITAL = r"(?!I\b)(?:(?:Mt|St)\.|[A-Z\u00c0-\u00de][\w'\u2019&-]*)"
@@ -24,8 +25,7 @@ _QUALIFIER = re.compile(rf" \({YEAR}\)$")
 MOST_CHOICES = 6
 
 
-@dataclass(frozen=True)
-class SubjectReading:
+class SubjectReading(NamedTuple):
     """What the rules make of a message."""
 
     change: Literal["none", "first", "same", "switch", "unsure", "unclear"]
@@ -35,6 +35,8 @@ class SubjectReading:
     choices: tuple[str, ...] = ()
     named: bool = False
     """The message itself said what it is about."""
+    assumed: bool = False
+    """With `same`: it has words that may be a name, so only a model that reads it may go on."""
 
 
 def _key(name: str) -> str:
@@ -88,6 +90,8 @@ def _covers(name: str, other: str) -> bool:
 
 def year_beside(name: str, question: str) -> int | None:
     """The year that is written beside a name, which tells a film from its remake."""
+    if not re.search(YEAR, question):
+        return None
     words = re.escape(name)
     after = rf"{words}\W? ?(?:\(({YEAR})\)|from ({YEAR})\b)"
     match = re.search(rf"(?i){after}|\bthe ({YEAR}) \W?{words}", question)
@@ -111,14 +115,20 @@ def read_subject(desk: Desk, question: str, current: str, given: str = "") -> Su
         if doubted and reading.change != "unclear":
             return SubjectReading("unsure", current, (reading.subject,))
         return reading
+    longer = message.with_opening_word()
     if not current:
+        if longer and not spec.only_known:
+            return SubjectReading("none", "", _some([*longer, *others]))
         return _settled(spec, others, "") if others or spec.only_known else SubjectReading("none")
     # These may be a subject, or a companion, or no name at all: too weak to switch on.
     rivals = [name for name in others or message.uncased() if not is_same(spec, name, current)]
+    rivals = [*longer, *rivals] if rivals else []
     if rivals or desk.confirms:
         choices = spec.known if spec.only_known else rivals
         return SubjectReading("unsure", current, _some([current, *choices]))
-    return SubjectReading("same", current)
+    if message.refers_back(current):
+        return SubjectReading("same", current)
+    return SubjectReading("same", current, _some([current, *message.bare()]), assumed=True)
 
 
 def _settled(spec: Subject, names: Sequence[str], current: str) -> SubjectReading:
@@ -171,11 +181,47 @@ class _Wording:
         """The phrases with capitals that do not merely begin a sentence."""
         return self._texts(self._cut(*match.span()) for match in _NAME.finditer(self._text))
 
+    def with_opening_word(self) -> list[str]:
+        """The names that may begin with their sentence: "Half Dome?", but "Try Yosemite"."""
+        found = []
+        for name in _NAME.finditer(self._text):
+            start, stop = self._cut(*name.span())
+            word = re.search(rf"(?:^|[.!?]\s)\s*({_CAPITAL}) \Z", self._text[:start])
+            if word and start < stop and self._strange(word[1]):
+                found.append((word.start(1), stop))
+        return self._texts(found)
+
+    def refers_back(self, current: str) -> bool:
+        """Whether no word of it could name another subject, whatever its letter case.
+
+        The one word that is said of "it", as in "Is it too windy?", is no name.
+        """
+        text = self._text
+        for start, stop in self._not_names:
+            text = text[:start] + " " * (stop - start) + text[stop:]
+        said = [word for word in _key(text).split() if not holds(current, word)]
+        telling = [at for at, word in enumerate(said) if word not in COMMON]
+        return not self._strange(" ".join(said)) or (
+            len(telling) == 1 and "it" in said[: telling[0]]
+        )
+
+    def bare(self) -> list[str]:
+        """The whole message, if it is only a few words that may all be a name: "Yosemite?"."""
+        said = _key(self._text).split()
+        is_name = len(said) <= 3 and not self._not_names and self._strange(self._text) == said
+        return [self._text.strip(" .?!")] if is_name else []
+
+    def _strange(self, text: str) -> list[str]:
+        """The words that neither the desk nor every other sentence uses."""
+        usual = COMMON | self._own_words
+        return [word for word in _key(text).split() if word not in usual and not word.isdigit()]
+
     def uncased(self) -> list[str]:
         """What the desk's patterns would take for a subject, had it been typed with a capital."""
         found = self._texts(self._cut(*span) for span in self._slots(re.IGNORECASE))
-        return [name for name in found if not set(_key(name).split()) <= self._own_words()]
+        return [name for name in found if not set(_key(name).split()) <= self._own_words]
 
+    @cached_property
     def _own_words(self) -> set[str]:
         """What the desk itself writes as ordinary words, and so are not names here."""
         desk = self._desk
@@ -186,7 +232,7 @@ class _Wording:
 
     def has_half_a_name(self) -> bool:
         """Whether a part of a name, typed in lower case, may be another's: `sam jones`."""
-        text, own, spans = self._text, self._own_words(), self._listed()
+        text, own, spans = self._text, self._own_words, self._listed()
         for start, stop in spans:
             part = text[start:stop]
             if not part.islower() or any(
@@ -202,11 +248,15 @@ class _Wording:
 
     def _listed(self) -> set[Span]:
         names = (name for known, others in self._spec.known.items() for name in (known, *others))
+        # Compiling a pattern for each of a long list of subjects would take most of a turn.
+        said = f" {_key(self._text)} "
+        names = (name for name in names if f" {_key(name)} " in said)
         patterns = (r"(?i)(?<!\w)" + r"\W+".join(_key(n).split()) + r"(?!\w)" for n in names)
         return {match.span() for each in patterns for match in re.finditer(each, self._text)}
 
     def _slots(self, flags: int = 0) -> Iterator[Span]:
-        for pattern in (*self._spec.patterns, _ABOUT):
+        about = [_ABOUT] if "about" in self._text.lower() else []  # It is slow to compile.
+        for pattern in (*self._spec.patterns, *about):
             yield from (m.span(1) for m in re.finditer(pattern, self._text, flags) if m[1])
 
     def _cut(self, start: int, stop: int) -> Span:

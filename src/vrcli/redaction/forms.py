@@ -30,9 +30,9 @@ _CANDIDATE = rf"(?a){_START}[\w$](?=[\w.~+/=:-]{{15}})"
 _IN_TOKENS = f"{ascii_letters}{digits}_$.~+/=:-".encode()
 _SHAPE = bytes.maketrans(_IN_TOKENS, b"x" * len(_IN_TOKENS))
 _LONG_RUN = re.compile(b"x" * 16 + b"x*")
-_WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]{1,14}+|[A-Z]{1,14}+)?+\d{0,8}+(?:[\W_]++|$))*+")
-_REFERENCE = re.compile(
-    r"\$[{(]|\$[A-Z_]+$|\{\{|\{\w*\}$|%s$|%\(?\w+[%)]s?$|<.*>$|\*[*\s\\nr]*$|\[redacted", re.I
+_WORDS = r"(?:(?:[A-Z]?[a-z]{1,14}+|[A-Z]{1,14}+)?+\d{0,8}+(?:[\W_]++|$))*+"
+_REFERENCE = (
+    r"(?i)\$[{(]|\$[A-Z_]+$|\{\{|\{\w*\}$|%s$|%\(?\w+[%)]s?$|<.*>$|\*[*\s\\nr]*$|\[redacted"
 )
 _QUOTED = r"""(?:\\*+["'])?"""
 _VALUE = r"""[^\s"'\\`]"""
@@ -95,7 +95,7 @@ def formed(text: str) -> Iterator[Span]:
 
 def is_reference(value: str) -> bool:
     """Whether this only stands for a secret, as `${TOKEN}`, `<key>` and `[redacted]` do."""
-    return bool(_REFERENCE.match(value))
+    return bool(re.match(_REFERENCE, value))
 
 
 def _tokens(text: str) -> Iterator[Span]:
@@ -128,7 +128,7 @@ def _token_end(text: str, start: int, form: Form) -> int | None:
         return None
     if not rest or len(rest[0]) < form.least:
         return None
-    return None if _WORDS.fullmatch(body) else end
+    return None if re.fullmatch(_WORDS, body) else end
 
 
 @cache

@@ -26,14 +26,15 @@ _CUE = re.compile(
     r"key|token|secret|credentials?|pass(?:word|wd|phrase)?|pwd|auth(?:orization|entication)?"
     r"|cookies?"
 )
-_JOIN = re.compile(
+# The other patterns are compiled on first use, since most commands meet no label.
+_JOIN = (
     r"""(?P<closed>\\*+["'])?"""
     r"""(?:(?:\]|\*\*|`)?[ \t]{0,40}+(?P<sign>=>|:=|[:=])(?:\*\*(?= ))?"""
     r"""|,?\s*+(?:\\*+["'])?value(?:\\*+["'])?\s*+[:=]|(?P<tag>>)|(?P<gap> is:? | (?!-)))"""
     r"""[ \t]{0,40}+(?P<quote>\\*+["'`])?"""
 )
-_NAME_BACKWARDS = re.compile(r"(?:[nrt]\\)?+(?:(?![nrt]\\)[\w-])*")
-_QUOTE = re.compile(r"""(?<!\\)(\\*+)(["'`\n])""")
+_NAME_BACKWARDS = r"(?:[nrt]\\)?+(?:(?![nrt]\\)[\w-])*"
+_QUOTE = r"""(?<!\\)(\\*+)(["'`\n])"""
 _BARE = r"""(?![\[{|>=])(?:(?![;&,]\w{1,40}(?: \w{1,20})?=)[^\s"'\\<`])++"""
 _PAIR = r"""[\w-]++=(?:\\*+"[^"\\\n]*+\\*+"(?=[,;\s]|\\*+"|$)|[^\s"'\\,;]*+)"""
 _HEADER = rf"(?:[A-Za-z][\w-]{{0,30}}+ )?(?:{_PAIR}(?:[,;] ?{_PAIR})*+|{_BARE})"
@@ -41,7 +42,7 @@ _SCHEME = r"(?i:bearer|basic|token|digest|apikey|negotiate|ntlm) \S{8,}$"
 _CODE = r"[\w.]+[(\[](?:$|\)|\w+\)?$)|(?:self|this|os|process|settings|config|args)\.[\w.]+,?$"
 _KEYWORDS = r"(?i:true|false|null|none|nil|undefined|str|string|required|optional|password)"
 """What JSON, types and schemas put in a value's place."""
-_PLAIN_PART = re.compile(r"[A-Z]?[a-z]{0,15}|[A-Z]{1,15}|\d{1,12}")
+_PLAIN_PART = r"[A-Z]?[a-z]{0,15}|[A-Z]{1,15}|\d{1,12}"
 _LONGEST = 8000
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
@@ -89,9 +90,9 @@ def labelled(text: str) -> Iterator[tuple[Span, str]]:
     if len(lower) != len(text):
         lower = text.translate(_ASCII_LOWER)
     for cue in _CUE.finditer(lower):
-        if cue.start() < done or not (join := _JOIN.match(text, cue.end())):
+        if cue.start() < done or not (join := re.compile(_JOIN).match(text, cue.end())):
             continue
-        before = _NAME_BACKWARDS.match(text[max(0, cue.start() - 40) : cue.start()][::-1])
+        before = re.match(_NAME_BACKWARDS, text[max(0, cue.start() - 40) : cue.start()][::-1])
         name = text[cue.start() - len(before[0] if before else "") : cue.end()]
         name = re.sub(r"^\\[nrt]", "", name)
         if (kind := kind_of(name)) and (value := _value(text, name, join, kind)):
@@ -138,7 +139,7 @@ def _value(text: str, name: str, join: re.Match[str], kind: Kind) -> str:
 def _quoted(text: str, start: int, opening: str) -> str | None:
     """Up to the quote that is escaped as deeply as the opening one."""
     depth = len(opening) - 1
-    for quote in _QUOTE.finditer(text, start, start + _LONGEST):
+    for quote in re.compile(_QUOTE).finditer(text, start, start + _LONGEST):
         closes_outer = quote[2] == '"' and opening[-1] != '"' and not quote[1]
         if closes_outer and text[quote.end() : quote.end() + 1] in ",:}]":
             break
@@ -154,4 +155,6 @@ def _opaque(word: str, least: int = 8) -> bool:
     if len(word) < least or not word.isascii() or word.startswith(("http:", "https:")):
         return False
     parts = re.split(r"[-_./']", word.strip(".,;:!?()*"))
-    return bool(re.search("[A-Za-z]", word)) and not all(map(_PLAIN_PART.fullmatch, parts))
+    return bool(re.search("[A-Za-z]", word)) and not all(
+        re.fullmatch(_PLAIN_PART, p) for p in parts
+    )
