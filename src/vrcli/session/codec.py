@@ -1,6 +1,7 @@
 """A session to and from bytes. Reading validates, and runs nothing."""
 
 import codecs
+import gc
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -61,6 +62,8 @@ def _rows(value: Record | tuple[Record, ...]) -> bytes:
 def decode(data: bytes, name: str) -> Session:
     """Read a session of any format so far, or say what is wrong with the file called `name`."""
     data = data.removeprefix(codecs.BOM_UTF8)
+    collecting = gc.isenabled()
+    gc.disable()  # Nothing read here is garbage, and looking for some doubles the time.
     try:
         if _format_of(data, name) == 1:
             from vrcli.session import migrations
@@ -71,6 +74,9 @@ def decode(data: bytes, name: str) -> Session:
         fault = next(faults(session), None)
     except ValidationError as error:
         fault = explain(error)
+    finally:
+        if collecting:
+            gc.enable()
     if fault is None:
         return session
     raise DamagedFile(f"The session file {name} is damaged: {fault}.")
