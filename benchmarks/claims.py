@@ -27,6 +27,7 @@ from vrcli.session.messages import Request, Setup, say
 from vrcli.session.store import load
 
 SLOW = 3600
+ANSWER_TOKENS = 150
 SAMPLES, FALL = 5, 3
 """Leave-one-out blames a document if, in five samples, a value comes three times fewer."""
 
@@ -37,10 +38,12 @@ def answered(name, messages, model, folder):
     if not path.exists():
         runner = Runner(Caps(3, timeout=SLOW), vrcli.Watcher())
         said = tuple(say(each["role"], each["content"]) for each in messages)
-        request = Request(messages=said, setup=Setup(answer_tokens=150))
+        request = Request(messages=said, setup=Setup(answer_tokens=ANSWER_TOKENS))
         reply = runner.wait(runner.caller(model).call(request, lambda exchange: None))
         whole = [*messages, {"role": "assistant", "content": reply.message.text}]
-        vrcli.import_conversation(whole, name=name, model=model, sessions=folder)
+        # Reruns keep the limit, without which a small model now and then runs on for pages.
+        body = {"model": model.partition(":")[2], "messages": whole, "max_tokens": ANSWER_TOKENS}
+        vrcli.import_conversation(body, name=name, model=model, sessions=folder)
     return str(path)
 
 
