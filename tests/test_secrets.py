@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -222,10 +223,11 @@ TOKEN = "glpat" + f"-{canary(20)}"
         ("rerun", "--without", "weather", "--outcome", "contains:password=CANARY77"),
         ("why", "--prove", "--outcome", f"choice:GO,{TOKEN}"),
         ("why", "--prove", "--about", TOKEN),
+        ("record", "--split", f"{TOKEN}.*", "--", sys.executable, "-c", "pass"),
         ("scan", "--outcome", f"about:{TOKEN}"),
     ],
 )
-def test_an_outcome_that_holds_a_credential_is_refused_and_never_saved(vr, words):
+def test_an_outcome_or_split_that_holds_a_credential_is_refused_and_never_saved(vr, words):
     Path("chat.json").write_text(json.dumps(searched(["one", "two"], {})))
     vr("ask", "trip", "Should I hike Mission Peak?")
 

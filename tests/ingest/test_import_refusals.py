@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 import vrcli
 from vrcli.errors import DiskError, UsageError
 from vrcli.ingest import read_conversations
-from vrcli.ingest.parsing import documents
+from vrcli.ingest.parsing import records_in
 from vrcli.models.wire import anthropic, chat, responses
 from vrcli.session import codec, store
 from vrcli.session.turn import RecordedTurn
@@ -130,7 +130,7 @@ def test_text_from_a_trace_cannot_act_on_the_terminal(vr):
     assert "\x1b" not in ran.out
 
 
-SAMPLES = [[v for _, v in documents(path.read_bytes())] for path in sorted(TRACES.glob("*.json*"))]
+SAMPLES = [[v for _, v in records_in(path.read_bytes())] for path in sorted(TRACES.glob("*.json*"))]
 WORDS = st.sampled_from(["", "text", "user", "tool", "type", "content", "role", "0", "[{", "{}"])
 ODD = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | WORDS,

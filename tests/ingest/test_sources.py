@@ -161,6 +161,9 @@ def test_evidence_is_found_wherever_it_sits(messages):
         ("What does <item>a thing</item> mean?", None, []),
         ("Which is it?\nA. a kettle\nB. a lamp", None, []),
         ("Should I APPROVE or DENY?", None, []),
+        ("Order 5. Has it shipped?", None, []),
+        ("Step 1: what do I do?", None, []),
+        ("Name: Bob. Where is my order?", "Where is my order?", ["Name: Bob."]),
         (f"{A}\n{GOLD}\n{ASK}", ASK, [f"{A}\n{GOLD}"]),
         (f"Be brief.\n{GOLD}\nRefund order 7.", "Refund order 7.", [GOLD]),
         (f"Context: {GOLD}\n\nRefund order 7", "Refund order 7", [GOLD]),
@@ -187,6 +190,9 @@ def test_the_question_is_told_from_the_evidence(prompt, question, evidence):
     [
         ("Begin with YES or NO.", "NO. It is late.", None),
         ("Reply in one word: approve/deny", "approve", None),
+        ('Say "red", "green", or "blue".', "Red.", None),
+        ("Antworte mit JA oder NEIN.", "NEIN", None),
+        ("Use one of APPROVE, DENY, HOLD.", "DENY. It is late.", None),
         ('Reply as JSON: {"verdict": "...", "why": "..."}', '{"verdict": "a", "why": "b"}', None),
         ("If it is in time say go, and otherwise say stop.", "I say go", "choice:go,stop"),
         ("请回答同意或拒绝。", "同意", "choice:同意,拒绝"),
@@ -196,6 +202,22 @@ def test_the_sentence_that_gives_the_answers_form_is_no_source(line, reply, outc
     prompt = system(f"You decide refunds.\n\n{GOLD} {line}")
 
     assert texts(read(prompt, user(ASK), reply=reply, outcome=outcome)) == [GOLD]
+
+
+@pytest.mark.parametrize(
+    ("fact", "reply"),
+    [
+        ("The capital of France is Paris.", "Paris."),
+        ("The office is in Paris, France.", "Paris"),
+        ("The sky is green today.", "green"),
+        ("Orders like it get DENY per POLICY 7.", "DENY. It is late."),
+    ],
+)
+def test_evidence_that_holds_a_one_word_answer_is_a_source(fact, reply):
+    in_system = read(system(f"You answer.\n\n{fact}\n\n{A}"), user(ASK), reply=reply)
+    from_user = read(user(f"{fact}\n\n{A}\n\n{ASK}"), reply=reply)
+
+    assert texts(in_system) == texts(from_user) == [fact, A]
 
 
 def test_a_question_that_only_shows_the_format_is_not_taken_for_the_real_one():

@@ -11,7 +11,7 @@ from pydantic import Field, StrictBool, ValidationError
 
 from vrcli import defaults
 from vrcli.errors import UsageError, unknown
-from vrcli.experiments.measures.outcomes import parse_outcome
+from vrcli.experiments.measures.outcomes import typed_outcome
 from vrcli.experiments.verdict import STRICT_MARGIN, rule_for
 from vrcli.files import read_text
 from vrcli.models.choice import normalise
@@ -228,7 +228,7 @@ def _case(table: dict[str, Any], defaults: dict[str, Any]) -> Case:
     return replace(
         case,
         model=normalise(case.model) if case.model else DEFAULT_MODEL if case.desk else "",
-        outcome=parse_outcome(case.outcome).spec if case.outcome else None,
+        outcome=typed_outcome(case.outcome).spec if case.outcome else None,
     )
 
 

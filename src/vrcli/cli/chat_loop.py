@@ -141,7 +141,9 @@ class Chat:
 
         def work(watch: Progress) -> Why:
             if "prove" in flags:
-                return api.prove(talk.turn, claims="claims" in flags, **talk.trial(watch))
+                return api.prove(
+                    talk.turn, claims="claims" in flags, **talk.experiment_options(watch)
+                )
             return api.why(talk.turn, claims="claims" in flags, sessions=talk.sessions)
 
         self._report(work, verdicts.show_why)

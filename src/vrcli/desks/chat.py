@@ -65,7 +65,7 @@ class DeskChat:
             raise UsageError("This turn has no what-if yet. Make one with /without SOURCE.")
         return self._what_if
 
-    def trial(self, watch: Watcher) -> ExperimentOptions:
+    def experiment_options(self, watch: Watcher) -> ExperimentOptions:
         """The options that the chat's reruns and proofs share."""
         # A model's name is remembered with the session, but an object must be passed again.
         own = None if isinstance(self._given, str) else self._given
@@ -99,7 +99,7 @@ class DeskChat:
 
     def without(self, names: list[str], watch: Watcher) -> WhatIf:
         """Rerun the latest turn without some sources, and keep the what-if."""
-        self._what_if = rerun(self.turn, without=names, **self.trial(watch))
+        self._what_if = rerun(self.turn, without=names, **self.experiment_options(watch))
         return self._what_if
 
     def fork(self, name: str | None) -> Fork:

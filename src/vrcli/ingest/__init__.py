@@ -40,14 +40,14 @@ def read_conversations(
 def sessions_in(data: bytes, name: str, options: "ImportOptions") -> list["Session"]:
     """As `read_conversations`, with options that several files may share."""
     from vrcli.ingest.building import build
-    from vrcli.ingest.parsing import TOO_DEEP, Unreadable
+    from vrcli.ingest.parsing import Unreadable, why_unreadable
 
     try:
         waiting = _conversations(data)[::-1]
         # Each is let go once it is built, so that a large file is never held twice.
         sessions = [build(waiting.pop(), options) for _ in range(len(waiting))]
     except (Unreadable, RecursionError) as error:
-        raise _refusal(name, error if isinstance(error, Unreadable) else TOO_DEEP) from None
+        raise _refusal(name, why_unreadable(error)) from None
     if all(turn.reply is None for session in sessions for turn in session.turns):
         raise _refusal(
             name,
@@ -72,5 +72,5 @@ def _conversations(data: bytes) -> list["Conversation"]:
     return threads.conversations()
 
 
-def _refusal(name: str, why: object) -> UsageError:
+def _refusal(name: str, why: str) -> UsageError:
     return UsageError(f"Nothing was imported from {name}: {why}.")

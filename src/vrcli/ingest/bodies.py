@@ -103,13 +103,17 @@ def answer(step: Step, response: Any) -> None:
                 raise Failed(response)
             else:
                 said = read_messages(response if isinstance(response, list) else [response])
-                step.reply = reply_of(only_reply(said))
+                step.reply = reply_of(_only_reply(said))
         except Failed as failure:
-            reason = first(failure.body, "error/message", "error", "message") or failure.body
-            step.error = written(reason)[:500]
+            step.error = reason_for(failure)
 
 
-def only_reply(said: list[Message]) -> Message:
+def reason_for(failure: Failed) -> str:
+    """What a provider said of a call that failed."""
+    return written(first(failure.body, "error/message", "error", "message") or failure.body)[:500]
+
+
+def _only_reply(said: list[Message]) -> Message:
     """These messages as one reply, provided that the assistant wrote them all."""
     if any(message.role != "assistant" for message in said):
         raise Unrecognised("it is not the assistant's message")

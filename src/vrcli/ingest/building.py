@@ -11,11 +11,11 @@ from vrcli.ingest import notes
 from vrcli.ingest.bodies import STORED
 from vrcli.ingest.pairing import paired
 from vrcli.ingest.parsing import MAX_DEPTH, embedded, shallow, word
+from vrcli.ingest.retrieved import Retrieved
 from vrcli.ingest.setups import Prepared, Setups
 from vrcli.ingest.sources.marking import mark_session, number_results
 from vrcli.ingest.sources.requests import MOST_SOUGHT
 from vrcli.ingest.sources.splits import Splits
-from vrcli.ingest.steps import Retrieved
 from vrcli.ingest.threads import Conversation, History, Mark
 from vrcli.models.choice import normalise
 from vrcli.models.providers import provider_of

@@ -20,7 +20,7 @@ _NEVER_SHOWN = {
 """Fields that are replayed, or that describe a reply and were never part of a request."""
 
 
-def listed(names: Iterable[str]) -> str:
+def _some(names: Iterable[str]) -> str:
     """Some names, shortened to fit in a sentence."""
     return wording.some([name[:40] for name in names], MOST_NAMED)
 
@@ -76,18 +76,18 @@ class Notes:
         yield from self._sentences
         if hosted := self._names["hosted"]:
             yield (
-                f"Reruns leave out the work of the provider's own tools ({listed(hosted)}), so "
+                f"Reruns leave out the work of the provider's own tools ({_some(hosted)}), so "
                 "whether it decided the answer cannot be proven."
             )
         if other := self._names["other"]:
             yield (
-                f"Reruns leave out content that vr cannot send ({listed(other)}), so whether it "
+                f"Reruns leave out content that vr cannot send ({_some(other)}), so whether it "
                 "decided the answer cannot be proven."
             )
         if attached := self._names["media"]:
-            yield f"Some attachments ({listed(attached)}) are replayed only in their own format."
+            yield f"Some attachments ({_some(attached)}) are replayed only in their own format."
         if fields := dict.fromkeys([*unreplayed, *self._names["field"]]):
-            yield f"Kept, but not replayed: {listed(fields)}."
+            yield f"Kept, but not replayed: {_some(fields)}."
 
 
 def about_reply(reply: Message) -> Iterator[str]:
@@ -103,14 +103,14 @@ def about_setup(setup: Setup, inferred: list[str]) -> Iterator[str]:
     """The notes on tools that were inferred, and on what only some models are sent."""
     if inferred:
         yield (
-            f"The record has no schema for {listed(inferred)}. Reruns describe each from its calls "
+            f"The record has no schema for {_some(inferred)}. Reruns describe each from its calls "
             "alone, so the effect of its description, or of a tool never called, cannot be proven."
         )
     if others := setup.settings.get("tools"):
         kinds = dict.fromkeys(word(each, "name", "type") or "unknown" for each in others)
-        yield f"Tools that the provider defines or runs are never replayed: {listed(kinds)}."
+        yield f"Tools that the provider defines or runs are never replayed: {_some(kinds)}."
     if some := settings.unportable(setup.settings):
-        yield f"Replayed only to a model that takes them: {listed(some)}."
+        yield f"Replayed only to a model that takes them: {_some(some)}."
 
 
 def unreplayed(setup: Setup) -> list[str]:

@@ -31,6 +31,11 @@ class Unrecognised(Unreadable):
     """The file may be perfectly good, but is in no format that `vr` knows."""
 
 
+def why_unreadable(error: Exception) -> str:
+    """The message of an `Unreadable`, or its like for a `RecursionError`."""
+    return str(error) if isinstance(error, Unreadable) else TOO_DEEP
+
+
 class at:
     """Read data that nothing has validated, so that any surprise in it is a stated refusal.
 
@@ -56,7 +61,7 @@ class at:
             raise Unrecognised(f"{where or 'at its top level'}: {what}") from None
 
 
-def documents(data: bytes) -> Records:
+def records_in(data: bytes) -> Records:
     """Each JSON value in a file, with its place: one, one a line, or several run together."""
     try:
         # The standard library's own rule, which takes what PowerShell's `>` writes.

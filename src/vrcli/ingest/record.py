@@ -144,15 +144,14 @@ def _recover(store: Store, folder: "RunFolder") -> list[str]:
 def sessions_on(tape: "Tape", options: "ImportOptions") -> dict[int, Session]:
     """The conversations of a closed tape, by number. Any that cannot be built is noted on it."""
     from vrcli.ingest.building import build
-    from vrcli.ingest.parsing import TOO_DEEP, Unreadable
+    from vrcli.ingest.parsing import Unreadable, why_unreadable
 
     options, found = replace(options, redactor=tape.reader.redact), {}
     for number, conversation in enumerate(tape.threads.conversations(), 1):
         try:
             found[number] = build(conversation, options)
         except (Unreadable, RecursionError) as error:
-            why = error if isinstance(error, Unreadable) else TOO_DEEP
-            tape.note(f"Conversation {number} was not saved: {why}.")
+            tape.note(f"Conversation {number} was not saved: {why_unreadable(error)}.")
     for spec in options.splits.unused() if found else ():
         tape.note(f"--split {spec!r} marked nothing.")
     return found

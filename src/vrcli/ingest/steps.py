@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from vrcli.ingest.parsing import embedded, first, rest, word
+from vrcli.ingest.retrieved import Retrieved
 from vrcli.models.wire import anthropic
 from vrcli.models.wire.common import Json, count
 from vrcli.models.wire.settings import typed
@@ -32,14 +33,6 @@ _STOPS: dict[str, Stop] = {
 }
 _SORTED = json.JSONEncoder(sort_keys=True, ensure_ascii=False)
 _SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
-DOCUMENT_TEXT = ("page_content", "pageContent", "content", "text")
-_DOCUMENT_NAME = (
-    *("source", "file_name", "filename", "file_path", "doc_uri", "url", "uri", "title", "name"),
-)
-
-
-Retrieved = tuple[str, str]
-"""A document's text, and its file, URL or title if the record has one."""
 
 
 @dataclass
@@ -126,26 +119,6 @@ def setup_of(settings: Json, described: Any, wire: Wire) -> Setup:
     return Setup(
         tools=tuple(tools), wire=wire, settings=kept | ({"tools": others} if others else {})
     )
-
-
-def documents_of(listed: Any) -> tuple[Retrieved, ...]:
-    """A retriever's results, whether they are texts or any framework's document objects."""
-    listed = embedded(listed)
-    listed = first(listed, "documents", "output", "nodes", kind=list) or listed
-    found = map(_document, listed if isinstance(listed, list) else [])
-    return tuple(each for each in found if each[0].strip())
-
-
-def _document(entry: Any) -> Retrieved:
-    if isinstance(entry, str):
-        return entry, ""
-    if not isinstance(entry, dict):
-        return "", ""
-    entry = first(entry, "document", "kwargs", "node", kind=dict) or entry
-    entry = {key.removeprefix("document."): value for key, value in entry.items()}
-    about = embedded(first(entry, "metadata", "meta"))
-    name = word(about, *_DOCUMENT_NAME) or word(entry, *_DOCUMENT_NAME, "doc_id", "id")
-    return word(entry, *DOCUMENT_TEXT), name[:200]
 
 
 def moment(value: Any) -> float | None:

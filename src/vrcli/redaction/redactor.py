@@ -58,6 +58,13 @@ class Redactor:
         """Redact with the length kept, for text or JSON that sources point into by position."""
         return self._rewritten(text, _stars)
 
+    def finds(self, text: str, *, pattern: bool = False) -> bool:
+        """Whether text holds a secret. A `pattern` such as `password=(\\w+)` only describes one."""
+        literals = [text]
+        if pattern:
+            literals = re.split(r"\\\w|[][(){}|*+?^$]", re.sub(r"\\(\W)", r"\1", text))
+        return self.known(text) != text or any(self(each) != each for each in literals)
+
     def stream(self) -> "RedactedStream":
         """A redactor for one text that arrives in chunks."""
         return RedactedStream(self)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vrcli.desks.sources import environment, folder, passages
 from vrcli.desks.sources.base import Evidence, SourceCall, Unavailable, Unreached
-from vrcli.desks.sources.context import MAX_BYTES, Context
+from vrcli.desks.sources.context import Context
 from vrcli.desks.sources.specs import Command
 from vrcli.desks.sources.template import Values, climbs, fill, fixed_start, placeholders
 from vrcli.meter import count_fetch
@@ -27,9 +27,8 @@ async def fetch(spec: Command, call: SourceCall, context: Context) -> Evidence:
         for word in spec.command
         if all(values.get(name) for name in placeholders(word))
     ]
-    limit = max(spec.max_bytes, MAX_BYTES) if spec.pick else spec.max_bytes
     env = environment.for_child(spec.env, offline=context.offline)
-    output = await _run(words, spec.home, env, fill(spec.stdin, values).encode(), limit)
+    output = await _run(words, spec.home, env, fill(spec.stdin, values).encode(), spec.most_read)
     detail = f"the command {title(spec.command, spec.home)}"
     try:
         return passages.evidence(spec, passages.decode(output), "local", detail)

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from vrcli.desks.sources import environment, passages
 from vrcli.desks.sources.base import Evidence, SourceCall, Unavailable
-from vrcli.desks.sources.context import MAX_BYTES, Context, Host, segment
+from vrcli.desks.sources.context import Context, Host, segment
 from vrcli.desks.sources.specs import (
     Builtin,
     Command,
@@ -73,8 +73,9 @@ async def _get(spec: Http, call: SourceCall, context: Context) -> Evidence:
     if url.query:
         target += "?" + fill(url.query, values, partial(quote, safe=""), environment.secret)
     headers = {name.title(): text for name, text in environment.headers_for(spec.headers).items()}
-    limit = max(spec.max_bytes, MAX_BYTES) if spec.pick else spec.max_bytes
-    body = await context.get(Host(url.netloc, origin), target, headers=headers, limit=limit)
+    body = await context.get(
+        Host(url.netloc, origin), target, headers=headers, limit=spec.most_read
+    )
     # Without the query, where a key may be written out.
     detail = f"GET {origin}{fill(url.path, values)}"
     try:

@@ -121,6 +121,11 @@ class Splittable(SourceSpec, frozen=True):
     pick: str = ""
     """The part of a JSON reply to keep, as in `data.results`."""
 
+    @property
+    def most_read(self) -> int:
+        """The bytes that its reply may have. Only what is picked from it must fit `max_bytes`."""
+        return max(self.max_bytes, 2_000_000) if self.pick else self.max_bytes
+
 
 class Fixed(Splittable, frozen=True):
     """Text written in the desk file, for everyone or for each subject."""

@@ -103,11 +103,7 @@ def typed_outcome(spec: str, redact: Redactor | None = None) -> Outcome:
     It would be saved as typed, and could never be found, since replies are redacted first.
     """
     redact, (kind, _, value) = redact or Redactor(), spec.partition(":")
-    literals = [value]
-    if kind.strip().lower() == "regex":
-        # `password=(\w+)` only describes a credential.
-        literals = re.split(r"\\\w|[][(){}|*+?^$]", re.sub(r"\\(\W)", r"\1", value))
-    if redact.known(spec) != spec or any(redact(each) != each for each in literals):
+    if redact.finds(value, pattern=kind.strip().lower() == "regex"):
         raise UsageError(
             "What you ask vr to look for holds a credential. Each one in a reply becomes "
             f"{MARK} before it is read or saved, so look for {MARK}, or for the words beside it."

@@ -28,7 +28,7 @@ from vrcli.ingest.formats import (
     vercel_ui,
 )
 from vrcli.ingest.messages import are_messages, is_plain_message
-from vrcli.ingest.parsing import Records, Unreadable, Unrecognised, at, documents
+from vrcli.ingest.parsing import Records, Unreadable, Unrecognised, at, records_in
 from vrcli.ingest.steps import Step
 
 
@@ -110,7 +110,7 @@ def steps_in(data: bytes) -> Iterator[Step]:
 
 
 def _records(data: bytes) -> Records:
-    records = next(filter(None, (each.unpack(data) for each in FORMATS)), None) or documents(data)
+    records = next(filter(None, (each.unpack(data) for each in FORMATS)), None) or records_in(data)
     if len(records) == 1 and isinstance(listed := records[0][1], list):
         noun = "message" if are_messages(listed) else "record"
         records = [(f"{noun} {number}", each) for number, each in enumerate(listed, 1)]

@@ -22,7 +22,8 @@ from vrcli.ingest.parsing import (
     listed,
     word,
 )
-from vrcli.ingest.steps import DOCUMENT_TEXT, Step, documents_of, moment, rebuilt, setup_of
+from vrcli.ingest.retrieved import DOCUMENT_TEXT, documents_of
+from vrcli.ingest.steps import Step, moment, rebuilt, setup_of
 from vrcli.models.wire.common import Json
 from vrcli.session.messages import Message, Reply, Text, say
 

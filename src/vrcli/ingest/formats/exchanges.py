@@ -63,12 +63,12 @@ def _decoded(body: Any) -> Any:
     return embedded(body)
 
 
-def _sequence(documents: Records, depth: int, *, strict: bool) -> Iterator[Step]:
+def _sequence(records: Records, depth: int, *, strict: bool) -> Iterator[Step]:
     """Loose messages gather into a conversation, and a response answers what came before it."""
     loose: Records = []
     asked: Step | None = None
     any_request = False
-    for place, value in documents:
+    for place, value in records:
         if is_plain_message(value):
             loose.append((place, value))
             continue

@@ -7,7 +7,7 @@ from typing import Any
 
 from vrcli.ingest.blocks import hosted
 from vrcli.ingest.messages import read_messages
-from vrcli.ingest.parsing import MAX_BYTES, Records, Unreadable, at, documents, first, listed, word
+from vrcli.ingest.parsing import MAX_BYTES, Records, Unreadable, at, first, listed, records_in, word
 from vrcli.ingest.steps import Step, lasted, moment, reply_of, setup_of
 from vrcli.models.wire.common import Json
 from vrcli.session.messages import Message, Setup
@@ -55,7 +55,7 @@ def unpack(data: bytes) -> Records | None:
             "it is a zip archive that is truncated or damaged. Export it again"
         ) from None
     with at(header):
-        log, *samples = (documents(member)[0][1] for member in members)
+        log, *samples = (records_in(member)[0][1] for member in members)
         return [("", log | {"samples": samples})]
 
 

@@ -37,20 +37,20 @@ def steps(records: Records) -> Iterator[Step]:
     return steps_of_spans(spans_in(records), conventions.step_of, _NO_CONTENT)
 
 
-def spans_in(documents: Records) -> list[Span]:
+def spans_in(records: Records) -> list[Span]:
     """Each span once, with the log records that belong to it as its events."""
     spans: dict[tuple[str, str], Span] = {}
     events: dict[tuple[str, str], list[tuple[str, Json]]] = defaultdict(list)
-    for place, document in documents:
+    for place, record in records:
         with at(place):
-            records = list(unwrapped(document))
-            for record in records:
-                key = (word(record, *_TRACE_ID), word(record, *_SPAN_ID) or f"#{len(spans)}")
-                if "body" in record or "eventName" in record:
-                    events[key].append(_event(record))
+            entries = list(unwrapped(record))
+            for entry in entries:
+                key = (word(entry, *_TRACE_ID), word(entry, *_SPAN_ID) or f"#{len(spans)}")
+                if "body" in entry or "eventName" in entry:
+                    events[key].append(_event(entry))
                 else:
-                    spans[key] = _span(record, *key)
-            if not records and not (isinstance(document, dict) and document.keys() & _ENVELOPES):
+                    spans[key] = _span(entry, *key)
+            if not entries and not (isinstance(record, dict) and record.keys() & _ENVELOPES):
                 raise Unrecognised("it is not a span, as the others are")
     for (trace, span_id), own in events.items():
         spans.setdefault((trace, span_id), Span(span_id, trace)).events += own

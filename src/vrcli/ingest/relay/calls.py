@@ -9,7 +9,7 @@ import httpx2
 
 from vrcli.ingest import bodies
 from vrcli.ingest.notes import REDACTED
-from vrcli.ingest.parsing import Unreadable, at, documents, first, shallow, written
+from vrcli.ingest.parsing import Unreadable, at, records_in, shallow
 from vrcli.ingest.steps import Step
 from vrcli.models.wire.common import Failed
 from vrcli.records import Record, canonical, replace
@@ -137,7 +137,7 @@ class CallReader:
         with at("its request"):
             data = _decoded(chunks, headers)
             body, changed = {}, False
-            for name, value in (documents(data)[0][1] if data else {}).items():
+            for name, value in (records_in(data)[0][1] if data else {}).items():
                 items = value if isinstance(value, list) else [value]
                 found = [self._piece(name, each) for each in items]
                 body[name] = [each for each, _ in found] if items is value else found[0][0]
@@ -172,17 +172,21 @@ def _response(copy: Captured) -> tuple[Any, str]:
             data = _decoded(copy.response, copy.response_headers).strip()
             try:
                 if data.startswith(b"{"):
-                    body = documents(data)[0][1]
+                    body = records_in(data)[0][1]
                 else:
                     body = bodies.folded(events) if (events := bodies.stream_events(data)) else None
             except Failed as failure:
-                reason = first(failure.body, "error/message", "error", "message") or failure.body
-                return None, written(reason)[:500]
+                return None, bodies.reason_for(failure)
             shallow(body)
     except Unreadable as error:
-        return None, f"{str(error).partition('. ')[0]}."
+        return None, _without_advice(error)
     unfinished = "No reply could be read." if copy.complete else "The connection was closed."
     return body, copy.failure or ("" if body or copy.status >= 300 else unfinished)
+
+
+def _without_advice(error: Unreadable) -> str:
+    """Its first sentence. The rest tells the user how to mend a file, and this was none."""
+    return f"{str(error).partition('. ')[0]}."
 
 
 def step_of(call: RelayedCall, wire: Wire) -> Step:
@@ -199,7 +203,7 @@ def step_of(call: RelayedCall, wire: Wire) -> Step:
         if call.response:
             bodies.answer(step, call.response)
     except Unreadable as error:
-        step.error = f"{str(error).partition('. ')[0]}."
+        step.error = _without_advice(error)
     if call.status >= 300:
         step.reply, step.error = None, f"HTTP {call.status}. {step.error}".strip()
     elif not step.reply:

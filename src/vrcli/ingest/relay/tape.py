@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from pydantic_core import from_json, to_json
 
-from vrcli.ingest.parsing import TOO_DEEP, Unreadable
+from vrcli.ingest.parsing import Unreadable, why_unreadable
 from vrcli.ingest.relay.calls import CallReader, Captured, RelayedCall, digest, step_of
 from vrcli.ingest.threads import Threads
 
@@ -178,5 +178,4 @@ class Tape:
             self._unread(number, error)
 
     def _unread(self, number: int, error: Exception) -> None:
-        why = error if isinstance(error, Unreadable) else TOO_DEEP
-        self.note(f"Call {number} was forwarded, but not recorded: {why}.")
+        self.note(f"Call {number} was forwarded, but not recorded: {why_unreadable(error)}.")

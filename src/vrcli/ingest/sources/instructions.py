@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from vrcli.ingest.parsing import embedded
 from vrcli.ingest.sources.stretches import Stretch, trimmed
@@ -28,7 +29,13 @@ _TEMPLATES = (
 
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。\uff01\uff1f]|$)", re.MULTILINE)
 _FIRST_WORD = re.compile(r"\W{0,5}+([^\W\d]{2,30}+)(\W*+\Z|[.,:!\n])?")
-_CHOICES = re.compile(r"(?<!\w)(?=(\w++)[\"'`*]*+(?:,? \w{1,4}+ | ?[/|] ?|, )[\"'`*]*+(\w++))")
+_OR = "or|oder|ou|o|eller|lub|или|veya|atau"
+_OPTION = r"""["'`*]*+\w++["'`*]*+"""
+_OPTIONS = re.compile(
+    rf"(?<![\w\"'`*]){_OPTION}(?:(?:,? (?i:{_OR}) | ?[/|] ?|, ){_OPTION}){{1,50}}+"
+)
+"""Words in a row, as in `yes/no`, `GO, STOP` and `red, green or blue`."""
+_EITHER = re.compile(rf"[/|]| (?i:{_OR}) ")
 _WORD = re.compile(r"\w+")
 _MOST_FORMS = 20
 
@@ -77,14 +84,22 @@ class AnswerForm:
         folded = said.casefold()
         if any(all(word.search(folded) for word in words) for words in self._together):
             return True
-        # Looking for an answer's word is far quicker than weighing each pair of words.
+        # Looking for an answer's word is far quicker than looking for a row of options.
         words = _WORD.findall(said)
         if self._capitals.isdisjoint(words) and self._words.isdisjoint(map(str.casefold, words)):
             return False
-        return any(self._offers(*pair) for pair in _CHOICES.findall(said))
+        return any(map(self._offers, _OPTIONS.findall(said)))
 
-    def _offers(self, one: str, other: str) -> bool:
-        if one.isupper() and other.isupper():
-            return not self._capitals.isdisjoint((one, other))
-        alike = one.istitle() == other.istitle() and one.isupper() == other.isupper()
-        return alike and not self._words.isdisjoint((one.casefold(), other.casefold()))
+    def _offers(self, row: str) -> bool:
+        """Whether the answer is one of these words, beside another that is written like it."""
+        for one, other in pairwise(_WORD.findall(_EITHER.sub(" ", row))):
+            if one.isupper() and other.isupper():
+                offered = not self._capitals.isdisjoint((one, other))
+            else:
+                # Commas alone would make an instruction of "It is in Paris, France".
+                alike = one.istitle() == other.istitle() and one.isupper() == other.isupper()
+                given = not self._words.isdisjoint((one.casefold(), other.casefold()))
+                offered = alike and given and bool(_EITHER.search(row))
+            if offered:
+                return True
+        return False

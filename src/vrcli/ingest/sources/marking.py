@@ -13,13 +13,13 @@ from itertools import groupby
 from operator import is_not
 
 from vrcli.ingest.parsing import embedded, word
+from vrcli.ingest.retrieved import Retrieved
 from vrcli.ingest.sources.chunks import LONGEST_NAME, chunks_in, name_in
 from vrcli.ingest.sources.lists import items_in
 from vrcli.ingest.sources.requests import Findings, Place, read_requests, with_retrieved
 from vrcli.ingest.sources.splits import Splits
 from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, between
-from vrcli.ingest.sources.tags import LAYOUT, listed, repeats, tagged
-from vrcli.ingest.steps import Retrieved
+from vrcli.ingest.sources.tags import LAYOUT, outermost, repeats, tagged
 from vrcli.records import replace
 from vrcli.session.messages import (
     Message,
@@ -245,7 +245,7 @@ class _Marker:
             return []
         blocks = tagged(text)
         names = repeats(blocks)
-        blocks = listed(text, (block for block in blocks if block.kind in names))
+        blocks = outermost(text, (block for block in blocks if block.kind in names))
         chunks = with_retrieved(text, chunks_in(text, (0, len(text))), retrieved)
         bounded = sum(chunk.bounded for chunk in chunks) > 1
         if bounded and names <= LAYOUT:

@@ -83,6 +83,9 @@ def question_in(
     ]
     if not paragraphs:
         paragraphs = [lines for lines in edges if not opens_chunk(text, lines[0])]
+    if not paragraphs and not closed and len(loose) == 1 and _is_short_question(text, loose[0]):
+        # A message of one line that asks is no chunk, though it opens like one: "Order 5. Why?"
+        paragraphs = [lines for lines in edges if len(lines) == 1]
     if not paragraphs:
         return None
     return _with_mark(text, paragraphs) or _by_place(text, paragraphs, closed)

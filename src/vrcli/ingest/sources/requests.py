@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 
+from vrcli.ingest.retrieved import Retrieved
 from vrcli.ingest.sources.chunks import LONGEST_NAME, chunks_in
 from vrcli.ingest.sources.instructions import AnswerForm
 from vrcli.ingest.sources.prompts import Prompt, read_system, read_user
 from vrcli.ingest.sources.questions import SHORT, observation_in
 from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, apart, size
-from vrcli.ingest.sources.tags import LAYOUT, listed, repeats, tagged
-from vrcli.ingest.steps import Retrieved
+from vrcli.ingest.sources.tags import LAYOUT, outermost, repeats, tagged
 from vrcli.session.messages import Text
 from vrcli.session.schema import Ranges, Session
 from vrcli.session.turn import split_id
@@ -230,7 +230,7 @@ class _Reader:
             if _is_given(part):
                 given.append(Chunk((start, start + len(part.text))))
             own = [each for each in self._blocks(place, part) if each.kind in self._tags]
-            blocks += [_moved(each, start) for each in listed(part.text, own)]
+            blocks += [_moved(each, start) for each in outermost(part.text, own)]
         prompt, blocks = self._best(text, given, blocks, read)
 
         # A text that was first sent beside other texts keeps the reading that it got then.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from vrcli.errors import UsageError
 from vrcli.ingest.sources.stretches import BLANK_LINE, WORD, Chunk, Taken, apart, between
+from vrcli.redaction import MARK, Redactor
 from vrcli.session.messages import Role
 
 _PARAGRAPHS = ("paragraphs", "paragraph", "system")
@@ -53,6 +54,9 @@ class Splits:
 
 
 def _compiled(spec: str) -> re.Pattern[str]:
+    # A recording keeps its patterns, and text is redacted before it is split.
+    if Redactor().finds(spec, pattern=True):
+        raise UsageError(f"A --split pattern holds a credential. Match {MARK} in its place.")
     try:
         pattern = re.compile(spec.removeprefix("regex:"), re.MULTILINE)
     except (re.error, RecursionError, OverflowError) as error:

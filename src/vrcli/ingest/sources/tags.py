@@ -92,7 +92,7 @@ def inside(text: str, block: Chunk) -> Stretch:
     return text.index(">", block.at[0]) + 1, text.rindex("<", 0, block.at[1])
 
 
-def listed(text: str, blocks: Iterable[Chunk]) -> list[Chunk]:
+def outermost(text: str, blocks: Iterable[Chunk]) -> list[Chunk]:
     """The outermost blocks, except that a wrapper of repeated ones gives way to those."""
     children = _nested(blocks)
     if not children[None]:

@@ -9,7 +9,8 @@ from vrcli.ingest import bodies
 from vrcli.ingest.blocks import result_of
 from vrcli.ingest.messages import system_of
 from vrcli.ingest.parsing import Unreadable, at, embedded
-from vrcli.ingest.steps import Retrieved, Step, documents_of, gist, rebuilt
+from vrcli.ingest.retrieved import Retrieved, documents_of
+from vrcli.ingest.steps import Step, gist, rebuilt
 from vrcli.models.wire.common import Json
 from vrcli.session.messages import Message
 
