@@ -35,6 +35,8 @@ def _answers(batch: list[Message], calls: list[ToolCall], names: dict[str, str])
     chosen: dict[int, int] = {}
     guessed = False
     for rule in ("id", "name", "order"):
+        if len(chosen) == len(results):
+            break
         taken = set(chosen.values())
         free: dict[str, deque[int]] = defaultdict(deque)
         for place, call in enumerate(calls):

@@ -24,6 +24,8 @@ from vrcli.ingest.sources.stretches import (
 from vrcli.ingest.sources.tags import LAYOUT, in_a_sentence, inside, tagged
 
 _FENCE = re.compile(r"""^[ \t]*+(([-=_*#~])\2{3,}+|```|\"\"\")\w*+[ \t\r]*+$""", re.MULTILINE)
+_ONE_QUESTION = re.compile(r"\w[^\n<.:\uff1a]*\?")
+"""The commonest message of all, which has no room for anything else."""
 _PHRASE = 25
 """A block in mid-sentence that is shorter than this only marks some of its words."""
 _PAGE = {*LAYOUT, "html", "head", "body", "title", "table"}
@@ -41,6 +43,8 @@ class Prompt:
 
 def read_user(text: str, blocks: list[Chunk], form: AnswerForm) -> Prompt:
     """The question and the evidence in what a user sent, around the `blocks` that are known."""
+    if not blocks and len(text) <= SHORT and _ONE_QUESTION.fullmatch(text):
+        return Prompt((0, len(text)), [])
     if not blocks and (record := _as_record(text)):
         return record
     layout = _Layout(text, blocks)
