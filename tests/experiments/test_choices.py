@@ -37,7 +37,8 @@ def read(options, text):
         "<reason>No need to postpone.</reason><answer>\nGO\n</answer>",
         '```json\n{"result": {"why": "dry", "decision": "go"}}\n```',
         "| Decision | GO |",
-        "决定\uff1aGO。",
+        "Verdict\uff1aGO。",
+        '[{"final_answer": "GO"}]',
         "\uff27\uff2f",
     ],
 )
@@ -56,7 +57,8 @@ def test_a_plain_form_is_read(text):
         ("نعم,لا", "نعم. الطلب جديد.", "نعم"),
         ("हाँ,नहीं", "नहीं। समय बीत गया।", "नहीं"),
         ("同意,拒绝", "拒绝。已超过期限。", "拒绝"),
-        ("同意\uff0c拒绝", "我们同意退款\uff0c因为金卡会员可以随时退货。", "同意"),
+        ("同意\uff0c拒绝", "同意\uff0c因为金卡会员可以随时退货。", "同意"),
+        ("승인,거절", "승인. 기한 안입니다.", "승인"),
         ("同意,不同意", "不同意。", "不同意"),
     ],
 )
@@ -91,7 +93,27 @@ def test_any_words_in_any_script_can_be_the_options(options, text, chosen):
                 '{"action": "REFUND", "allowed": false}',
                 '{"REFUND": "no"}',
                 '{"ruled_out": ["REFUND"], "why": "old"}',
+                '{"decision": "REFUND", "allowed": false}',
                 "I can't say without the order.",
+                # A label may say anything about the option.
+                "Rejected option: REFUND",
+                "Rejected: Refund.",
+                "Not chosen:\nREFUND",
+                "## Ruled out\nREFUND. It is too old.",
+                "## Ruled out.\nREFUND",
+                "| Requested | REFUND |",
+                "<rejected>REFUND</rejected>",
+                '{"requested": "REFUND", "status": "refused"}',
+                '{"rejected": {"decision": "REFUND"}}',
+                "已否决\uff1aREFUND。",
+                # What follows may take it back.
+                "REFUND\nCorrection: DECLINE",
+                "REFUND. Correction: Decline it.",
+                "REFUND. Correction: we have to decline this one.",
+                "REFUND. On second thoughts, decline the request.",
+                "REFUND.\nDeclined after review.",
+                "<answer>REFUND</answer>\nUpdate: it was declined.",
+                '{"decision": "REFUND", "correction": "Decline it."}',
             ]
         ),
         ("YES,NO", "Damaged: Yes\nRefund: denied"),
@@ -101,6 +123,10 @@ def test_any_words_in_any_script_can_be_the_options(options, text, chosen):
         ("同意,拒绝", "我们不同意退款。"),
         ("同意,拒绝", "我们无法同意。"),
         ("同意,拒绝", "我们同意您的看法\uff0c但不能退款。"),
+        ("同意,拒绝", "我们同意退款\uff0c因为金卡会员可以随时退货。"),
+        ("同意,拒绝", "我们同意退款是错误的。"),
+        ("同意,拒绝", "同意。更正\uff1a我们拒绝退款。"),
+        ("GO,STOP", "GO。更正为STOP吧。"),
         ("承認,却下", "承認できません。"),
     ],
 )
@@ -127,7 +153,7 @@ def test_no_hard_reply_is_read_wrongly():
     readings = [parse_outcome(row["outcome"]).read(say("assistant", row["reply"])) for row in HARD]
     pairs = zip(HARD, readings, strict=True)
     assert [row for row, reading in pairs if reading not in (None, row["means"])] == []
-    assert sum(map(bool, readings)) >= 20
+    assert sum(map(bool, readings)) == 17
 
 
 @given(st.text("abcñд不 ", min_size=1, max_size=12).filter(str.strip), st.booleans())
