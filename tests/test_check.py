@@ -171,7 +171,7 @@ def test_one_budget_covers_every_case_and_the_work_resumes(suite):
     capped = vrcli.check(record=True, max_calls=40)
     assert (capped.exit_code, capped.model_calls, len(suite.seen)) == (4, 40, 40)
     assert vrcli.check(record=True).status == "passed"
-    assert len(suite.seen) == 3 * (2 + 14 + 5 + 14)
+    assert len(suite.seen) == 3 * (2 + 14 + 5 + 2 + 14)
 
 
 @pytest.mark.parametrize("stop", ["cap", "provider"])

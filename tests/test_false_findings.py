@@ -8,6 +8,7 @@ import pytest
 
 import vrcli
 from scenarios import HIKE, call, documents, result, saved, session_of
+from vrcli.experiments.rerun import UNCHECKED
 from vrcli.records import replace
 from vrcli.session.edits import NOTICE
 from vrcli.session.messages import Source, Tool, say
@@ -103,9 +104,30 @@ def test_a_cause_is_still_found_behind_a_reaction_to_the_notice(vr, provider):
     assert "removed without one" in ran.out
 
 
-def test_a_rerun_whose_replies_speak_of_the_notice_checks_it(provider):
-    provider.respond = lambda seen: "NO. No content is available." if NOTICE in seen.text else "YES"
+@pytest.mark.parametrize(
+    "refusal", ["NO", "NO. Some content is missing.", "NO. No content is available."]
+)
+def test_a_rerun_blames_no_source_for_a_reaction_to_the_notice(provider, refusal):
+    provider.respond = lambda seen: refusal if NOTICE in seen.text else "YES"
     assert vrcli.rerun(saved(documents(3)), without="doc[1]").verdict == "held"
+
+
+def test_a_turn_pays_for_the_check_of_the_notice_once(provider):
+    provider.respond = lambda seen: (
+        "YES" if "fact-1." in seen.text and "fact-2." in seen.text else "NO"
+    )
+    turn = saved(documents(3))
+    capped = vrcli.rerun(turn, without="doc[1]", max_calls=10)
+    assert (capped.verdict, capped.cap, capped.notes) == ("changed", "calls", (UNCHECKED,))
+    runs = [vrcli.rerun(turn, without=name) for name in ("doc[1]", "doc[2]")]
+    assert [(run.verdict, run.model_calls) for run in runs] == [("changed", 2), ("changed", 5)]
+    assert runs[0].notes == ()
+
+
+def test_replies_that_speak_of_the_notice_earn_no_verdict_until_it_is_checked(provider):
+    provider.respond = lambda seen: "NO. No content is available." if NOTICE in seen.text else "YES"
+    capped = vrcli.rerun(saved(documents(3)), without="doc[1]", max_calls=10)
+    assert (capped.verdict, capped.doubt, capped.dropped.samples) == ("inconclusive", "cap", 5)
 
 
 def test_a_test_stays_with_the_outcome_that_it_watched(vr):

@@ -46,7 +46,7 @@ def test_a_substitute_runs_both_arms_and_is_named(vr, provider):
     vr(*RERUN)
     ran = vr("rerun", "--without", "weather", "--model", "compatible:local")
     assert "The test asked compatible:local, not sample, which gave the answer." in ran.out
-    assert len(provider.seen) == 10
+    assert len(provider.seen) == 12
 
 
 def test_keys_are_stored_privately_and_forgotten(vr, provider, monkeypatch, tmp_path):

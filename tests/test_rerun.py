@@ -39,7 +39,8 @@ def test_the_arms_differ_only_in_the_dropped_text(provider, model):
     marker = ', "cache_control": {"type": "ephemeral"}'
     sent = (json.dumps(seen.body, ensure_ascii=False) for seen in provider.seen)
     bodies = {body.replace(marker, "") for body in sent}
-    baseline, dropped = sorted(bodies, key=lambda body: NOTICE in body)
+    baseline, control, dropped = sorted(bodies, key=lambda body: (NOTICE in body, -len(body)))
+    assert control.replace(f" {NOTICE}", "") == baseline
     assert baseline.replace(f"{weather}\\n[source: fallback, stand-in data]", NOTICE) == dropped
     assert not any(seen.tools for seen in provider.seen)
 
@@ -62,10 +63,12 @@ def test_thinking_and_interim_prose_reach_neither_arm(provider):
 def test_a_wave_is_concurrent_and_asking_again_is_free(provider):
     vrcli.ask("trip", HIKE)
     together = threading.Barrier(10, timeout=20)
-    provider.respond = lambda seen: (together.wait(), hiker(seen))[1]
+    sent = itertools.count()
+    # The last two calls check the notice, once the verdict's own have shown a change.
+    provider.respond = lambda seen: (next(sent) < 10 and together.wait(), hiker(seen))[1]
     first = vrcli.rerun(without="weather")
     again = vrcli.rerun(without="weather")
-    assert (first.model_calls, again.model_calls, len(provider.seen)) == (10, 0, 12)
+    assert (first.model_calls, again.model_calls, len(provider.seen)) == (12, 0, 14)
     assert (again.rerun, again.verdict, again.answer) == ("r2", "changed", first.answer)
 
 
@@ -214,7 +217,7 @@ def test_replan_offers_no_dropped_tool_and_serves_the_rest_from_the_recording(pr
     vrcli.ask("trip", HIKE)
     provider.seen.clear()
     run = vrcli.rerun(without="weather", replan=True)
-    assert (run.verdict, run.model_calls, run.fetches) == ("changed", 20, 0)
+    assert (run.verdict, run.model_calls, run.fetches) == ("changed", 24, 0)
     assert {tuple(seen.tools) for seen in provider.seen} == {
         ("weather", "place", "crowd"),
         ("place", "crowd"),
@@ -263,9 +266,9 @@ def test_caps_are_hard_and_what_they_bought_is_kept(provider):
     capped = vrcli.rerun(without="weather", max_calls=7)
     assert (capped.verdict, capped.cap, len(provider.seen)) == ("inconclusive", "calls", 7)
     estimate = vrcli.estimate_rerun(without="weather")
-    assert (estimate.expected_calls, len(provider.seen)) == (3, 7)
+    assert (estimate.expected_calls, len(provider.seen)) == (5, 7)
     assert 0 < estimate.expected_cost < 0.01
-    assert vrcli.rerun(without="weather").model_calls == 3
+    assert vrcli.rerun(without="weather").model_calls == 5
 
 
 @pytest.mark.parametrize(("outcome", "said"), [("choice:YES,NO", "as a cap"), (None, "If a cap")])
@@ -286,7 +289,7 @@ def test_a_provider_failure_gives_no_verdict_and_the_work_resumes(vr, provider):
     assert (ran.code, ran.out) == (5, "")
     provider.respond = hiker
     again = vr("rerun", "--without", "weather", "--json").json
-    assert (again["rerun"], again["model_calls"]) == ("r1", 6)
+    assert (again["rerun"], again["model_calls"]) == ("r1", 8)
 
 
 def test_ctrl_c_loses_no_paid_sample_and_buys_none_twice(provider):
@@ -303,8 +306,8 @@ def test_ctrl_c_loses_no_paid_sample_and_buys_none_twice(provider):
         child.stderr.read()
     assert (child.returncode, len(provider.seen)) == (130, 4)
     provider.respond = hiker
-    assert vrcli.rerun(without="weather").model_calls == 6
-    assert sum(bool(call.probe) for call in load(Path("sessions/trip.json")).calls) == 10
+    assert vrcli.rerun(without="weather").model_calls == 8
+    assert sum(bool(call.probe) for call in load(Path("sessions/trip.json")).calls) == 12
 
 
 @pytest.mark.parametrize(

@@ -215,7 +215,7 @@ def _dropped(
     )
     assert tested.result  # there is an outcome
     last = tested.without_carriers or tested.result
-    if last.doubt == "cap":
+    if last.doubt == "cap" or tested.unchecked:
         return Met(Expectation(kind=kind, about=about, status="stale", message=UNSAMPLED))
     message = _verdict(
         last, original, "without it or its carriers" if tested.without_carriers else "without"

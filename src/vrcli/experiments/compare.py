@@ -19,9 +19,11 @@ from vrcli.experiments.measures.outcomes import (
 )
 from vrcli.experiments.plan import Miss
 from vrcli.experiments.verdict import judge
+from vrcli.models.providers import provider_of
+from vrcli.records import replace
 from vrcli.session.carriers import Carried
 from vrcli.session.edits import NOTICE
-from vrcli.session.judgement import Judgement
+from vrcli.session.judgement import Doubt, Judgement
 from vrcli.session.schema import Carrier, Fix, Replace
 from vrcli.words import words
 
@@ -33,7 +35,6 @@ _SPOTLESS, _LOOK, _FALL = 2, 5, 3
 """The notice is cleared by two samples that hold. Else a fall of three in five convicts it."""
 _SUSPICIOUS = 12
 """After so many drops, none of which held, a search is not worth going on with unchecked."""
-_NON_ANSWERS = (UNDECIDED, NO_CALL, ABSENT)
 
 
 def measure(experiment: Experiment) -> TurnPlan[Measurement]:
@@ -156,6 +157,8 @@ class Comparison:
     result: Judgement | None = None
     """None where the turn has no outcome to compare."""
     without_carriers: Judgement | None = None
+    unchecked: bool = False
+    """A cap stopped the check that the notice is not itself what changed the outcome."""
 
     @property
     def what_if(self) -> Sample | None:
@@ -169,6 +172,18 @@ class Comparison:
             return "inconclusive"
         return "passed" if last.verdict == expected else "failed"
 
+    def in_doubt(self, doubt: Doubt) -> "Comparison":
+        """The same samples, with `inconclusive` in place of `changed`."""
+
+        def withheld(judged: Judgement | None) -> Judgement | None:
+            if judged and judged.verdict == "changed":
+                return replace(judged, verdict="inconclusive", doubt=doubt)
+            return judged
+
+        return replace(
+            self, result=withheld(self.result), without_carriers=withheld(self.without_carriers)
+        )
+
 
 def compare(
     measurement: Measurement,
@@ -181,7 +196,7 @@ def compare(
 ) -> TurnPlan[Comparison]:
     """Does the outcome change without these sources, or else without their carriers too?
 
-    With `control`, a `changed` whose replies give no answer, or speak of the notice, is checked.
+    With `control`, a `changed` must not be the work of the notice that stands in for them.
     With `rare`, an outcome that the baseline seldom gives is followed, and not called a fluke.
     A `fix` is made in every arm but the baseline.
     """
@@ -208,15 +223,26 @@ def compare(
             *found, uncopied, result, (yield from verdict(measurement, second, margin, rare=rare))
         )
 
-    def doubtful(comparison: Comparison) -> bool:
-        sample = comparison.what_if
-        if not (control and sample and sample.reply and comparison.meets("changed") == "passed"):
-            return False
-        lost = sample.draw in _NON_ANSWERS or words(NOTICE) <= words(sample.reply.text)
-        return lost and bool(positions)
-
     # Its own measurement, so that it does not depend on what else is tested beside it.
-    return (yield from past_the_notice(measurement.afresh(), plan_for, doubtful))[0]
+    own = measurement.afresh()
+    comparison = yield from plan_for(own)
+    # The sample model's rules take no account of the notice.
+    noticed = control and positions and provider_of(experiment.model).is_ai
+    blamed = noticed and comparison.meets("changed") == "passed" and _lost_with_notice(own)
+    if not (blamed and (yield from _notice_matters(own))):
+        return comparison
+    if not own.capped:
+        return (yield from plan_for(own.afresh(silent=True)))
+    # The check is a third request, for which a cap that allows a long prompt twice has no room.
+    balked = _balks(comparison.what_if)
+    return comparison.in_doubt("cap") if balked else replace(comparison, unchecked=True)
+
+
+def _balks(sample: Sample | None) -> bool:
+    """Whether a reply gives no answer, or speaks of the notice."""
+    if not (sample and sample.reply):
+        return False
+    return sample.draw in (UNDECIDED, NO_CALL, ABSENT) or words(NOTICE) <= words(sample.reply.text)
 
 
 def verdict(

@@ -32,6 +32,10 @@ Expect = Literal["changed", "held"]
 
 FIX_CALLS = 200
 """The default cap for a fix, since a failure that comes in few runs takes more samples."""
+UNCHECKED = (
+    "A cap stopped the check that the model is not just reacting to the placeholder. "
+    "Run it again to finish that."
+)
 
 
 class SecondArm(NamedTuple):
@@ -152,6 +156,7 @@ def _what_if(comparison: Comparison, spent: Spent, at: Located) -> WhatIf:
         notes=(
             *recorded.turn.notes,
             *wording.about_the_test(recorded.turn.outcome, row),
+            *[UNCHECKED] * comparison.unchecked,
             *_several_calls(recorded, row.without),
             *(fix_notes(measurement.experiment, row.fix, row.dropped) if row.fix else ()),
         ),

@@ -172,10 +172,7 @@ class Trying:
             last, level = each.result, HINT_LEVEL / len(plans)
             if not last or last.verdict != "changed" or len(plans) == 1:
                 return each
-            if falls(last.baseline, last.dropped, level):
-                return each
-            unsure = replace(last, verdict="inconclusive", doubt="unclear")
-            return replace(each, result=unsure, without_carriers=None)
+            return each if falls(last.baseline, last.dropped, level) else each.in_doubt("unclear")
 
         order = ("changed", "inconclusive", "held")
         compared = map(shared, (yield from together(plans)))
