@@ -98,7 +98,8 @@ def test_all_three_combine_with_a_drop(vr, provider):
     refund()
     fix = ["--replace", "gold.md=fixed.md", "--system", "strict.txt", "--against", OTHER]
     assert vr("rerun", *fix, "--without", "faq.md", "--json").json["verdict"] == "changed"
-    (_, before), (model, after), (_, control) = arms(provider)
+    *own, (model, after) = arms(provider)
+    before, control = sorted((text for _, text in own), key=len)
     assert control.replace(f" {NOTICE}", "") == before
     edited = before.replace(GOLD, FIXED).replace(RULES, STRICT).replace(TAGGED[0], NOTICE)
     assert (model, after) == ("other", edited)

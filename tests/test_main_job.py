@@ -33,8 +33,9 @@ def test_the_whole_job_as_json(vr, provider, model):
     assert (weather["verdict"], weather["without"]) == ("changed", ["weather"])
     assert (weather["original"], weather["decision"]) == ("GO", "POSTPONE")
     assert (weather["baseline"]["held"], weather["dropped"]["held"]) == (5, 0)
-    assert (weather["model_calls"], weather["fetches"], weather["carriers"]) == (5, 0, [])
-    assert len(provider.seen) == (0 if model == "sample" else 2 + 10 + 5)
+    calls = 5 if model == "sample" else 5 + 2  # A real model may react to the notice itself.
+    assert (weather["model_calls"], weather["fetches"], weather["carriers"]) == (calls, 0, [])
+    assert len(provider.seen) == (0 if model == "sample" else 2 + 10 + calls)
 
     diff = vr("diff", "--json").json
     assert diff["decision_changed"]

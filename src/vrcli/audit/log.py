@@ -8,6 +8,7 @@ from typing import Literal, TypedDict, Unpack, get_args
 
 from vrcli.audit.calls import FoundCall, Ledger, LoggedCall, calls_in, every_session, find
 from vrcli.errors import UsageError, unknown
+from vrcli.experiments.compare import adds_only_the_notice
 from vrcli.history.sessions import Damaged
 from vrcli.models.providers import PROVIDERS
 from vrcli.records import Value
@@ -133,7 +134,7 @@ def _scope(store: Store, target: Ref, damaged: list[Damaged]) -> tuple[list[Foun
         return [at], True
     found = list(calls_in([(at.path, at.session)]))
     if rerun := at.rerun:
-        # Its two arms: the turn's reruns and proofs share their samples.
+        # Its arms: the turn's reruns and proofs share their samples.
         # A test of a call leaves the tools on, so its requests are not those of a test of text.
         probe = at.sample.probe if at.sample else None
         shown = next((each for each in at.session.variants if each.hash == probe), None)
@@ -152,7 +153,9 @@ def _scope(store: Store, target: Ref, damaged: list[Damaged]) -> tuple[list[Foun
 def _models_on(variant: Variant, rerun: Rerun) -> Iterator[str]:
     """The models whose samples of a variant belong to a rerun."""
     fix = rerun.fix or Fix()
-    if not variant.edits:
+    changed = (judged := rerun.without_carriers or rerun.result) and judged.verdict == "changed"
+    checked = rerun.dropped and (changed or rerun.silent)
+    if not variant.edits or (checked and adds_only_the_notice(variant)):
         yield rerun.model
     same = variant.without == rerun.dropped and set(variant.fixes) == set(fix.edits)
     if same and (rerun.dropped or variant.edits == variant.fixes):

@@ -24,7 +24,7 @@ from vrcli.records import replace
 from vrcli.session.carriers import Carried
 from vrcli.session.edits import NOTICE
 from vrcli.session.judgement import Doubt, Judgement
-from vrcli.session.schema import Carrier, Fix, Replace
+from vrcli.session.schema import Carrier, Fix, Replace, Variant
 from vrcli.words import words
 
 T = TypeVar("T")
@@ -35,6 +35,7 @@ _SPOTLESS, _LOOK, _FALL = 2, 5, 3
 """The notice is cleared by two samples that hold. Else a fall of three in five convicts it."""
 _SUSPICIOUS = 12
 """After so many drops, none of which held, a search is not worth going on with unchecked."""
+_ADDED = f" {NOTICE}"
 
 
 def measure(experiment: Experiment) -> TurnPlan[Measurement]:
@@ -118,6 +119,11 @@ def _lost_with_notice(measurement: Measurement) -> int:
     return 0 if held >= _SPOTLESS else sum(each.samples for each in counts) - held
 
 
+def adds_only_the_notice(variant: Variant) -> bool:
+    """Whether a request is the one that checks for a reaction to the notice."""
+    return [each.text if isinstance(each, Replace) else "" for each in variant.edits] == [_ADDED]
+
+
 def _notice_matters(measurement: Measurement) -> TurnPlan[bool]:
     """Add the notice and drop nothing. Where a cap leaves it unknown, the answer is yes."""
     recorded = measurement.experiment.recorded
@@ -125,7 +131,7 @@ def _notice_matters(measurement: Measurement) -> TurnPlan[bool]:
     if not texts:
         return False
     end = len(texts[-1].text)
-    placebo = measurement.arm([Replace(source=texts[-1].id, span=(end, end), text=f" {NOTICE}")])
+    placebo = measurement.arm([Replace(source=texts[-1].id, span=(end, end), text=_ADDED)])
     for size in (_SPOTLESS, _LOOK):
         yield from measurement.reach([(placebo, size), (measurement.baseline, size)])
         if any(each.draw is Miss.UNSENT for each in measurement.seen(placebo)):
