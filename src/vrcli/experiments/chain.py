@@ -47,7 +47,7 @@ class Chain:
 
     def behind(self, proved: Proved) -> Proved:
         """What was proved, with this as its chain."""
-        return replace(proved, chain=self.links, root=self.root, gap=self.gap)
+        return proved._replace(chain=self.links, root=self.root, gap=self.gap)
 
 
 @dataclass

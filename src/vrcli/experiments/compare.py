@@ -4,8 +4,7 @@ It also holds the two guards that proofs share: choosing a call's arguments, and
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from vrcli.errors import UsageError
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, Sample, TurnPlan, Want
@@ -150,8 +149,7 @@ def _notice_matters(measurement: Measurement) -> TurnPlan[bool]:
     return not measurement.counts(placebo).held
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     """What came of dropping some sources, or of a fix."""
 
     measurement: Measurement
@@ -186,8 +184,8 @@ class Comparison:
                 return replace(judged, verdict="inconclusive", doubt=doubt)
             return judged
 
-        return replace(
-            self, result=withheld(self.result), without_carriers=withheld(self.without_carriers)
+        return self._replace(
+            result=withheld(self.result), without_carriers=withheld(self.without_carriers)
         )
 
 
@@ -241,7 +239,7 @@ def compare(
         return (yield from plan_for(own.afresh(silent=True)))
     # The check is a third request, for which a cap that allows a long prompt twice has no room.
     balked = _balks(comparison.what_if)
-    return comparison.in_doubt("cap") if balked else replace(comparison, unchecked=True)
+    return comparison.in_doubt("cap") if balked else comparison._replace(unchecked=True)
 
 
 def _balks(sample: Sample | None) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Mapping, 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from vrcli.experiments.measures.outcomes import Outcome
 from vrcli.experiments.plan import Draw, Miss, Plan, Probe
@@ -39,8 +39,7 @@ class Arm:
         return self.variant.hash
 
 
-@dataclass(frozen=True)
-class Want:
+class Want(NamedTuple):
     """The nth sample of an arm, as an outcome reads it. With no arm, the recorded reply."""
 
     arm: Arm | None
@@ -50,8 +49,7 @@ class Want:
     """The turn that the arm is of, where that is not the one that the job is about."""
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """One reply and what was read in it. An unsent one has no reply."""
 
     draw: Draw
@@ -242,7 +240,7 @@ class Visit:
         try:
             wave = next(plan)
             while True:
-                wave = plan.send((yield [replace(want, visit=self) for want in wave]))
+                wave = plan.send((yield [want._replace(visit=self) for want in wave]))
         except StopIteration as end:
             result: T = end.value
             return result

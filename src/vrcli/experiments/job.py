@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
@@ -51,8 +50,7 @@ class ExperimentOptions(TypedDict, total=False):
     watch: Watcher | None
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """An experiment on a saved turn, with what it may spend."""
 
     store: Store
@@ -175,20 +173,20 @@ def estimate(job: Job, plan: TurnPlan[object], changes: Guess) -> Estimate:
     def guess(want: Want, sample: Sample) -> Sample:
         if sample.draw is not Miss.UNSENT:
             return sample
-        recorded = samples.answer([replace(want, arm=None)])[0]
+        recorded = samples.answer([want._replace(arm=None)])[0]
         original = recorded.draw if isinstance(recorded.draw, str) else "as recorded"
         if want.arm is None or sample.reply:
-            return replace(sample, draw=original)
+            return sample._replace(draw=original)
         if len(unsaved) >= caps.max_calls and (want.arm.key, want.nth) not in unsaved:
             return sample
         unsaved.add((want.arm.key, want.nth))
         arms[want.arm.key] = want.arm
         editors[want.arm.key] = samples.of(want.visit).experiment.editor
-        first = samples.answer([replace(want, nth=0)])[0]
+        first = samples.answer([want._replace(nth=0)])[0]
         if isinstance(first.draw, str):
             return first
-        return replace(
-            recorded, draw=f"not {original}" if changes(want.arm, want.outcome) else original
+        return recorded._replace(
+            draw=f"not {original}" if changes(want.arm, want.outcome) else original
         )
 
     run(plan, lambda wave: list(map(guess, wave, samples.answer(wave))))

@@ -202,7 +202,7 @@ def prove_outcome(
         seen = measurement.seen(measurement.baseline)
         if phrase := repeated_phrase(recorded.reply, [each.reply for each in seen if each.reply]):
             partly, spent = parse_outcome(f"about:{phrase}"), measurement.spent + len(seen)
-            lead = replace(lead, said=phrase)
+            lead = lead._replace(said=phrase)
             again = Measurement(experiment, partly, PRESENT, spent=spent)
             if (found := (yield from guarded(again, trace, lead))).finding != "no_source":
                 return Proved(found, partly.spec, PRESENT)

@@ -196,7 +196,7 @@ def _prepare(
     job = prepare(
         turn, options, STRICT_MARGIN if expect == "held" else MARGIN, most, dry_run=dry_run
     )
-    job = records.replace(job, against=asked.against if asked else None)
+    job = job._replace(against=asked.against if asked else None)
     experiment, recorded = job.experiment, job.experiment.recorded
     names = [without] if isinstance(without, str) else without
     second = second_arm(experiment, names, asked.fitted(recorded) if asked else None)

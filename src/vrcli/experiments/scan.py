@@ -239,7 +239,7 @@ class _Scanner:
             return Proving(job, self._lessons)
         if fix and not without and changes_nothing(job.experiment, fix):
             raise _LeftOut("untouched")
-        job = replace(job, against=self._fix.against if self._fix else None)
+        job = job._replace(against=self._fix.against if self._fix else None)
         return Trying(job, second_arm(job.experiment, without, fix))
 
     def _leave_out(self, place: int, row: Scanned, error: _LeftOut | VrError) -> None:

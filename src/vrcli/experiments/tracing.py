@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from vrcli.experiments import passages
 from vrcli.experiments.causes import Group, dropping, search_sources, searchable, support
@@ -31,8 +31,7 @@ SMALL_DESK = 6
 """Up to this many sources, a decision is searched at once, since each is owed a verdict."""
 
 
-@dataclass(frozen=True)
-class Lead:
+class Lead(NamedTuple):
     """What is to be traced, and what is known before any sample is drawn."""
 
     said: str
@@ -54,8 +53,7 @@ class Lead:
 Tracing = Callable[[Measurement, Lead], TurnPlan[Finding]]
 
 
-@dataclass(frozen=True)
-class Proved:
+class Proved(NamedTuple):
     """A finding, what it is about, and the chain behind it."""
 
     finding: Finding
@@ -117,7 +115,7 @@ def trace_decision(measurement: Measurement, lead: Lead) -> TurnPlan[Finding]:
         tested, found = yield from _test(measurement, suspect, suspect, HINT_LEVEL)
         # A steady model that ignores the suspect, and needs something else, was a decoy's.
         if not found and rate(tested.without[0]) == 1 and not tested.alone.held:
-            found = yield from _guess(measurement, replace(lead, suspect=suspect))
+            found = yield from _guess(measurement, lead._replace(suspect=suspect))
         if found:
             return found
     return (yield from _search(measurement, lead))
@@ -207,7 +205,7 @@ def trace_suspects(
             )
     # A source that is needed rules out "no source", though the outcome may return with all gone.
     rest = _search if needed else trace_claim
-    return (yield from rest(measurement, replace(lead, suspect=())))
+    return (yield from rest(measurement, lead._replace(suspect=())))
 
 
 def _needs_what_it_was_told(measurement: Measurement) -> TurnPlan[bool]:
