@@ -24,7 +24,7 @@ from vrcli.ingest.sources.stretches import (
 from vrcli.ingest.sources.tags import LAYOUT, in_a_sentence, inside, tagged
 
 _FENCE = re.compile(r"""^[ \t]*+(([-=_*#~])\2{3,}+|```|\"\"\")\w*+[ \t\r]*+$""", re.MULTILINE)
-_ONE_QUESTION = re.compile(r"\w[^\n<.:\uff1a]*\?")
+_ONE_QUESTION = re.compile(r"[^\W_][^\n<.:\uff1a]*\?")
 """The commonest message of all, which has no room for anything else."""
 _PHRASE = 25
 """A block in mid-sentence that is shorter than this only marks some of its words."""
