@@ -28,7 +28,7 @@ def test_the_log_holds_exactly_what_was_sent_once_despite_forks(provider):
     vrcli.rerun(vrcli.ask("trip", HIKE, model=LOCAL), without="weather")
     vrcli.fork(name="a-what-if")
     vrcli.fork("trip:1", name="a-copy")
-    vrcli.rerun(vrcli.ask("trip", "Sure?"), without="crowd", replan=True)
+    vrcli.rerun(vrcli.ask("trip", "Are you sure?"), without="crowd", replan=True)
     calls = vrcli.log().calls
     logged = [chat.encode(Request(messages=each.messages), "", 1)["messages"] for each in calls]
     sent = [seen.body["messages"] for seen in provider.seen]
@@ -41,7 +41,7 @@ def test_filters_and_totals(provider, vr):
     vrcli.rerun(vrcli.ask("trip", HIKE), without="weather")
     paid = vrcli.ask("trip", HIKE, model="anthropic", new=True)
     provider.respond = lambda seen: error(400, "Out of order.")
-    vr("ask", "trip", "Sure?", "--model", LOCAL)
+    vr("ask", "trip", "Are you sure?", "--model", LOCAL)
 
     def count(*words):
         return vr("log", *words, "--json").json["totals"]["calls"]

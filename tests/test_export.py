@@ -22,7 +22,7 @@ from vrcli.session.writer import Writer
 def exported():
     vrcli.rerun(vrcli.ask("trip", HIKE), without="weather")
     vrcli.fork(name="dry")
-    vrcli.ask("trip", "Sure?")
+    vrcli.ask("trip", "Are you sure?")
     vrcli.ask("trip", HIKE, session="unrelated")
     return Path(vrcli.export("trip").path).read_bytes()
 
@@ -170,7 +170,7 @@ def test_json_lines_hold_what_was_sent_and_the_reply(provider):
 
 
 def test_json_lines_hold_each_good_turn_once_as_its_reviewer_left_it(provider, vr):
-    for question in (HIKE, "Sure?", "Really?"):
+    for question in (HIKE, "Are you sure?", "Do you mean it?"):
         vrcli.ask("trip", question, model="compatible:local")
     provider.respond = lambda seen: error(400, "No.")
     assert vr("ask", "trip", "Truly?").code == 5

@@ -105,7 +105,7 @@ def test_using_a_session_continues_it_from_its_end(family, vr):
     vr("use", "trip:1")
     assert vr("use", "--json").json["turn"] == 1
     assert vr("use", "trip", "--json").json["turn"] == 2
-    assert vrcli.ask("trip", "Sure?").ref == "3"
+    assert vrcli.ask("trip", "Are you sure?").ref == "3"
 
 
 def test_a_bare_fork_takes_whichever_came_last_of_use_and_rerun(family):
@@ -138,7 +138,7 @@ def test_a_rename_keeps_forks_cursor_and_model_choice(provider, vr):
     assert vr("sessions", "rename", "trip", "hike").code == 0
     assert shape() == [("hike", None, 0), ("child", "hike", 1)]
     assert load(Path("sessions/child.json")).parent.session == "hike"
-    answer = vrcli.ask("trip", "Sure?")
+    answer = vrcli.ask("trip", "Are you sure?")
     assert (answer.session, answer.model) == ("hike", "compatible:local")
 
 
@@ -155,7 +155,7 @@ def test_removing_a_session_leaves_its_forks_whole_and_under_their_ancestor(fami
     assert vrcli.export("trip").sessions == ["trip", "drier"]
     vrcli.remove_sessions("trip")
     assert shape() == [("drier", None, 0)]
-    assert vrcli.ask("trip", "Sure?").decision == "POSTPONE"
+    assert vrcli.ask("trip", "Are you sure?").decision == "POSTPONE"
 
 
 def test_removing_the_current_session_moves_the_cursor_up_and_forgets_its_model(provider):

@@ -32,7 +32,7 @@ def test_a_file_is_written_back_byte_for_byte_and_holds_each_message_once(record
 
 def test_every_request_can_be_rebuilt_exactly(provider):
     vrcli.ask("trip", HIKE, model="compatible:local")
-    vrcli.rerun(vrcli.ask("trip", "Really?"), without="crowd")
+    vrcli.rerun(vrcli.ask("trip", "Do you mean it?"), without="crowd")
     session = load(PATH)
     variants = {variant.hash: variant for variant in session.variants}
     requests = [

@@ -137,11 +137,11 @@ def test_a_server_that_calls_tools_though_they_are_off_gives_no_verdict_and_says
 def test_an_earlier_reply_is_a_carrier_and_is_tested_too(vr, provider):
     vr("ask", "trip", HIKE)
     provider.respond = lambda seen: "GO" if "It is clear" in seen.text else hiker(seen)
-    unconsulted = vr("ask", "trip", "Really?", "--json").json
+    unconsulted = vr("ask", "trip", "Do you mean it?", "--json").json
     assert unconsulted["sources"][0]["provenance"] == "not_consulted"
     assert vr("rerun", "--without", "weather", "--json").json["verdict"] == "changed"
 
-    vr("ask", "trip", "Sure?", "--consult", "all")
+    vr("ask", "trip", "Are you sure?", "--consult", "all")
     ran = vr("rerun", "--without", "weather", "--expect", "held", "--json")
     assert (ran.json["verdict"], ran.json["without_carriers"]["verdict"]) == ("held", "changed")
     assert [carrier["kind"] for carrier in ran.json["carriers"]] == ["reply", "reply"]

@@ -70,7 +70,9 @@ def test_rules_alone_ask_when_a_follow_up_may_name_another_place(question):
     assert (answer.status, answer.decision, answer.model_calls) == ("clarify", None, 0)
 
 
-@pytest.mark.parametrize("question", ["Why?", "And Sunday?", "Will it rain?", "Should I go?"])
+@pytest.mark.parametrize(
+    "question", ["Why?", "And Sunday?", "Will it rain?", "Should I go?", "Should I bring a jacket?"]
+)
 def test_rules_alone_keep_the_place_when_a_follow_up_can_name_no_other(question):
     vrcli.ask("trip", "Should I hike Mission Peak?")
     answer = vrcli.ask("trip", question)

@@ -126,7 +126,7 @@ def read_subject(desk: Desk, question: str, current: str, given: str = "") -> Su
     if rivals or desk.confirms:
         choices = spec.known if spec.only_known else rivals
         return SubjectReading("unsure", current, _some([current, *choices]))
-    if message.refers_back(current):
+    if not message.may_hide_a_name(current):
         return SubjectReading("same", current)
     return SubjectReading("same", current, _some([current, *message.bare()]), assumed=True)
 
@@ -191,19 +191,17 @@ class _Wording:
                 found.append((word.start(1), stop))
         return self._texts(found)
 
-    def refers_back(self, current: str) -> bool:
-        """Whether no word of it could name another subject, whatever its letter case.
+    def may_hide_a_name(self, current: str) -> bool:
+        """Whether it has a strange word where letter case cannot show that it is no name.
 
-        The one word that is said of "it", as in "Is it too windy?", is no name.
+        That is at the start of a sentence, or anywhere in a message without capitals.
         """
         text = self._text
         for start, stop in self._not_names:
             text = text[:start] + " " * (stop - start) + text[stop:]
-        said = [word for word in _key(text).split() if not holds(current, word)]
-        telling = [at for at, word in enumerate(said) if word not in COMMON]
-        return not self._strange(" ".join(said)) or (
-            len(telling) == 1 and "it" in said[: telling[0]]
-        )
+        if self._text != self._text.lower():
+            text = " ".join(re.findall(r"(?:^|[.!?]\s)\W*(\w+)", text))
+        return any(not holds(current, word) for word in self._strange(text))
 
     def bare(self) -> list[str]:
         """The whole message, if it is only a few words that may all be a name: "Yosemite?"."""
