@@ -181,6 +181,16 @@ def test_no_source_is_not_said_of_a_prompt_that_an_earlier_release_left_unmarked
     assert (proof.finding, proof.doubt) == ("inconclusive", "untested")
 
 
+def test_a_claim_that_comes_from_identical_chunks_is_not_put_down_to_the_first(vr, provider):
+    fee = "Opened kettles carry a 15% charge."
+    chunks = "".join(f'<doc source="d{n}.md">{fee}</doc>\n' for n in range(3))
+    said = [{"role": "user", "content": f"{chunks}Any fee?"}, {"role": "assistant", "content": fee}]
+    vrcli.import_conversation(said)
+    provider.respond = lambda seen: fee if fee in seen.text else fee.replace("15", "5")
+    ran = vr("why", "--prove", "--model", "compatible:local")
+    assert "from d0.md (with 2 identical copies)" in ran.out
+
+
 def test_ten_identical_chunks_cost_what_one_does(provider):
     provider.respond = lambda seen: "APPROVE" if "Gold members" in seen.text else "DENY"
     messages = json.loads((CASES / "ten-copies.json").read_text())

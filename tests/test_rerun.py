@@ -259,6 +259,14 @@ def test_expect_sets_the_exit_code(vr, source, expect, extra, code):
     assert (ran.code, ran.json["margin"]) == (code, 0.2 if expect == "held" else 0.5)
 
 
+def test_a_replan_that_makes_an_unrecorded_call_says_why_it_is_void(provider):
+    vrcli.ask("trip", HIKE)
+    provider.respond = lambda seen: [("place", {"place": "Elsewhere"})]
+    run = vrcli.rerun(without="weather", replan=True)
+    assert run.doubt == "void"
+    assert "a call that was not recorded voids its sample" in run.notes[-1]
+
+
 def test_caps_are_hard_and_what_they_bought_is_kept(provider):
     vrcli.ask("trip", HIKE, model="anthropic")
     provider.seen.clear()

@@ -218,7 +218,10 @@ def about_the_test(own: str | None, test: Rerun | Proof) -> list[str]:
     if kind in PRESENCE and test.original == "absent":
         notes.append(f'The answer lacks "{value}", so this tests what keeps that absent.')
     if test.silent:
-        notes.append("The model reacts to the notice itself, so sources were removed without one.")
+        notes.append("The model reacts to the placeholder, so sources were removed without one.")
+    judged = test.result if isinstance(test, Rerun) else test
+    if test.replan and judged and judged.doubt == "void":
+        notes.append("--replan runs no tool, so a call that was not recorded voids its sample.")
     return notes
 
 

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vrcli import wording
+from vrcli.experiments.measures.outcomes import UNDECIDED
 from vrcli.experiments.standings import fixes_on_record, on_record
 from vrcli.history.replay import consulted, steps_of
 from vrcli.inert import one_line
 from vrcli.records import Value, replace
 from vrcli.results import OnRecord, Why
-from vrcli.session.schema import ClaimFinding, Finding, Proof
+from vrcli.session.schema import CLAIMS, ClaimFinding, Finding, Proof
 from vrcli.session.turn import RecordedTurn, Shown
 
 MOST_NAMED = 8
@@ -123,7 +124,7 @@ def account_of(facts: TurnFacts) -> Account:
         consulted=list(_consulted(facts)),
         proven=list(_proven(facts)) or [_nothing_proven(facts)],
         hints=[_hint(facts)],
-        unknown=list(_unknown(facts)),
+        unknown=list(dict.fromkeys(_unknown(facts))),
     )
 
 
@@ -142,7 +143,7 @@ def _summary(facts: TurnFacts) -> str:
         "partial": "The turn stopped before it had a complete answer",
     }.get(turn.status, "The model answered")
     if turn.status == "complete" and turn.decision:
-        undecided = turn.decision == "undecided"
+        undecided = turn.decision == UNDECIDED
         said = wording.reading(turn.outcome, turn.decision)
         plain = not wording.named_outcome(turn.outcome)
         what += " without deciding" if undecided else f" {said}" if plain else f" ({said})"
@@ -242,7 +243,7 @@ def _about(facts: TurnFacts, outcome: str | None) -> str:
     turn = facts.recorded.turn
     if not outcome or outcome == turn.outcome:
         return ""
-    if outcome == "claims":
+    if outcome == CLAIMS:
         return ""  # Each sentence quotes its claim.
     apart = ", not the decision" if outcome != facts.outcome and turn.outcome else ""
     return f"For the outcome {one_line(outcome, 80)}{apart}: "
@@ -285,11 +286,18 @@ def _unknown(facts: TurnFacts) -> Iterator[str]:
     yield from (_fix_tried(facts, test) for test in unsettled[-MOST_NAMED:])
     if not facts.proof and (untested := _untested(facts)):
         about = _about(facts, facts.outcome)
-        yield f"{about}Whether {_some(untested)} mattered: not tested alone."
+        # They may have been shown to matter to a claim, or to another outcome.
+        others = facts.proofs or len(facts.tests) > len(facts.own_tests)
+        to = " to the decision" if others and not about else ""
+        yield f"{about}Whether {_some(untested)} mattered{to}: not tested alone."
     for proof in facts.proofs.values():
         yield from (_about(facts, proof.outcome) + each for each in _left_open(proof))
     if turn.decision is None and not facts.tests and not facts.proofs and facts.consulted:
-        yield "What it decided: no outcome could be read, so a test needs --outcome."
+        yield (
+            "What it decided: no outcome could be read, so a test needs --outcome."
+            if turn.outcome
+            else "Where each of its claims comes from. `vr why --prove` traces them."
+        )
     if turn.history:
         yield "How much came from earlier replies, which the model also saw."
     if recorded.illustration:
@@ -320,8 +328,10 @@ def _left_open(proof: Proof) -> Iterator[str]:
     if proof.finding == "inconclusive" and not proof.claims:
         yield f"Which sources decided it. {wording.doubt(proof.doubt, one_line(proof.original))}"
     elif not proof.complete:
-        yield "Whether anything else matters too. `vr why --prove --thorough` tests that."
-    else:
+        claims = " --claims" * (proof.outcome == CLAIMS)
+        yield f"Whether anything else matters too. `vr why --prove{claims} --thorough` tests that."
+    elif all(each.verdict != "held" for each in proof.verdicts.values()):
+        # Each `held` gives its own bound, which may be tighter.
         yield f"Any effect on fewer than {proof.margin * 100:.0f} answers in 100: it may go unseen."
     if proof.untested:
         stayed = _some([f'"{one_line(each, 50)}"' for each in proof.untested])

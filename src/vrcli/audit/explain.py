@@ -130,6 +130,8 @@ def _with(error: VrError, result: Explanation) -> VrError:
 
 def _plain(at: Located, facts: TurnFacts, why: Why) -> Explanation:
     turn = facts.recorded.turn
+    # With no outcome, it is the answer's claims that are proved.
+    testable = why.testable and facts.consulted and (turn.decision or not turn.outcome)
     return Explanation(
         **about(at),
         model=turn.model,
@@ -141,7 +143,6 @@ def _plain(at: Located, facts: TurnFacts, why: Why) -> Explanation:
         figures=facts.figures,
         outcome=facts.outcome,
         decisive=facts.decisive,
-        provable=bool(why.testable and turn.decision and facts.consulted)
-        and not (facts.proof or at.rerun),
+        provable=bool(testable) and not (facts.proof or at.rerun),
         model_option=why.model_option,
     )
