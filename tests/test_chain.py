@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -383,3 +385,18 @@ def test_a_value_that_cannot_be_traced_is_refused(vr, words, said):
 
     assert refused.code == 2
     assert said in refused.err
+
+
+def test_a_turn_with_no_earlier_steps_has_no_chain_and_loads_none_of_it():
+    script = """
+import sys, vrcli
+vrcli.ask("trip", "Should I hike Mission Peak?", offline=True)
+vrcli.rerun(without="weather")
+proof = vrcli.prove().proof
+assert (proof.causes, proof.chain) == ((("weather",),), ())
+print(*sys.modules)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    loaded = {name.rpartition(".")[2] for name in ran.stdout.split() if "experiments" in name}
+    assert "prove" in loaded
+    assert loaded.isdisjoint({"chain", "mentions", "claims", "terms", "reader"})

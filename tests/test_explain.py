@@ -9,7 +9,7 @@ import vrcli
 from fake_provider import error
 from scenarios import HIKE, MODELS, call, documents, hiker, result, saved, session_of
 from vrcli.audit import walkthrough
-from vrcli.session.messages import Reply, say
+from vrcli.session.messages import Message, Reply, ToolCall, say
 from vrcli.session.schema import Proof
 
 LOCAL = "compatible:local"
@@ -32,6 +32,34 @@ def proven(provider):
     vrcli.prove(vrcli.ask("trip", HIKE))
     provider.respond = lambda seen: json.dumps(TRUE)
     return provider
+
+
+def test_a_prose_answer_is_sent_on_to_a_proof_of_its_claims():
+    messages = [say("user", "Any fee?"), call("doc"), result("doc", "The fee is 15 euros.")]
+    explained = vrcli.explain(saved(session_of(messages, "The fee is 15 euros.", outcome=None)))
+    assert explained.provable
+    assert "`vr why --prove` traces them." in " ".join(explained.account.unknown)
+    assert "--outcome" not in " ".join(explained.account.unknown)
+
+
+def test_two_proofs_of_a_turn_neither_repeat_nor_contradict_each_other():
+    vrcli.prove(vrcli.ask("trip", HIKE), claims=True)
+    assert "mattered to the decision: not tested" in vrcli.explain().account.unknown[0]
+    vrcli.prove()
+    account = vrcli.explain().account
+    assert len(set(account.unknown)) == len(account.unknown)
+    assert "fewer than 49" in " ".join(account.proven)
+    assert "fewer than 50" not in " ".join(account.unknown)
+    assert "--prove --claims --thorough" in " ".join(account.unknown)
+
+
+def test_calls_that_share_an_id_keep_their_own_arguments():
+    asked = (ToolCall(id="", name=name, arguments=f'{{"q": "{name}"}}') for name in "ab")
+    answered = [result(name, "Some text.", call_id="") for name in "ab"]
+    messages = [say("user", "Well?"), Message(role="assistant", parts=tuple(asked)), *answered]
+    steps = vrcli.replay(saved(session_of(messages, "YES"))).steps
+    given = {step.source: step.text for step in steps if step.kind == "consult"}
+    assert given == {"a": '{"q": "a"}', "b": '{"q": "b"}'}
 
 
 def test_the_account_keeps_hints_apart_from_proof(vr):

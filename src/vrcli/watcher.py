@@ -26,3 +26,13 @@ class Watcher:
 
     def notice(self, message: str) -> None:
         """Something that a person waiting should know."""
+
+
+class NoticesOnly(Watcher):
+    """Passes on just the notices, for work whose steps would be noise among many others."""
+
+    def __init__(self, watch: Watcher) -> None:
+        self._watch = watch
+
+    def notice(self, message: str) -> None:
+        self._watch.notice(message)

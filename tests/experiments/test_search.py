@@ -9,7 +9,8 @@ from hypothesis import given, settings, strategies as st
 from baselines import BASELINES
 from simulation import RECORDED, SHAPES, Model, Shape, drive
 from vrcli.experiments.plan import BASELINE, Miss
-from vrcli.experiments.search import SMALL_DESK, Conclusion, prove
+from vrcli.experiments.search import Conclusion, prove
+from vrcli.experiments.verdict import SMALL_DESK
 from vrcli.session.judgement import Counts
 
 STEADY = [name for name, shape in SHAPES.items() if "graded" not in name and shape.size <= 5]

@@ -94,8 +94,7 @@ def expect(case: Case, desk: Desk | None, experiment: Experiment) -> TurnPlan[Ju
     def plan() -> TurnPlan[Judged]:
         measurement = yield from measure(experiment)
         if measurement.withheld:
-            unsampled = Expectation(kind="decision", about="", status="stale", message=UNSAMPLED)
-            return Judged(None, [Met(unsampled)])
+            return Judged(None, [_met("decision", "", "stale", UNSAMPLED)])
         plans = [together([test(measurement) for test in tests])]
         met = yield from together([*plans, _grounded(experiment)] if case.grounded else plans)
         return Judged(measurement.original, [each for group in met for each in group])
@@ -105,14 +104,12 @@ def expect(case: Case, desk: Desk | None, experiment: Experiment) -> TurnPlan[Ju
 
 def _grounded(watching: Experiment) -> TurnPlan[list[Met]]:
     """That no claim of the answer comes from no source. Every claim is tested."""
-
-    def met(about: str, status: Status, message: str) -> Met:
-        return Met(Expectation(kind="grounded", about=about, status=status, message=message))
-
+    met = partial(_met, "grounded")
+    nothing = [met("answer", "inconclusive", "it makes no claim, so nothing was tested")]
     try:
         proved = yield from prove_claims(watching.of_claims(), MARGIN, most=None)
     except NoClaim:
-        return [met("answer", "inconclusive", "it makes no claim, so nothing was tested")]
+        return nothing
     statuses: dict[str, Status] = {"found": "passed", "no_source": "failed"}
     found = []
     for claim in proved.claims:
@@ -128,7 +125,7 @@ def _grounded(watching: Experiment) -> TurnPlan[list[Met]]:
         )
     unread = "it could not be told from a courtesy, so it was not tested"
     found += (met(f'"{text}"', "inconclusive", unread) for text in proved.untested_claims)
-    return found or [met("answer", "inconclusive", "it makes no claim, so nothing was tested")]
+    return found or nothing
 
 
 def _unread(name: str, desk: Desk, recorded: RecordedTurn) -> bool:
@@ -145,19 +142,20 @@ def _not_consulted(kind: Kind, names: Sequence[str], unseen: list[str]) -> tuple
     return "failed" if kind == "depends_on" and unseen == [*names] else "inconclusive", why
 
 
+def _met(kind: Kind, about: str, status: Status, message: str) -> Met:
+    return Met(Expectation(kind=kind, about=about, status=status, message=message))
+
+
 def _settled(kind: Kind, about: str, status: Status, message: str) -> Test:
     def test(measurement: Measurement) -> TurnPlan[Met]:
         yield from ()
-        return Met(Expectation(kind=kind, about=about, status=status, message=message))
+        return _met(kind, about, status, message)
 
     return test
 
 
 def _decision(wanted: str, measurement: Measurement) -> TurnPlan[Met]:
-    def met(status: Status, message: str) -> Met:
-        return Met(Expectation(kind="decision", about=wanted, status=status, message=message))
-
-    original = measurement.original
+    met, original = partial(_met, "decision", wanted), measurement.original
     if original is None:
         return met("inconclusive", "the answer is ambiguous")
     # A call's arguments may have been added to an outcome that names just the tool.
@@ -193,21 +191,17 @@ def _dropped(
 ) -> TurnPlan[Met]:
     wanted = "changed" if kind == "depends_on" else "held"
     experiment, original = measurement.experiment, measurement.original
+    met = partial(_met, kind, about)
     if original is None:
-        return Met(
-            Expectation(
-                kind=kind, about=about, status="inconclusive", message="the answer is ambiguous"
-            )
-        )
+        return met("inconclusive", "the answer is ambiguous")
     if unseen := [name for name in names if not experiment.reaches(name)]:
-        return (yield from _settled(kind, about, *_not_consulted(kind, names, unseen))(measurement))
+        return met(*_not_consulted(kind, names, unseen))
     if original == UNDECIDED and (case.decision or "").strip().casefold() != UNDECIDED:
         why = "the outcome reads no decision in the answer, so nothing was tested"
-        return Met(Expectation(kind=kind, about=about, status="inconclusive", message=why))
+        return met("inconclusive", why)
     failed = [experiment.recorded.sources[at].provenance == "unavailable" for at in probe]
     if {"depends_on": all(failed), "independent_of": any(failed)}.get(kind):
-        why = "a source was unavailable, so what it says was not tested"
-        return Met(Expectation(kind=kind, about=about, status="inconclusive", message=why))
+        return met("inconclusive", "a source was unavailable, so what it says was not tested")
 
     record = experiment.recorded.session.case
     tested = yield from compare(
@@ -216,7 +210,7 @@ def _dropped(
     assert tested.result  # there is an outcome
     last = tested.without_carriers or tested.result
     if last.doubt == "cap" or tested.unchecked:
-        return Met(Expectation(kind=kind, about=about, status="stale", message=UNSAMPLED))
+        return met("stale", UNSAMPLED)
     message = _verdict(
         last, original, "without it or its carriers" if tested.without_carriers else "without"
     )

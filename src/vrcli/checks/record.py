@@ -11,6 +11,7 @@ from vrcli.checks.suite import Case
 from vrcli.desks.frozen import Frozen
 from vrcli.desks.turn import AskOptions, DeskTurn, require_rules
 from vrcli.errors import ProviderError, UsageError, VrError
+from vrcli.experiments.compare import SPOTLESS
 from vrcli.experiments.rerun import rerun_record
 from vrcli.experiments.runner import Purchase, Runner
 from vrcli.experiments.samples import Samples
@@ -18,12 +19,13 @@ from vrcli.experiments.verdict import rule_for
 from vrcli.models import consent, prices
 from vrcli.models.budget import CapReached
 from vrcli.models.consent import Caps
+from vrcli.models.providers import provider_of
 from vrcli.records import replace
 from vrcli.session.schema import CaseRecord, Session
 from vrcli.session.store import save_to_commit
 from vrcli.session.turn import RecordedTurn
 from vrcli.session.writer import copy_of, merge, new_session
-from vrcli.watcher import Watcher
+from vrcli.watcher import NoticesOnly, Watcher
 
 CASES_AT_ONCE = 16
 """Few enough that a cap leaves most of the cases that it reached finished."""
@@ -66,7 +68,7 @@ class Recorder:
             examiner.transcript(case) if case.transcript and redone else examiner.recording(case)
         )
         made = Counter(call.feature == "check" for call in known.calls) if known else Counter()
-        samples = max(1, _steady_samples(case) - (0 if redone else made[True]))
+        samples = max(1, _steady_samples(case, model) - (0 if redone else made[True]))
         asking = made[False] or len(case.questions) * (1 if case.consult == "all" else 2)
         calls = samples + (asking if redone and not case.transcript else 0)
         request = RecordedTurn(known, len(known.turns)).request if known else None
@@ -152,7 +154,7 @@ class Recorder:
             merge(latest, [addition])
             self._save(case, latest)
 
-        quiet = _Notices(self._watch)
+        quiet = NoticesOnly(self._watch)
         purchase = Purchase(self._runner, Samples(experiment), "check", save, watch=quiet)
         # The turn is paid for, so it is kept even if an expectation turns out to be misspelt.
         self._save(case, latest)
@@ -212,7 +214,7 @@ class Recorder:
             timeout=self._caps.timeout,
             max_tokens=case.max_tokens,
         )
-        watch, shared = _Notices(self._watch), self._runner.caller(model)
+        watch, shared = NoticesOnly(self._watch), self._runner.caller(model)
         try:
             for question in case.questions[len(session.turns) :]:
                 frozen.turn = len(session.turns) + 1
@@ -241,13 +243,15 @@ class Recorder:
         save_to_commit(self._examiner.suite.recording(case), session)
 
 
-def _steady_samples(case: Case) -> int:
+def _steady_samples(case: Case, model: str) -> int:
     """What a model that never varies needs: the first look shows a change, and a later one none."""
     rule = rule_for(case.margin)
     to_hold = next((n for n in rule.looks if rule.held(n, n, n)), rule.looks[-1])
     changes, holds = len(case.sets("depends_on")), len([*case.sets("independent_of"), *case.labels])
+    control = SPOTLESS if changes and provider_of(model).is_ai else 0
     changes += ARMS_OF_THREE_CLAIMS * case.grounded
-    return (to_hold if holds else rule.looks[0]) + changes * rule.looks[0] + holds * to_hold
+    baseline = to_hold if holds else rule.looks[0]
+    return baseline + changes * rule.looks[0] + holds * to_hold + control
 
 
 def _was(before: CaseResult, kept: CaseRecord) -> str:
@@ -255,13 +259,3 @@ def _was(before: CaseResult, kept: CaseRecord) -> str:
     if before.status in ("failed", "inconclusive"):
         return f"It was {before.status} until it was recorded again: {before.problems[0]}."
     return kept.was if before.unfinished and not before.reasons else ""
-
-
-class _Notices(Watcher):
-    """Many cases run at once, so their steps would be noise."""
-
-    def __init__(self, watch: Watcher) -> None:
-        self._watch = watch
-
-    def notice(self, message: str) -> None:
-        self._watch.notice(message)

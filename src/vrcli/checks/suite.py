@@ -12,6 +12,7 @@ from pydantic import Field, StrictBool, ValidationError
 from vrcli import defaults
 from vrcli.errors import UsageError, unknown
 from vrcli.experiments.measures.outcomes import typed_outcome
+from vrcli.experiments.shards import parse_shard
 from vrcli.experiments.verdict import STRICT_MARGIN, rule_for
 from vrcli.files import read_text
 from vrcli.models.choice import normalise
@@ -147,13 +148,9 @@ class Suite:
             raise unknown("case", match or "", (c.name for c in self.cases), "Change -k.")
         if shard is None:
             return cases
-        parts = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", shard)
-        index, count = map(int, parts.groups()) if parts else (0, 0)
-        if not 1 <= index <= count:
-            raise UsageError(f"--shard is I/N with I from 1 to N, as in 2/4, not {shard!r}.")
-        if index > len(cases):
+        if not (share := cases[parse_shard(shard)]):
             raise UsageError(f"Shard {shard} has no case. Use at most {len(cases)} shards.")
-        return cases[index - 1 :: count]
+        return share
 
 
 def suite_path(given: str | os.PathLike[str] | None) -> Path:

@@ -8,7 +8,7 @@ from vrcli.errors import UsageError, VrError
 from vrcli.experiments.measures.outcomes import answer_text, typed_outcome
 from vrcli.experiments.measures.sentences import sentences
 from vrcli.experiments.measures.values import holds, in_call, leaves
-from vrcli.experiments.mentions import Writing, places_in
+from vrcli.experiments.mentions import Writing
 from vrcli.files import read_bytes
 from vrcli.inert import one_line
 from vrcli.records import replace
@@ -74,7 +74,7 @@ def sub_agent(store: Store, at: Located, position: int, text: str) -> Located | 
     """
     recorded = at.recorded()
     source = recorded.sources[position]
-    _, call = places_in(recorded)[source.id]
+    call = recorded.calls.get(source.whole or source.id)
     if not call or not (given := [_flat(each) for each in leaves(call) if " " in each.strip()]):
         return None
     whole = next((each for each in recorded.sources if each.id == source.whole), source)

@@ -10,7 +10,7 @@ from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, Want
 from vrcli.experiments.measures.claims import Claim, claims_in, doubtful
 from vrcli.experiments.measures.outcomes import PRESENT, answer_text, parse_outcome
 from vrcli.experiments.measures.reader import ASIDE, CLAIM, Doubtful
-from vrcli.experiments.passages import Excerpt, holds, rate
+from vrcli.experiments.passages import Excerpt, rate, survives
 from vrcli.experiments.tracing import (
     Lead,
     Proved,
@@ -68,12 +68,9 @@ def prove_claims(
     claims = yield from together(
         [_trace_and_cite(experiment, *each) for each in zip(tested, leads, strict=True)]
     )
-    settled = {*(claim.text for claim in tested), *sorted_out} - {
-        c.text for c in found if c not in tested
-    }
-    left = [
-        text for text in dict.fromkeys([*(c.text for c in found), *unsure]) if text not in settled
-    ]
+    listed = {claim.text for claim in found}
+    left = [claim.text for claim in found if claim not in tested]
+    left += (text for text in unsure if text not in listed and text not in sorted_out)
     return Proved(_overall(claims), CLAIMS, PRESENT, tuple(claims), tuple(left))
 
 
@@ -104,18 +101,18 @@ def _comes_without(
     ):
         return True
     lacking = dropping(measurement, positions, carriers=finding.without_carriers)
-    return (yield from holds(measurement, lacking))
+    return (yield from survives(measurement, lacking))
 
 
 def _overall(findings: list[ClaimFinding]) -> Finding:
     """The findings of an answer's claims as one: all that some claim comes from."""
     kinds = {each.finding for each in findings}
+    unfound: Literal["no_source", "inconclusive"] = "inconclusive"
+    if kinds == {"no_source"}:
+        unfound = "no_source"
+    doubt = next((each.doubt for each in findings if each.doubt), None)
     return Finding(
-        finding="found"
-        if "found" in kinds
-        else "no_source"
-        if kinds == {"no_source"}
-        else "inconclusive",
+        finding="found" if "found" in kinds else unfound,
         causes=tuple(dict.fromkeys(cause for each in findings for cause in each.causes)),
         passages=tuple(
             dict.fromkeys(one for each in findings if each.causes for one in each.passages)
@@ -123,9 +120,7 @@ def _overall(findings: list[ClaimFinding]) -> Finding:
         baseline=min(
             (each.baseline for each in findings), key=rate, default=Counts(held=0, samples=0)
         ),
-        doubt=None
-        if "found" in kinds
-        else next((each.doubt for each in findings if each.doubt), None),
+        doubt=None if "found" in kinds else doubt,
         complete=bool(findings) and all(each.complete for each in findings),
         silent=any(each.silent for each in findings),
         without_carriers=bool(findings) and all(each.without_carriers for each in findings),

@@ -30,7 +30,7 @@ T = TypeVar("T")
 WHAT_IF_TRIES = 3
 CHOOSING = 3
 """Baseline samples that show which of a call's arguments repeat."""
-_SPOTLESS, _LOOK, _FALL = 2, 5, 3
+SPOTLESS, _LOOK, _FALL = 2, 5, 3
 """The notice is cleared by two samples that hold. Else a fall of three in five convicts it."""
 _SUSPICIOUS = 12
 """After so many drops, none of which held, a search is not worth going on with unchecked."""
@@ -115,7 +115,7 @@ def _lost_with_notice(measurement: Measurement) -> int:
     """How many samples with a notice lost the outcome, or none if some kept it."""
     counts = [measurement.counts(arm) for arm in measurement.arms.values() if arm.variant.edits]
     held = sum(each.held for each in counts)
-    return 0 if held >= _SPOTLESS else sum(each.samples for each in counts) - held
+    return 0 if held >= SPOTLESS else sum(each.samples for each in counts) - held
 
 
 def adds_only_the_notice(variant: Variant) -> bool:
@@ -131,7 +131,7 @@ def _notice_matters(measurement: Measurement) -> TurnPlan[bool]:
         return False
     end = len(texts[-1].text)
     placebo = measurement.arm([Replace(source=texts[-1].id, span=(end, end), text=_ADDED)])
-    for size in (_SPOTLESS, _LOOK):
+    for size in (SPOTLESS, _LOOK):
         yield from measurement.reach([(placebo, size), (measurement.baseline, size)])
         if any(each.draw is Miss.UNSENT for each in measurement.seen(placebo)):
             return True

@@ -21,7 +21,7 @@ from vrcli.session.edits import Editor, turn_start
 from vrcli.session.judgement import Counts
 from vrcli.session.messages import Message, Request, ToolCall, ToolResult
 from vrcli.session.schema import Drop, Edit, Variant
-from vrcli.session.turn import RecordedTurn
+from vrcli.session.turn import RecordedTurn, answered_calls
 
 T = TypeVar("T")
 
@@ -276,16 +276,8 @@ class Replan:
     def __init__(self, request: Request, recorded: Message | None) -> None:
         start = turn_start(request.messages)
         self._results: dict[tuple[str, str], ToolResult] = {}
-        pending: list[ToolCall] = []
-        for message in request.messages[start:]:
-            pending = message.tool_calls or pending
-            for part in message.parts:
-                if isinstance(part, ToolResult):
-                    # Ids can repeat, so a result answers the first open call that has its id.
-                    call = next((each for each in pending if each.id == part.call_id), None)
-                    if call:
-                        pending.remove(call)
-                        self._results.setdefault(_call_key(call), part)
+        for call, result in answered_calls(request.messages[start:]):
+            self._results.setdefault(_call_key(call), result)
         used = {name for name, _ in self._results}
         kept = {
             name

@@ -19,7 +19,7 @@ from vrcli.models.choice import normalise
 from vrcli.models.consent import Caps
 from vrcli.models.interface import Model
 from vrcli.records import replace
-from vrcli.results import Estimate, Ref, about
+from vrcli.results import Estimate, Ref, Spending, about
 from vrcli.session.edits import Editor
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.schema import Feature, Session
@@ -219,7 +219,7 @@ def prices_of_a_call(job: Job) -> dict[str, float | None]:
 
 
 def _say_the_cost(job: Job, rehearse: Callable[[], Estimate], watch: Watcher) -> None:
-    """Before anything is sent. The default cap refuses a test that it would only cut short."""
+    """Before anything is sent, say if the price is unknown or high."""
     known, caps = prices_of_a_call(job), job.caps
     if unpriced := [model for model, price in known.items() if price is None]:
         watch.notice(wording.unpriced(wording.listed(unpriced), caps.max_calls))
@@ -227,15 +227,19 @@ def _say_the_cost(job: Job, rehearse: Callable[[], Estimate], watch: Watcher) ->
     dearest = max(price or 0.0 for price in known.values())
     if dearest * caps.max_calls <= min(WORTH_SAYING, caps.max_cost):
         return
-    expected = rehearse()
+    warn_of_cost(rehearse(), "test", caps, job.options)
+
+
+def warn_of_cost(expected: Spending, what: str, caps: Caps, options: ExperimentOptions) -> None:
+    """Say what a dear test will cost. The default cap refuses one that it would only cut short."""
     cost = expected.expected_cost or 0.0
-    if cost > caps.max_cost and job.options.get("max_cost") is None:
-        raise UsageError(f"{wording.cost_and_cap(expected)} Nothing was sent.")
-    if cost > min(WORTH_SAYING, caps.max_cost):
-        watch.notice(wording.cost_and_cap(expected))
+    if cost > caps.max_cost and options.get("max_cost") is None:
+        raise UsageError(f"{wording.cost_and_cap(expected, what)} Nothing was sent.")
+    if cost > min(WORTH_SAYING, caps.max_cost) and (watch := options.get("watch")):
+        watch.notice(wording.cost_and_cap(expected, what))
 
 
-def remember_models(job: Job, state: State) -> None:
+def _remember_models(job: Job, state: State) -> None:
     """Note the models that the user named for this session, and so agreed to."""
     if job.options.get("model"):
         consent.remember(state, job.at.session, job.experiment.model, substitute=True)
@@ -298,7 +302,7 @@ def carry_out(
             saved = concluding(session)
         if job.options.get("model") or job.against:
             with job.store.change() as state:
-                remember_models(job, state)
+                _remember_models(job, state)
     except DiskError as error:
         failure = DiskError(f"This result was not saved. {error}")
         failure.result = result(concluded, spent, concluding(copy_of(at.session)))

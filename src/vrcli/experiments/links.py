@@ -20,8 +20,8 @@ from vrcli.experiments.passages import (
     as_passages,
     confirm,
     excerpts,
-    holds,
     rate,
+    survives,
 )
 from vrcli.experiments.tracing import HINT_LEVEL
 from vrcli.records import replace
@@ -194,7 +194,7 @@ class Blame:
         if self._relayed:
             # A result that repeats its query decides by itself if it still does without the echo.
             unechoed = Mentions(self._experiment, "", self.writings).edits(Lane())
-            if not (yield from holds(measurement.afresh(), measurement.arm(unechoed))):
+            if not (yield from survives(measurement.afresh(), measurement.arm(unechoed))):
                 return None
         return min(self._blamed, default=None)
 

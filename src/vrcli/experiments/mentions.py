@@ -19,7 +19,7 @@ from vrcli.experiments.measures.sentences import sentences
 from vrcli.experiments.measures.values import holds, leaves, parsed, pattern_of
 from vrcli.experiments.passages import Excerpt, blanking
 from vrcli.session.edits import NOTICE
-from vrcli.session.messages import ToolCall, ToolResult
+from vrcli.session.messages import ToolCall
 from vrcli.session.schema import Edit, Prose, Rewrite
 from vrcli.session.turn import RecordedTurn, Span, sources_in
 from vrcli.words import WORD
@@ -172,7 +172,7 @@ class Mentions:
             if self.value:
                 possible = "\\" in source.text or holds(source.text, self.value)
             else:
-                possible = first is not None and self._places[source.id][0] > first
+                possible = first is not None and self._places[source.id] > first
             if source.attached or not possible:
                 continue
             found = list(sentences(source.text))
@@ -189,8 +189,10 @@ class Mentions:
                     yield Excerpt(at, match.span(), match[0])
 
     @cached_property
-    def _places(self) -> dict[str, tuple[int, ToolCall | None]]:
-        return places_in(self.experiment.recorded)
+    def _places(self) -> dict[str, int]:
+        """By source, the position of its message."""
+        messages = enumerate(self.experiment.recorded.request.messages)
+        return {source.id: at for at, message in messages for source in sources_in(message)}
 
     @cached_property
     def _worded(self) -> list[tuple[Writing, set[str]]]:
@@ -202,7 +204,8 @@ class Mentions:
 
     def _echo(self, sentence: Excerpt) -> Echo | None:
         source, span = self._sources[sentence.position], self._span(sentence)
-        message, call = self._places[source.id]
+        message = self._places[source.id]
+        call = self.experiment.recorded.calls.get(source.whole or source.id)
         said = self._words(sentence.text)
         for writing, own in self._worded:
             if writing.message > message:
@@ -263,23 +266,6 @@ def values_in(measurement: Measurement, *, written: bool = True) -> list[str]:
     fresh = (each for each in dict.fromkeys(values) if each.strip() and not holds(given, each))
     used = (each for each in fresh if not written or each == named or writings_in(recorded, each))
     return list(islice(used, MOST_VALUES))
-
-
-def places_in(recorded: RecordedTurn) -> dict[str, tuple[int, ToolCall | None]]:
-    """By source, the position of its message and the call that it answers."""
-    places: dict[str, tuple[int, ToolCall | None]] = {}
-    pending: list[ToolCall] = []
-    for at, message in enumerate(recorded.request.messages):
-        pending = message.tool_calls or pending
-        calls = {}
-        for part in (each for each in message.parts if isinstance(each, ToolResult)):
-            # Ids can repeat, so a result answers the first open call that has its id.
-            if call := next((each for each in pending if each.id == part.call_id), None):
-                pending.remove(call)
-                calls[part.source.id if part.source else None] = call
-        for source in sources_in(message):
-            places[source.id] = (at, calls.get(source.whole or source.id))
-    return places
 
 
 def left_out(experiment: Experiment, writings: Iterable[Writing]) -> bool:

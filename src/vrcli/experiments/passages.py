@@ -155,7 +155,7 @@ def confirm(
     return Confirmation(all(fell) and survived, base, dropped, lone, fell)
 
 
-def holds(measurement: Measurement, arm: Arm) -> TurnPlan[bool]:
+def survives(measurement: Measurement, arm: Arm) -> TurnPlan[bool]:
     """Whether the outcome comes more often than not on this arm. A void sample counts against."""
     for size, enough in HOLDING:
         yield from measurement.reach([(arm, size), (measurement.baseline, LOOKS[0])])

@@ -2,13 +2,12 @@
 
 import asyncio
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
+from typing import Any, Literal, Unpack, cast
 
 from vrcli import wording
 from vrcli.errors import DiskError, ProviderError, UsageError, VrError
@@ -19,7 +18,6 @@ from vrcli.experiments.experiment import TurnPlan
 from vrcli.experiments.fixes import NewText, changes_nothing, read_fix, shows
 from vrcli.experiments.job import (
     ROOM,
-    WORTH_SAYING,
     ExperimentOptions,
     Spent,
     caps_of,
@@ -27,13 +25,16 @@ from vrcli.experiments.job import (
     job_at,
     prices_of_a_call,
     untestable,
+    warn_of_cost,
 )
 from vrcli.experiments.lessons import Lessons
 from vrcli.experiments.measures.outcomes import UNDECIDED, parse_outcome, typed_outcome
 from vrcli.experiments.prove import MAX_CALLS, steady_model
 from vrcli.experiments.rerun import second_arm
+from vrcli.experiments.runner import Purchase, Runner
 from vrcli.experiments.samples import Samples
 from vrcli.experiments.scan_plans import QUOTED, Proving, Trying
+from vrcli.experiments.shards import parse_shard
 from vrcli.experiments.tallies import (
     Scan,
     ScanEstimate,
@@ -52,10 +53,7 @@ from vrcli.results import Estimate, Ref, about
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.store import State, Store, add_to_journal, edit
 from vrcli.session.writer import merge
-from vrcli.watcher import Watcher
-
-if TYPE_CHECKING:
-    from vrcli.experiments.runner import Runner
+from vrcli.watcher import NoticesOnly, Watcher
 
 CALLS_EACH = 100
 """The default cap, for each conversation. They share it, so one may take more than this."""
@@ -82,8 +80,6 @@ def scan(turns: Ref | Iterable[Ref] = None, **options: Unpack[ScanOptions]) -> S
     With `without`, `replace`, `system` or `against`, that edit is tried on each instead, and
     `decision` says which it should mend. The same call again resumes, and pays for nothing twice.
     """
-    from vrcli.experiments.runner import Runner
-
     scanner = _Scanner(turns, options, dry_run=False)
     scanner.say_the_cost()
     reader = options.get("reader")
@@ -124,14 +120,6 @@ class _ReadOnce(Store):
         return self._names
 
 
-class _NoticesOnly(Watcher):
-    def __init__(self, watch: Watcher) -> None:
-        self._watch = watch
-
-    def notice(self, message: str) -> None:
-        self._watch.notice(message)
-
-
 class _LeftOut(Exception):
     """A conversation is not tested. With no status it has another decision, and is not listed."""
 
@@ -156,7 +144,8 @@ class _Scanner:
         named = [str(each) for each in listed if each is not None]
         self._store = _ReadOnce(store_for(next(iter(listed), None), options.get("sessions")).folder)
         self._named = bool(named)
-        self._refs = _share(named or self._store.names(), self._shard)
+        refs = named or self._store.names()
+        self._refs = refs if self._shard is None else sorted(set(refs))[parse_shard(self._shard)]
         self._lessons, self._notes, self._decisions = Lessons(), Counter[str](), Counter[str]()
         self._rows: dict[int, Scanned] = {}
         self._due: dict[int, Scanned] = {}
@@ -314,18 +303,13 @@ class _Scanner:
         )
 
     def say_the_cost(self) -> None:
-        """Before anything is sent. The default cap refuses a scan that it would only cut short."""
+        """Before anything is sent, say if the price is unknown or high."""
         if unpriced := [model for model, price in self._prices.items() if price is None]:
             self.watch.notice(wording.unpriced(wording.listed(unpriced), self.caps.max_calls))
         elif any(self._prices.values()):
-            expected = self.estimate()
-            cost = expected.expected_cost or 0.0
-            if cost > self.caps.max_cost and self._options.get("max_cost") is None:
-                raise UsageError(f"{wording.cost_and_cap(expected, 'scan')} Nothing was sent.")
-            if cost > min(WORTH_SAYING, self.caps.max_cost):
-                self.watch.notice(wording.cost_and_cap(expected, "scan"))
+            warn_of_cost(self.estimate(), "scan", self.caps, self._options)
 
-    async def run(self, runner: "Runner") -> None:
+    async def run(self, runner: Runner) -> None:
         """Test what is due, a few conversations at a time, so that a cap leaves few half done."""
         due = iter(self._due.items())
         at_once = max(1, min(self.caps.concurrency // 2, self.caps.max_calls // MAX_CALLS))
@@ -335,7 +319,7 @@ class _Scanner:
             if ended:
                 raise ended
 
-    async def _work(self, runner: "Runner", due: Iterator[tuple[int, Scanned]]) -> None:
+    async def _work(self, runner: Runner, due: Iterator[tuple[int, Scanned]]) -> None:
         for place, row in due:
             try:
                 if self._failures >= MOST_FAILURES:
@@ -350,13 +334,11 @@ class _Scanner:
             self.watch.scanned(self._done, len(self._due))
             await asyncio.sleep(0)  # Saved samples need no waiting, and Ctrl-C must get through.
 
-    async def _test(self, runner: "Runner", row: Scanned) -> Scanned:
-        from vrcli.experiments.runner import Purchase
-
+    async def _test(self, runner: Runner, row: Scanned) -> Scanned:
         task: Any = self._task(at := locate(self._store, row.ref), row)
         samples, save = Samples(task.job.experiment), partial(add_to_journal, at.path)
         feature: Any = "rerun" if self._edits else "prove"
-        purchase = Purchase(runner, samples, feature, save, watch=_NoticesOnly(self.watch))
+        purchase = Purchase(runner, samples, feature, save, watch=NoticesOnly(self.watch))
         finished = False
         try:
             concluded = await purchase.run(self._plan(task, row))
@@ -383,7 +365,7 @@ class _Scanner:
             self._failures = 0
         return tested
 
-    def result(self, runner: "Runner") -> Scan:
+    def result(self, runner: Runner) -> Scan:
         """Count it all up. A failure stands only if it stopped the scan, or left it empty."""
         rows = [row for _, row in sorted(self._rows.items())]
         if self._failures < MOST_FAILURES and any(row.status == "tested" for row in rows):
@@ -420,15 +402,6 @@ def _check(options: ExperimentOptions) -> None:
         typed_outcome(spec)
     if model := options.get("model"):
         normalise(model)
-
-
-def _share(refs: list[str], shard: str | None) -> list[str]:
-    if shard is None:
-        return refs
-    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", shard)
-    if not (match and 1 <= int(match[1]) <= int(match[2])):
-        raise UsageError(f"--shard is I/N with I from 1 to N, as in 2/4, not {shard!r}.")
-    return sorted(set(refs))[int(match[1]) - 1 :: int(match[2])]
 
 
 def _blank(at: Located) -> Scanned:

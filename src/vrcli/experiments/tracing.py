@@ -12,7 +12,7 @@ from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan,
 from vrcli.experiments.measures.outcomes import PRESENT, Outcome
 from vrcli.experiments.passages import Confirmation, Excerpt, confirm, excerpts, locate, rate
 from vrcli.experiments.plan import Miss
-from vrcli.experiments.verdict import MARGIN
+from vrcli.experiments.verdict import MARGIN, SMALL_DESK
 from vrcli.records import replace
 from vrcli.session import edits
 from vrcli.session.edits import NOTICE
@@ -27,8 +27,6 @@ NARROWING_LEVEL = 0.04
 """How often the wrong sentence of a true cause may be named."""
 MOST_SUSPECTS = 6
 """How many share `HINT_LEVEL`. Past these, halving the sources finds a cause in fewer calls."""
-SMALL_DESK = 6
-"""Up to this many sources, a decision is searched at once, since each is owed a verdict."""
 
 
 class Lead(NamedTuple):
@@ -138,7 +136,7 @@ def trace_claim(measurement: Measurement, lead: Lead) -> TurnPlan[Finding]:
     if not needed:
         everything = {at for group in searchable(experiment) for at in group}
         nothing = dropping(measurement, everything, carriers=True)
-        if (yield from passages.holds(measurement, nothing)):
+        if (yield from passages.survives(measurement, nothing)):
             counts = measurement.counts(measurement.baseline)
             arm = support(measurement, nothing, "nothing")
             return Finding(finding="no_source", baseline=counts, support=(arm,))
@@ -236,7 +234,7 @@ def _needs_what_it_was_told(measurement: Measurement) -> TurnPlan[bool]:
     if not rewrites:
         return False
     nothing = dropping(measurement, everything, carriers=True).variant.edits
-    return not (yield from passages.holds(measurement, measurement.arm([*nothing, *rewrites])))
+    return not (yield from passages.survives(measurement, measurement.arm([*nothing, *rewrites])))
 
 
 def _not_worth_a_search(measurement: Measurement, nothing: Arm) -> Doubt | None:

@@ -33,6 +33,8 @@ STRICT_MARGIN = 0.2
 MIN_MARGIN = 0.05
 MAX_MARGIN = 0.95
 
+SMALL_DESK = 6
+"""Up to this many sources, each gets a verdict of its own. More would cost more than the search."""
 PATIENCE = 30
 """Baseline samples to wait for an outcome. One that comes in a tenth of runs shows in 96%."""
 

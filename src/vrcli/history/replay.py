@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from vrcli.experiments.what_if import recorded_at
 from vrcli.records import Value
 from vrcli.results import About, Ref, about
-from vrcli.session.messages import Message, Provenance, ToolCall, ToolResult
+from vrcli.session.messages import Message, Provenance
 from vrcli.session.refs import locate, store_for
 from vrcli.session.schema import Call, Event, Session, Status
 from vrcli.session.store import Folder
@@ -106,7 +106,7 @@ def steps_of(recorded: RecordedTurn) -> list[ReplayStep]:
     """Number the turn's events, and give each the text that belongs to it."""
     sources = {source.id: source for source in recorded.sources}
     items = Counter(recorded.sources[at].whole for at in recorded.consulted)
-    arguments = {source: call.arguments for source, call in calls_behind(recorded).items()}
+    arguments = {source: call.arguments for source, call in recorded.calls.items()}
     texts = {"answer": recorded.answer, "clarify": recorded.answer, "stop": recorded.turn.error}
     steps = []
     for number, (event, ms) in enumerate(_events(recorded, arguments), 1):
@@ -147,15 +147,3 @@ def _events(
         yield Event(kind="answer" if recorded.turn.status == "complete" else "stop", ms=0), None
     # Imports of format 1 have 0 where the record has no time.
     yield from ((e, e.ms if recorded.session.desk else e.ms or None) for e in events)
-
-
-def calls_behind(recorded: RecordedTurn) -> dict[str, ToolCall]:
-    """By source, the call that it answered."""
-    asked: dict[str, ToolCall] = {}
-    found = {}
-    for message in recorded.request.messages:
-        asked |= {call.id: call for call in message.tool_calls}
-        for part in message.parts:
-            if isinstance(part, ToolResult) and part.source and part.call_id in asked:
-                found[part.source.id] = asked[part.call_id]
-    return found

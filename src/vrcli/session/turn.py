@@ -18,6 +18,7 @@ from vrcli.session.messages import (
     Request,
     Source,
     Text,
+    ToolCall,
     ToolResult,
 )
 from vrcli.session.prefill import continued, prefill_of
@@ -134,6 +135,19 @@ def spoken(reply: Message) -> str:
     """A reply as people read it: its text, then any calls that it makes."""
     calls = (f"{call.name}({call.arguments})" for call in reply.tool_calls)
     return "\n".join([reply.text, *calls]).strip()
+
+
+def answered_calls(messages: Iterable[Message]) -> Iterator[tuple[ToolCall, ToolResult]]:
+    """Each result with its call. Ids can repeat, so that is the first open one of the latest."""
+    waiting: dict[str, list[ToolCall]] = {}
+    for message in messages:
+        asked: dict[str, list[ToolCall]] = {}
+        for call in reversed(message.tool_calls):
+            asked.setdefault(call.id, []).append(call)
+        waiting |= asked
+        for part in message.parts:
+            if isinstance(part, ToolResult) and waiting.get(part.call_id):
+                yield waiting[part.call_id].pop(), part
 
 
 def same_outcome(asked: str, tested: str) -> bool:
@@ -275,6 +289,12 @@ class RecordedTurn:
         earlier = (self.session.turns[number - 1] for number in self.turn.history)
         return {at: set(turn.saw) for turn, at in zip(earlier, replies, strict=False)}
 
+    @cached_property
+    def calls(self) -> dict[str, ToolCall]:
+        """By source, the call that it answered."""
+        pairs = answered_calls(self.request.messages)
+        return {result.source.id: call for call, result in pairs if result.source}
+
     def select(self, names: Iterable[str]) -> tuple[tuple[str, ...], frozenset[int]]:
         """The names in their recorded spelling, and the positions of all that they cover."""
         spelt: dict[str, None] = {}
@@ -317,11 +337,6 @@ class RecordedTurn:
                 if key and key not in names:
                     found.setdefault(key, []).append(self.selector(source.id))
         return found
-
-    def lasting_name(self, source: str) -> str:
-        """The name that picks just this source, since numbers shift as files come and go."""
-        name = next((each.name for each in self.sources if self.selector(each.id) == source), "")
-        return name if name and self._in_file(name) == [source] else source
 
     def name_at(self, position: int) -> str:
         """The name of the source at a position, without its call or item number."""

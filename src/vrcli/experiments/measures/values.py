@@ -60,10 +60,6 @@ def in_call(call: ToolCall, value: str) -> bool:
 
 
 def _inside(value: Any) -> list[Any]:
-    return (
-        list(value.values())
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, list)
-        else []
-    )
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []

@@ -6,7 +6,6 @@ causes that hide behind overriding sources, and alone can call a finding complet
 loop around the three, and `hypotheses` holds the terms that they share.
 """
 
-from vrcli.experiments.search.confirm import SMALL_DESK
 from vrcli.experiments.search.prover import Conclusion, prove
 
-__all__ = ["SMALL_DESK", "Conclusion", "prove"]
+__all__ = ["Conclusion", "prove"]

@@ -27,7 +27,7 @@ from typing import Literal, TypeAlias
 
 from vrcli.experiments.plan import BASELINE, Draw, Miss, Probe
 from vrcli.experiments.search.hypotheses import Causes, Observations, spares, supports
-from vrcli.experiments.verdict import Rule, look
+from vrcli.experiments.verdict import SMALL_DESK, Rule, look
 from vrcli.session.judgement import Doubt, Judgement
 
 Status: TypeAlias = Literal["passed", "failed", "open"]
@@ -37,8 +37,6 @@ ERROR = 0.05
 LEVELS = (0.041, 0.005, 0.002, 0.001, 0.001)
 """Its share for each proposal in turn. The first is usually right, so it gets what lets five
 draws confirm a steady model."""
-SMALL_DESK = 6
-"""Up to this many sources, each gets a verdict of its own. More would cost more than the search."""
 MAX_MISSES = 32
 """A test that has met this many misses is given up: it would not pass within the usual cap."""
 

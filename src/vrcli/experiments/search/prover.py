@@ -8,11 +8,11 @@ from random import Random
 from typing import Literal
 
 from vrcli.experiments.plan import BASELINE, Miss, Plan, Probe
-from vrcli.experiments.search.confirm import LEVELS, SMALL_DESK, Proposal, Salvage, SourceVerdicts
+from vrcli.experiments.search.confirm import LEVELS, Proposal, Salvage, SourceVerdicts
 from vrcli.experiments.search.hypotheses import Causes, Observations, minimal, sources_in
 from vrcli.experiments.search.propose import Belief, entropy, informative
 from vrcli.experiments.search.screen import Depth, OverriderScreen, loose_ends, unaided
-from vrcli.experiments.verdict import MARGIN, PATIENCE, rule_for
+from vrcli.experiments.verdict import MARGIN, PATIENCE, SMALL_DESK, rule_for
 from vrcli.session.judgement import Counts, Doubt, Judgement
 
 MAX_WIDTH = 20

@@ -16,7 +16,6 @@ from platformdirs import user_cache_path
 from vrcli import wording
 from vrcli.audit.account import TurnFacts, account_of
 from vrcli.experiments.intervals import wilson
-from vrcli.history.replay import calls_behind
 from vrcli.results import Why
 from vrcli.session.refs import Located
 from vrcli.session.schema import CLAIMS
@@ -94,7 +93,7 @@ def turn_page(at: Located, why: Why, store: Store, asked: str = "") -> str:
         names={source.id: source.name for source in why.sources},
         account=account_of(facts),
         steps=facts.steps,
-        calls=calls_behind(recorded),
+        calls=recorded.calls,
         conversation=list(story.conversation(at.session, replies, clean)),
         family=story.family(at, store),
         prove=clean.command("why", ref, "--prove", *outcome, *model),

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from vrcli.audit.account import ORIGINS
 from vrcli.experiments.standings import Pieces
-from vrcli.history.replay import calls_behind
 from vrcli.results import Ranked, Why
 from vrcli.session.messages import UNSEEN
 from vrcli.session.turn import RecordedTurn
@@ -53,7 +52,7 @@ class SourceRow:
 
 def rows_of(recorded: RecordedTurn, why: Why, tests: ShownTests, clean: Cleaner) -> list[SourceRow]:
     """What is proven first, then by hint. A list follows the items, as it only repeats them."""
-    shown, calls = {source.id: source for source in recorded.sources}, calls_behind(recorded)
+    shown, calls = {source.id: source for source in recorded.sources}, recorded.calls
     alone = {test.units: test for test in reversed(tests.all) if test.bears and test.units}
     found = [each for each in (why.proof, *why.claims) if each and each.causes]
     passages = (passage for each in found for passage in each.passages)
