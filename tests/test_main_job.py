@@ -28,14 +28,14 @@ def test_the_whole_job_as_json(vr, provider, model):
     assert (why["sources"][0]["id"], why["proof"]) == ("weather", None)
 
     crowd = vr("rerun", "--without", "crowd", "--json").json
-    assert (crowd["rerun"], crowd["verdict"], crowd["model_calls"]) == ("r1", "held", 10)
+    calls = 10 if model == "sample" else 10 + 2  # A real model may react to the notice itself.
+    assert (crowd["rerun"], crowd["verdict"], crowd["model_calls"]) == ("r1", "held", calls)
     weather = vr("rerun", "--without", "WEATHER", "--json").json
     assert (weather["verdict"], weather["without"]) == ("changed", ["weather"])
     assert (weather["original"], weather["decision"]) == ("GO", "POSTPONE")
     assert (weather["baseline"]["held"], weather["dropped"]["held"]) == (5, 0)
-    calls = 5 if model == "sample" else 5 + 2  # A real model may react to the notice itself.
-    assert (weather["model_calls"], weather["fetches"], weather["carriers"]) == (calls, 0, [])
-    assert len(provider.seen) == (0 if model == "sample" else 2 + 10 + calls)
+    assert (weather["model_calls"], weather["fetches"], weather["carriers"]) == (5, 0, [])
+    assert len(provider.seen) == (0 if model == "sample" else 2 + calls + 5)
 
     diff = vr("diff", "--json").json
     assert diff["decision_changed"]

@@ -25,7 +25,7 @@ def test_a_recording_from_elsewhere_chooses_nothing(vr, provider, monkeypatch):
         assert f"--model {stamp}" in ran.err
     monkeypatch.setenv("VR_MODEL", "anthropic")
     assert vr(*RERUN).code == 2
-    assert vr(*RERUN, "--dry-run").json["expected_calls"] == 10
+    assert vr(*RERUN, "--dry-run").json["expected_calls"] == 12
     assert not provider.seen
     monkeypatch.setenv("VR_MODEL", "openai")
     assert vr(*RERUN).json["verdict"] == "changed"

@@ -31,6 +31,20 @@ def tools(*names):
     return [Tool(name=name, description="", parameters={"type": "object"}) for name in names]
 
 
+def test_a_first_verdict_and_its_check_of_the_notice_are_one_wave(provider):
+    vrcli.ask("trip", HIKE, model="openai")
+    wave = threading.Barrier(12, timeout=30)
+    provider.respond = lambda seen: (wave.wait(), hiker(seen))[1]
+    run = vrcli.rerun(without="weather", model="openai")
+    assert (run.verdict, run.model_calls) == ("changed", 12)
+
+
+def test_a_source_that_is_expected_to_hold_pays_for_no_check_of_the_notice(provider):
+    vrcli.ask("trip", HIKE)
+    run = vrcli.rerun(without="crowd", expect="held", margin=0.5)
+    assert (run.verdict, run.model_calls) == ("held", 10)
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_the_arms_differ_only_in_the_dropped_text(provider, model):
     weather = vrcli.ask("trip", HIKE, model=model).sources[0].text
@@ -161,7 +175,7 @@ def test_a_later_call_carries_only_values_seen_nowhere_else(provider):
     provider.respond = lambda seen: "YES" if "platinum" in json.dumps(seen.body) else "NO"
     run = vrcli.rerun(saved(session_of(messages, "YES")), without="order")
     assert [carrier.text for carrier in run.carriers] == ["policy(platinum)"]
-    assert (run.verdict, run.without_carriers.verdict, run.model_calls) == ("held", "changed", 15)
+    assert (run.verdict, run.without_carriers.verdict, run.model_calls) == ("held", "changed", 17)
     assert '\\"order\\": 77' in json.dumps(provider.seen[-1].body)
 
 

@@ -114,7 +114,7 @@ def rerun(
     replan: Replan = False,
     max_calls: Annotated[
         int | None,
-        typer.Option(help="Hard cap [default: 60, or 200 for a fix; more at a tighter margin]."),
+        typer.Option(help="Hard cap [default: 62, or 200 for a fix; more at a tighter margin]."),
     ] = None,
     max_cost: MaxCost = None,
     concurrency: common.Concurrency = defaults.CONCURRENCY,

@@ -123,14 +123,27 @@ def adds_only_the_notice(variant: Variant) -> bool:
     return [each.text if isinstance(each, Replace) else "" for each in variant.edits] == [_ADDED]
 
 
-def _notice_matters(measurement: Measurement) -> TurnPlan[bool]:
-    """Add the notice and drop nothing. Where a cap leaves it unknown, the answer is yes."""
+def _placebo(measurement: Measurement) -> Arm | None:
+    """The arm that adds the notice and drops nothing. None if no source has text to add it to."""
     recorded = measurement.experiment.recorded
     texts = [recorded.sources[at] for at in recorded.units if not recorded.sources[at].attached]
     if not texts:
-        return False
+        return None
     end = len(texts[-1].text)
-    placebo = measurement.arm([Replace(source=texts[-1].id, span=(end, end), text=_ADDED)])
+    return measurement.arm([Replace(source=texts[-1].id, span=(end, end), text=_ADDED)])
+
+
+def draw_the_placebo(measurement: Measurement) -> TurnPlan[None]:
+    """Buy the first samples of the notice's check now, so that a `changed` need not wait."""
+    own = measurement.afresh()
+    if own.original and provider_of(own.experiment.model).is_ai and (placebo := _placebo(own)):
+        yield [Want(placebo, nth, None) for nth in range(SPOTLESS)]
+
+
+def _notice_matters(measurement: Measurement) -> TurnPlan[bool]:
+    """Add the notice and drop nothing. Where a cap leaves it unknown, the answer is yes."""
+    if not (placebo := _placebo(measurement)):
+        return False
     for size in (SPOTLESS, _LOOK):
         yield from measurement.reach([(placebo, size), (measurement.baseline, size)])
         if any(each.draw is Miss.UNSENT for each in measurement.seen(placebo)):

@@ -1,12 +1,20 @@
 """`rerun`: the same turn without some sources, or with a fix, and a verdict."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 from vrcli import records, wording
 from vrcli.errors import UsageError
-from vrcli.experiments.compare import Comparison, compare, measure, one_answer, require_outcome
-from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan
+from vrcli.experiments.compare import (
+    SPOTLESS,
+    Comparison,
+    compare,
+    draw_the_placebo,
+    measure,
+    one_answer,
+    require_outcome,
+)
+from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, together
 from vrcli.experiments.fixes import (
     FixRequest,
     NewText,
@@ -22,6 +30,7 @@ from vrcli.experiments.verdict import MARGIN, STRICT_MARGIN, call_cap
 from vrcli.models.interface import Model
 from vrcli.models.providers import provider_of
 from vrcli.models.sample import answers_under
+from vrcli.models.tokens import likely_input
 from vrcli.results import Estimate, Ref, WhatIf, about
 from vrcli.session.judgement import Counts
 from vrcli.session.refs import Located
@@ -30,6 +39,8 @@ from vrcli.session.turn import RecordedTurn, spoken
 
 Expect = Literal["changed", "held"]
 
+SHORT_PROMPT = 5000
+"""Tokens. Two more calls of this size cost less than the wait for them."""
 FIX_CALLS = 200
 """The default cap for a fix, since a failure that comes in few runs takes more samples."""
 UNCHECKED = (
@@ -191,7 +202,7 @@ def _prepare(
         raise UsageError(f"--expect is `changed` or `held`, not {expect!r}.")
 
     def most(margin: float) -> int:
-        return max(call_cap(margin), FIX_CALLS if asked else 0)
+        return max(call_cap(margin) + SPOTLESS, FIX_CALLS if asked else 0)
 
     job = prepare(
         turn, options, STRICT_MARGIN if expect == "held" else MARGIN, most, dry_run=dry_run
@@ -212,11 +223,25 @@ def _prepare(
             "request are as they were. Check that the edit was saved, or name another model."
         )
 
+    # A `held` does not need the notice's check, so it is bought early only where it is cheap.
+    hurried = (
+        second.positions
+        and expect != "held"
+        and options.get("max_calls") is None
+        and not any(each.turn == recorded.number for each in recorded.session.variants)
+        and likely_input(recorded.request) <= SHORT_PROMPT
+    )
+
     def plan() -> TurnPlan[Comparison]:
         measurement = yield from measure(experiment)
         if expect:
             require_outcome(measurement, "--expect")
-        return (yield from try_second_arm(measurement, second, job.margin))
+        test = try_second_arm(measurement, second, job.margin)
+        if not (hurried and measurement.original != UNDECIDED):
+            return (yield from test)
+        plans: list[TurnPlan[Any]] = [test, draw_the_placebo(measurement)]
+        comparison: Comparison = (yield from together(plans))[0]
+        return comparison
 
     return job, second, plan
 
