@@ -1,3 +1,3 @@
-from vrcli.cli.main import program
+from vrcli.cli.process import program
 
 program()

@@ -1,15 +1,10 @@
 """The `vr` command: its subcommands, and how a failure becomes a message and an exit code."""
 
-import atexit
-import gc
-import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from types import ModuleType
 from typing import Annotated, Any
 
 import typer
@@ -131,37 +126,3 @@ def main() -> None:
         if end.code == INTERRUPTED:
             _complain("Interrupted. Finished work is saved, and sampling resumes from it.")
         raise
-
-
-def _skip_pydantic_plugins() -> None:
-    """Spare the search of every installed package for plugins, which could see what is validated.
-
-    PYDANTIC_DISABLE_PLUGINS would reach the programs that `vr` runs, and still loads the searcher.
-    """
-    loader = ModuleType("pydantic.plugin._loader")
-    vars(loader)["get_plugins"] = tuple
-    sys.modules.setdefault(loader.__name__, loader)
-
-
-def program() -> None:
-    """`main`, for a process that does nothing else."""
-    # Collecting while an SDK is imported costs a fifth of a second.
-    gc.set_threshold(200_000, 50, 100)
-    _skip_pydantic_plugins()
-    codes: list[int] = []
-    # Registered first, so that it runs after every library's own cleaning up.
-    atexit.register(_leave_at_once, codes)
-    try:
-        main()
-    except SystemExit as end:
-        codes += [end.code] if isinstance(end.code, int) else []
-        raise
-
-
-def _leave_at_once(codes: list[int]) -> None:
-    """End the process with the command's exit code, without freeing each object first."""
-    for code in codes:
-        with suppress(VrError, OSError, AttributeError):  # A stream may be full, or absent.
-            sys.stderr.flush()
-            sys.stdout.flush()
-        os._exit(code)

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from vrcli.errors import Failure, ProviderError
 from vrcli.session.messages import Message, Reply, Request, Usage
@@ -46,8 +46,7 @@ class Receipts:
     reports_usage: bool = False
 
 
-@dataclass(frozen=True)
-class Sampling:
+class Sampling(NamedTuple):
     """Marks a call as a sample, which must be a fresh reply."""
 
     receipts: Receipts
@@ -55,8 +54,7 @@ class Sampling:
     """The keys of the prefixes to read from the prompt cache, or write to it."""
 
 
-@dataclass(frozen=True)
-class Prefix:
+class Prefix(NamedTuple):
     """An opening of a request that its provider can cache."""
 
     key: str

@@ -6,9 +6,8 @@ would change what the model is sent.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 from vrcli.models.interface import Prefix
 from vrcli.models.providers import provider_of
@@ -32,8 +31,7 @@ _MEDIA_BYTES = 6400
 """What an attachment counts for, since its size says little about its tokens."""
 
 
-@dataclass(frozen=True)
-class CacheRules:
+class CacheRules(NamedTuple):
     """How a model's prompt cache works."""
 
     minimum: int = 1024

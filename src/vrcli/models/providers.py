@@ -1,8 +1,7 @@
 """The one table of providers: where each is, what it costs, and what is peculiar about it."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:  # `--help` reads this table, and must stay quick
     from vrcli.session.messages import Wire
@@ -38,8 +37,7 @@ class Quirk(Enum):
     """Tools need `reasoning_effort: none`."""
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(NamedTuple):
     """What `vr` knows of the part of `--model` before the colon."""
 
     title: str
