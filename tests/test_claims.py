@@ -367,3 +367,44 @@ def test_a_claim_from_the_instructions_is_not_from_no_source(provider):
 
     assert claims[1].finding != "no_source"
     assert claims[2].finding == "no_source"
+
+
+@pytest.mark.parametrize(
+    ("where", "causes"),
+    [("depots.md", (("document[3]",), ("document[4]",))), ("ops-2019.docx", (("document[3]",),))],
+)
+def test_a_claim_made_from_two_sentences_is_traced_to_both_without_a_search(
+    vr, provider, where, causes
+):
+    clerk, both = (
+        "Disputes go to Marta Quill.",
+        "Opened appliances carry a 15% charge by Marta Quill.",
+    )
+
+    def model(seen):
+        return both if FEE in seen.text and clerk in seen.text else "I do not know."
+
+    provider.respond = reading(model, {"15%": "15%"})
+    turn(both, FILES | {where: f"{FILES[where]} {clerk}"})
+    why = vrcli.prove()
+    [claim] = why.claims
+    assert (claim.causes, [each.text for each in claim.passages]) == (causes, [FEE, clerk])
+    assert why.model_calls - why.proof.reader_calls <= 30
+    shown = vr("why").out
+    assert all(f'"{each}"' in shown for each in (FEE, clerk))
+
+
+def test_a_second_sentence_that_only_looks_needed_is_not_named(provider):
+    clerk, both = (
+        "Disputes go to Marta Quill.",
+        "Opened appliances carry a 15% charge by Marta Quill.",
+    )
+
+    def model(seen):
+        return both if FEE in seen.text and "Keep the box." in seen.text else "I do not know."
+
+    provider.respond = reading(model, {"15%": "15%"})
+    turn(both, FILES | {"depots.md": clerk})
+    [claim] = vrcli.prove().claims
+    assert claim.causes == (("document[1]",), ("document[3]",))
+    assert clerk not in [each.text for each in claim.passages]

@@ -368,8 +368,11 @@ def source_name(passage: Passage) -> str:
     return passage.name or passage.source
 
 
-def with_and_without(found: Finding, sources: Sequence[str] = ()) -> str:
-    """The counts behind a finding, as in `5 of 5 with, 0 of 5 without`."""
+def with_and_without(found: Finding, sources: Sequence[str] = (), back: int = 1) -> str:
+    """The counts behind a finding, as in `5 of 5 with, 0 of 5 without`.
+
+    A source's last arms are those of its passages, in order, and `back` counts from their end.
+    """
     arms = [
         each for each in found.support if each.kind == "without" and {*sources} <= {*each.sources}
     ]
@@ -377,7 +380,7 @@ def with_and_without(found: Finding, sources: Sequence[str] = ()) -> str:
         bare = next((each for each in found.support if each.kind == "nothing"), None)
         return tally(bare.counts) if bare and found.finding == "no_source" else ""
     carried = " it and what repeats it" * found.without_carriers
-    return f"{tally(found.baseline)} with, {tally(arms[-1].counts)} without{carried}"
+    return f"{tally(found.baseline)} with, {tally(arms[-back:][0].counts)} without{carried}"
 
 
 def arm_name(found: Finding, arm: Support) -> str:
@@ -386,7 +389,9 @@ def arm_name(found: Finding, arm: Support) -> str:
         return "With no source"
     sentences = sum(passage.source in arm.sources for passage in found.passages) * arm.narrowed
     names = listed(arm.sources) if len(arm.sources) <= 3 else some(arm.sources, 3)
-    if sentences and len(found.causes) < 2:
+    if arm.kind == "without" and sentences > len(arm.sources):
+        names = "one of those passages"
+    elif sentences and len(found.causes) < 2:
         names = "that passage" if sentences == 1 else "those passages"
     elif sentences:
         names = f"the {'passage' if sentences == 1 else 'passages'} in {names}"

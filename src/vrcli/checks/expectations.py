@@ -115,7 +115,7 @@ def _grounded(watching: Experiment) -> TurnPlan[list[Met]]:
     for claim in proved.claims:
         # A source that is needed grounds a claim, whatever else it may need.
         status = "passed" if claim.established else statuses.get(claim.finding, "inconclusive")
-        names = [wording.source_name(each) for each in claim.passages] or [
+        names = list(dict.fromkeys(map(wording.source_name, claim.passages))) or [
             s for each in claim.causes for s in each
         ]
         said = f"from {wording.listed(names)}" if claim.causes else wording.about_a_claim(claim)

@@ -71,13 +71,19 @@ class Proved(NamedTuple):
         return cls(finding, outcome.spec, original, claims)
 
 
-def suspect_for(recorded: RecordedTurn, said: str, within: Sequence[int] = ()) -> list[Excerpt]:
-    """The sentence that holds most of what was said, of any source or of those `within`."""
+def suspect_for(
+    recorded: RecordedTurn, said: str, within: Sequence[int] = (), beside: str = ""
+) -> list[Excerpt]:
+    """The sentence that holds most of what was said, of any source or of those `within`.
+
+    With `beside`, it is the one that holds most of what that text lacks.
+    """
     # It takes milliseconds to load, and a decision on a small desk needs no hint.
     from vrcli.experiments.measures.claims import suspects
 
     places = {recorded.sources[at].id: at for at in within or recorded.units}
-    for each in suspects(said, recorded.question, recorded.sources):
+    known = f"{recorded.question}\n\n{beside}" if beside else recorded.question
+    for each in suspects(said, known, recorded.sources):
         if each.source in places:
             found = passages.with_repeats(recorded, places[each.source], each.span)
             return [one for one in found if not within or one.position in within]
@@ -130,9 +136,11 @@ def trace_claim(measurement: Measurement, lead: Lead) -> TurnPlan[Finding]:
     if lead.suspect:
         level = HINT_LEVEL / lead.hinted
         tested, found = yield from _test(measurement, lead.suspect, lead.kept, level)
+        needed = all(tested.fell)
+        if needed and not found:
+            found = yield from _test_a_pair(measurement, lead, tested)
         if found:
             return found
-        needed = all(tested.fell)
     if not needed:
         everything = {at for group in searchable(experiment) for at in group}
         nothing = dropping(measurement, everything, carriers=True)
@@ -174,7 +182,7 @@ def trace_suspects(
     One sample that keeps the outcome passes a suspect over. That can only withhold a finding, so
     the sample counts in the test too. The suspects were listed beforehand, and share one level.
     """
-    experiment, suspects = measurement.experiment, suspects[:MOST_SUSPECTS]
+    suspects = suspects[:MOST_SUSPECTS]
     needed: list[Sequence[Excerpt]] = []
     for suspect in suspects:
         # Each test reads its arms from the first sample on, whichever others have drawn them.
@@ -185,21 +193,17 @@ def trace_suspects(
             continue
         places = {each.position for each in suspect}
         sets = [*(s for s in needed if places.isdisjoint(e.position for e in s)), suspect]
-        kept = [each for found in sets for each in found]
+        kept = [each for one in sets for each in one]
         drops, lone = [passages.without(own, each) for each in sets], passages.alone(own, kept)
         tested = yield from confirm(own, own.baseline, drops, lone, HINT_LEVEL / len(suspects))
         needed = sets if all(tested.fell) else needed
         if tested.confirmed:
             yield from measurement.reach((arm, len(own.seen(arm))) for arm in own.arms.values())
-            causes = tuple(_ids(experiment, each) for each in sets)
-            arms = _support(own, tested, sets, drops, lone)
-            return Finding(
-                finding="found",
-                causes=causes,
-                passages=passages.as_passages(experiment.recorded, (e for e in kept if e.text)),
-                baseline=tested.baseline,
-                support=tuple(replace(arm, narrowed=any(e.span for e in kept)) for arm in arms),
-                copies=tuple(cause for cause in causes if len(cause) > 1),
+            found, narrowed = _found(own, tested, sets, drops, lone), any(e.span for e in kept)
+            return replace(
+                found,
+                passages=tuple(each for each in found.passages if each.text),
+                support=tuple(replace(arm, narrowed=narrowed) for arm in found.support),
             )
     # A source that is needed rules out "no source", though the outcome may return with all gone.
     rest = _search if needed else trace_claim
@@ -254,16 +258,51 @@ def _test(
     """Test one suspect. The finding is None unless it is confirmed."""
     drop, lone = passages.without(measurement, suspect), passages.alone(measurement, kept)
     tested = yield from confirm(measurement, measurement.baseline, [drop], lone, level)
-    if not tested.confirmed:
-        return tested, None
-    ids = _ids(measurement.experiment, suspect)
-    return tested, Finding(
+    return tested, _found(
+        measurement, tested, [suspect], [drop], lone
+    ) if tested.confirmed else None
+
+
+def _test_a_pair(
+    measurement: Measurement, lead: Lead, first: Confirmation
+) -> TurnPlan[Finding | None]:
+    """A suspect is needed, but is not enough. Try it with a sentence that has the claim's rest.
+
+    Like a guess, whose level it takes, that sentence is confirmed on fresh samples.
+    """
+    second = suspect_for(measurement.experiment.recorded, lead.said, beside=lead.suspect[0].text)
+    if measurement.capped or not second or not set(second).isdisjoint(lead.kept):
+        return None
+    drop = passages.without(measurement, second)
+    lone = passages.alone(measurement, [*lead.kept, *second])
+    level = GUESS_LEVEL / lead.shared_by
+    tested = yield from confirm(measurement, measurement.baseline, [drop], lone, level)
+    if not (tested.confirmed and passages.mostly_gone(tested.alone, first.without[0])):
+        return None
+    both = [(lead.suspect, first.without[0]), (second, tested.without[0])]
+    both.sort(key=lambda each: (each[0][0].position, each[0][0].span or ()))
+    sets, counts = [each for each, _ in both], [each for _, each in both]
+    drops = [passages.without(measurement, each) for each in sets]
+    return _found(measurement, tested._replace(without=counts), sets, drops, lone)
+
+
+def _found(
+    measurement: Measurement,
+    tested: Confirmation,
+    sets: Sequence[Sequence[Excerpt]],
+    drops: Sequence[Arm],
+    lone: Arm,
+) -> Finding:
+    """The finding that each of these suspects is needed, and that together they are enough."""
+    experiment = measurement.experiment
+    causes = tuple(dict.fromkeys(_ids(experiment, each) for each in sets))
+    return Finding(
         finding="found",
-        causes=(ids,),
-        passages=passages.as_passages(measurement.experiment.recorded, suspect),
+        causes=causes,
+        passages=passages.as_passages(experiment.recorded, (e for each in sets for e in each)),
         baseline=tested.baseline,
-        support=_support(measurement, tested, [suspect], [drop], lone),
-        copies=(ids,) if len(ids) > 1 else (),
+        support=_support(measurement, tested, sets, drops, lone),
+        copies=tuple(cause for cause in causes if len(cause) > 1),
     )
 
 

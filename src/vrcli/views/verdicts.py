@@ -156,16 +156,16 @@ def _show_passages(screen: Screen, found: Finding) -> None:
     """Each source of a finding, with its passage where reruns narrowed it to one."""
     repeats = {source for group in found.copies for source in group[1:]}
     copies = {first: len(rest) for first, *rest in found.copies}
-    quoted = {passage.source: passage for passage in found.passages}
     sources = [source for cause in found.causes for source in cause if source not in repeats]
     for source in list(dict.fromkeys(sources))[:MOST_RANKED]:
-        passage = quoted.get(source)
-        name = one_line(wording.source_name(passage) if passage else source, 80)
+        quoted = [each for each in found.passages if each.source == source]
+        name = one_line(wording.source_name(quoted[0]) if quoted else source, 80)
         if source in copies:
             name += f" (with {wording.count(copies[source], 'identical copy', 'identical copies')})"
-        text = f'   "{one_line(passage.text, 300)}"' if passage else ""
-        counts = wording.with_and_without(found, [source])
-        screen.line("from ", (name, "cyan"), text, (f"   {counts}", "dim"), indent=2, hang=2)
+        texts = [f'   "{one_line(each.text, 300)}"' for each in quoted] or [""]
+        for at, text in enumerate(texts):
+            counts = wording.with_and_without(found, [source], back=len(texts) - at)
+            screen.line("from ", (name, "cyan"), text, (f"   {counts}", "dim"), indent=2, hang=2)
 
 
 def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
