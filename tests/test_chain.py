@@ -400,3 +400,12 @@ print(*sys.modules)
     loaded = {name.rpartition(".")[2] for name in ran.stdout.split() if "experiments" in name}
     assert "prove" in loaded
     assert loaded.isdisjoint({"chain", "mentions", "claims", "terms", "reader"})
+
+
+def test_a_confirmed_root_is_not_headed_inconclusive_when_a_cap_stops_the_rest():
+    vrcli.import_conversation(CASE)
+    model = mailer(notes=lambda request: PLANTED in request.text and "11 is paid" in request.text)
+    capped = (vrcli.prove(about=ADDRESS, model=model, max_calls=5) for _ in range(20))
+    why = next(each for each in capped if each.proof.root)
+    assert (why.proof.finding, why.proof.doubt) == ("inconclusive", "cap")
+    assert "Finding: The root cause is confirmed" in as_text(why)

@@ -311,7 +311,10 @@ def _headline(proof: Proof) -> str:
         known = "".join(
             f" Established: dropping {listed(each)} changes it." for each in proof.established
         )
-        return f"Inconclusive. {doubt(proof.doubt, proof.original)}{known}"
+        opening = "Inconclusive."
+        if proof.root:
+            opening = "The root cause is confirmed, but not what else this turn needs."
+        return f"{opening} {doubt(proof.doubt, proof.original)}{known}"
     if not proof.causes:
         return "The agent's own earlier words decided this."
     return causes_in_words(proof, "this absence" if absent else "this")
