@@ -408,3 +408,24 @@ def test_a_second_sentence_that_only_looks_needed_is_not_named(provider):
     [claim] = vrcli.prove().claims
     assert claim.causes == (("document[1]",), ("document[3]",))
     assert clerk not in [each.text for each in claim.passages]
+
+
+def test_a_claim_that_the_reader_mostly_cannot_read_is_not_searched_for(provider):
+    vague = "We hold back a share of the price."
+    whole, alone = itertools.cycle([KEEP] * 2 + [vague] * 3), itertools.cycle([KEEP] + [vague] * 6)
+
+    def model(seen):
+        if FEE not in seen.text:
+            return "Nothing is kept."
+        return next(whole if "Keep the box." in seen.text else alone)
+
+    honest = reading(model, {})
+    provider.respond = lambda seen: (
+        "Eh?" if is_reader(seen) and "hold back" in seen.text else honest(seen)
+    )
+    why = vrcli.prove(turn(KEEP), concurrency=1)
+    [claim] = why.claims
+    assert (claim.finding, claim.doubt) == ("inconclusive", "void")
+    assert claim.established == (("document[3]",),)
+    # Only the baseline, the suspect's two arms and the check of the notice were sent.
+    assert len({seen.text for seen in provider.seen if not is_reader(seen)}) <= 4

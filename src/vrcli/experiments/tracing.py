@@ -158,7 +158,12 @@ def trace_claim(measurement: Measurement, lead: Lead) -> TurnPlan[Finding]:
             return Finding(finding="inconclusive", baseline=counts, support=(arm,), doubt=doubt)
         if found := (yield from _guess(measurement, lead)):
             return found
-    searched = yield from _search(measurement, lead)
+    baseline = measurement.counts(measurement.baseline)
+    if baseline.void and baseline.void >= baseline.samples:
+        # A search must stand whatever void samples would have said, and with so many none can.
+        searched = Finding(finding="inconclusive", baseline=baseline, doubt="void")
+    else:
+        searched = yield from _search(measurement, lead)
     drops = (
         arm.counts
         for arm in searched.support
