@@ -170,11 +170,13 @@ def multi_hop(items, model, folder, baselines, cap):
         def among(texts, needed=needed):
             return f"{sum(any(same(t, s) for s in needed) for t in texts)} of {len(texts)}"
 
-        correct = item["answer"].casefold() in vrcli.get_turn(path).answer.casefold()
+        value = item["answer"].replace('"', "")
+        correct = value.casefold() in vrcli.get_turn(path).answer.casefold()
         alone = "not run"
-        if baselines and correct:
+        # It looks for the value, which tells nothing where the question offers that value.
+        if baselines and correct and value.casefold() not in item["question"].casefold():
             titles = [t for t, _ in item["supporting_facts"]]
-            blamed = leave_one_out(path, model, [item["answer"]])[item["answer"]]
+            blamed = leave_one_out(path, model, [value])[value]
             names = {each.id: each.name for each in vrcli.get_turn(path).sources}
             alone = f"{sum(names[each] in titles for each in blamed)} of {len(blamed)}"
         rows.append(
