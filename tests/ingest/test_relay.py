@@ -20,7 +20,6 @@ from vrcli.ingest.relay.routes import redirected, routes_for
 from vrcli.ingest.relay.server import relaying
 from vrcli.ingest.relay.tape import Tape
 from vrcli.models.providers import PROVIDERS
-from vrcli.records import replace
 
 ROOT = Path(__file__).parents[2]
 BODY = {"model": "m", "messages": [{"role": "user", "content": "Go?"}]}
@@ -225,7 +224,7 @@ def unnamed(provider, monkeypatch):
     """No endpoint is exported, and each provider's own API is the loopback server."""
     for name in ("openai", "anthropic"):
         service = PROVIDERS[name]
-        monkeypatch.setitem(PROVIDERS, name, replace(service, url=os.environ[service.variable]))
+        monkeypatch.setitem(PROVIDERS, name, service._replace(url=os.environ[service.variable]))
         monkeypatch.delenv(service.variable)
     return provider
 
