@@ -14,6 +14,7 @@ from filelock import FileLock
 import vrcli
 from fake_provider import STREAM, Raw, error, streamed
 from scenarios import HIKE, hiker
+from vrcli.experiments.compare import adds_only_the_notice
 from vrcli.session.store import load
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="the rig forks")
@@ -93,7 +94,10 @@ def test_a_faulty_provider_gives_no_wrong_verdict_and_the_work_resumes(provider,
     over.set()
     assert vrcli.why().verdicts == []
 
-    kept = sum(bool(c.probe and not c.error) for c in load(Path("sessions/trip.json")).calls)
+    # Which calls came back is a race, and those that check the notice are not the verdict's.
+    session = load(Path("sessions/trip.json"))
+    arms = {each.hash for each in session.variants if not adds_only_the_notice(each)}
+    kept = sum(call.probe in arms and not call.error for call in session.calls)
     provider.respond = hiker
     again = vrcli.rerun(without="crowd")
     assert (again.verdict, again.dropped.held, again.model_calls) == ("held", 5, 10 - kept)
