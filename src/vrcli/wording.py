@@ -358,11 +358,16 @@ def causes_in_words(found: Finding, what: str = "this") -> str:
     return f"It needs {'; and '.join(needs)}."
 
 
+def with_copies(name: str, copies: int) -> str:
+    """A source's name, standing also for the others that say just the same."""
+    return f"{name} (with {count(copies, 'identical copy', 'identical copies')})"
+
+
 def named_causes(found: Finding) -> list[list[str]]:
     """The causes, with each group of identical sources as one name."""
     names = {source: "" for group in found.copies for source in group}
     for first, *rest in found.copies:
-        names[first] = f"{first} (with {count(len(rest), 'identical copy', 'identical copies')})"
+        names[first] = with_copies(first, len(rest))
     return [[name for s in cause if (name := names.get(s, s))] for cause in found.causes]
 
 

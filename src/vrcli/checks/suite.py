@@ -19,6 +19,7 @@ from vrcli.models.choice import normalise
 from vrcli.models.consent import for_reader
 from vrcli.models.providers import DEFAULT_MODEL
 from vrcli.records import Record, replace
+from vrcli.redaction import Redactor
 from vrcli.session.messages import Provenance
 
 DEFAULT_NAME = "vr.toml"
@@ -177,6 +178,7 @@ def parse_suite(text: str, path: Path) -> Suite:
         fault = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise UsageError(f"{path} is not valid TOML: {fault}. Correct it.") from None
     tables, defaults = data.pop("case", []), data.pop("defaults", {})
+    redact = Redactor()
     for key in data:
         hint = "A case's keys go under [[case]], and shared ones under [defaults]."
         raise UsageError(f"{path}: {unknown('table', key, ('case', 'defaults'), hint)}")
@@ -185,7 +187,7 @@ def parse_suite(text: str, path: Path) -> Suite:
     cases: dict[str, Case] = {}
     for number, table in enumerate(tables, 1):
         try:
-            case = _case(table, defaults)
+            case = _case(table, defaults, redact)
             if (other := cases.setdefault(case.slug, case)) is not case:
                 raise UsageError(f"It would share a recording with {other.name!r}. Rename one.")
         except UsageError as error:
@@ -194,7 +196,7 @@ def parse_suite(text: str, path: Path) -> Suite:
     return Suite(path, list(cases.values()))
 
 
-def _case(table: dict[str, Any], defaults: dict[str, Any]) -> Case:
+def _case(table: dict[str, Any], defaults: dict[str, Any], redact: Redactor) -> Case:
     for key in (*defaults, *table):
         if key not in Case.model_fields:
             raise unknown("key", key, sorted(Case.model_fields))
@@ -225,7 +227,7 @@ def _case(table: dict[str, Any], defaults: dict[str, Any]) -> Case:
     return replace(
         case,
         model=normalise(case.model) if case.model else DEFAULT_MODEL if case.desk else "",
-        outcome=typed_outcome(case.outcome).spec if case.outcome else None,
+        outcome=typed_outcome(case.outcome, redact).spec if case.outcome else None,
     )
 
 

@@ -39,8 +39,8 @@ def _skip_pydantic_plugins() -> None:
 
 def _leave_at_once(codes: list[int]) -> None:
     """End the process with the command's exit code, without freeing each object first."""
-    for code in codes:
+    if codes:
         with suppress(VrError, OSError, AttributeError):  # A stream may be full, or absent.
             sys.stderr.flush()
             sys.stdout.flush()
-        os._exit(code)
+        os._exit(codes[0])

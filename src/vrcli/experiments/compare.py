@@ -136,7 +136,8 @@ def _placebo(measurement: Measurement) -> Arm | None:
 def draw_the_placebo(measurement: Measurement) -> TurnPlan[None]:
     """Buy the first samples of the notice's check now, so that a `changed` need not wait."""
     own = measurement.afresh()
-    if own.original and provider_of(own.experiment.model).is_ai and (placebo := _placebo(own)):
+    judged = own.original and own.original != UNDECIDED
+    if judged and provider_of(own.experiment.model).is_ai and (placebo := _placebo(own)):
         yield [Want(placebo, nth, None) for nth in range(SPOTLESS)]
 
 

@@ -237,7 +237,7 @@ def _prepare(
         if expect:
             require_outcome(measurement, "--expect")
         test = try_second_arm(measurement, second, job.margin)
-        if not (hurried and measurement.original != UNDECIDED):
+        if not hurried:
             return (yield from test)
         plans: list[TurnPlan[Any]] = [test, draw_the_placebo(measurement)]
         comparison: Comparison = (yield from together(plans))[0]

@@ -263,9 +263,9 @@ def _test(
     """Test one suspect. The finding is None unless it is confirmed."""
     drop, lone = passages.without(measurement, suspect), passages.alone(measurement, kept)
     tested = yield from confirm(measurement, measurement.baseline, [drop], lone, level)
-    return tested, _found(
-        measurement, tested, [suspect], [drop], lone
-    ) if tested.confirmed else None
+    if not tested.confirmed:
+        return tested, None
+    return tested, _found(measurement, tested, [suspect], [drop], lone)
 
 
 def _test_a_pair(

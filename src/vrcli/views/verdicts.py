@@ -161,7 +161,7 @@ def _show_passages(screen: Screen, found: Finding) -> None:
         quoted = [each for each in found.passages if each.source == source]
         name = one_line(wording.source_name(quoted[0]) if quoted else source, 80)
         if source in copies:
-            name += f" (with {wording.count(copies[source], 'identical copy', 'identical copies')})"
+            name = wording.with_copies(name, copies[source])
         texts = [f'   "{one_line(each.text, 300)}"' for each in quoted] or [""]
         for at, text in enumerate(texts):
             counts = wording.with_and_without(found, [source], back=len(texts) - at)

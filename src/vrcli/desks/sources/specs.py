@@ -10,6 +10,7 @@ from pydantic import Field
 
 from vrcli.desks.sources import folder
 from vrcli.desks.sources.base import SourceCall
+from vrcli.desks.sources.context import MAX_BYTES
 from vrcli.desks.sources.template import QUESTION, as_text, fixed_path, placeholders, variables
 from vrcli.records import Value
 
@@ -124,7 +125,7 @@ class Splittable(SourceSpec, frozen=True):
     @property
     def most_read(self) -> int:
         """The bytes that its reply may have. Only what is picked from it must fit `max_bytes`."""
-        return max(self.max_bytes, 2_000_000) if self.pick else self.max_bytes
+        return max(self.max_bytes, MAX_BYTES) if self.pick else self.max_bytes
 
 
 class Fixed(Splittable, frozen=True):
