@@ -19,10 +19,10 @@ from timing import table
 from vrcli.experiments import alignment
 from vrcli.experiments.experiment import Measurement
 from vrcli.experiments.job import carry_out, prepare
-from vrcli.experiments.measures.outcomes import parse_outcome
 from vrcli.experiments.passages import excerpts
 from vrcli.experiments.runner import Runner
 from vrcli.models.consent import Caps
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.session.messages import Request, Setup, say
 from vrcli.session.store import load
 

@@ -11,9 +11,9 @@ from scenarios import call, result, session_of
 from vrcli.experiments.causes import search_sources
 from vrcli.experiments.claim_by_claim import prove_claims
 from vrcli.experiments.experiment import Experiment, Measurement, Sample
-from vrcli.experiments.measures.outcomes import parse_outcome
 from vrcli.experiments.plan import Miss, run
 from vrcli.experiments.prove import prove_outcome
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.session.messages import say
 from vrcli.session.turn import RecordedTurn
 

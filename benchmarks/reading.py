@@ -14,10 +14,10 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from vrcli.experiments.measures import claims, reader
-from vrcli.experiments.measures.outcomes import parse_outcome
 from vrcli.models.caller import Budget, Caller
 from vrcli.models.choice import connect
+from vrcli.reading import claims, reader
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.session.messages import say
 from vrcli.session.turn import Shown
 

@@ -3,7 +3,7 @@
 from hypothesis import example, given, settings, strategies as st
 
 from vrcli.errors import UsageError
-from vrcli.experiments.measures.outcomes import parse_outcome
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.session.messages import Message, Text, ToolCall
 
 KINDS = st.sampled_from(["choice:", "regex:", "contains:", "json:", "tool:"])

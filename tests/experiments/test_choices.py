@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import vrcli
-from vrcli.experiments.measures.outcomes import parse_outcome
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.session.messages import say
 
 HARD = json.loads((Path(__file__).parents[2] / "fixtures/hard-replies.json").read_bytes())

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, strategies as st
 
-from vrcli.experiments.measures import reader
-from vrcli.experiments.measures.claims import claims_in, doubtful, suspects
-from vrcli.experiments.measures.outcomes import parse_outcome
+from vrcli.reading import reader
+from vrcli.reading.claims import claims_in, doubtful, suspects
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.session.messages import Reply, say
 from vrcli.session.turn import Shown
 

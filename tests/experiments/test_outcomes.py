@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 
 from scenarios import call
 from vrcli.errors import UsageError
-from vrcli.experiments.measures.outcomes import parse_outcome, steady_outcome
+from vrcli.reading.outcomes import parse_outcome, steady_outcome
 from vrcli.session.messages import Message, say
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from hypothesis import given, strategies as st
 
-from vrcli.experiments.measures.sentences import spans
+from vrcli.reading.sentences import spans
 
 
 def split(text):

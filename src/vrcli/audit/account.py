@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vrcli import wording
-from vrcli.experiments.measures.outcomes import UNDECIDED
 from vrcli.experiments.standings import fixes_on_record, on_record
 from vrcli.history.replay import consulted, steps_of
 from vrcli.inert import one_line
+from vrcli.reading.outcomes import UNDECIDED
 from vrcli.records import Value, replace
 from vrcli.results import OnRecord, Why
 from vrcli.session.schema import CLAIMS, ClaimFinding, Finding, Proof

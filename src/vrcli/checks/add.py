@@ -9,11 +9,11 @@ from vrcli.checks.results import Added
 from vrcli.checks.suite import MAX_BYTES, Case, parse_suite, slug_of, suite_path
 from vrcli.desks.loader import built_in_names, is_desk_file
 from vrcli.errors import UsageError
-from vrcli.experiments.measures.outcomes import UNDECIDED
 from vrcli.experiments.why import why_at
 from vrcli.files import read_bytes, read_text, write_atomically
 from vrcli.ingest.record import home_of
 from vrcli.models import consent
+from vrcli.reading.outcomes import UNDECIDED
 from vrcli.records import replace
 from vrcli.redaction import MARK, Redactor
 from vrcli.results import Ref

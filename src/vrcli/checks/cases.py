@@ -11,10 +11,10 @@ from vrcli.checks.suite import Case, Suite
 from vrcli.desks.desk import Desk
 from vrcli.errors import UsageError, VrError
 from vrcli.experiments.experiment import Experiment
-from vrcli.experiments.measures.outcomes import parse_outcome
 from vrcli.experiments.samples import Samples
 from vrcli.files import read_bytes
 from vrcli.models.consent import for_reader
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
 from vrcli.session import bundle, codec
 from vrcli.session.lineage import conversation

@@ -14,10 +14,10 @@ from vrcli.errors import UsageError, unknown
 from vrcli.experiments.claim_by_claim import NoClaim, prove_claims
 from vrcli.experiments.compare import Comparison, compare, measure
 from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, together
-from vrcli.experiments.measures.outcomes import FORMS, UNDECIDED
 from vrcli.experiments.plan import Probe
 from vrcli.experiments.verdict import MARGIN, top_rival
 from vrcli.models.providers import provider_of
+from vrcli.reading.outcomes import FORMS, UNDECIDED
 from vrcli.records import replace
 from vrcli.session.judgement import Judgement
 from vrcli.session.turn import RecordedTurn, split_id

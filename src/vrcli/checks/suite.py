@@ -11,13 +11,13 @@ from pydantic import Field, StrictBool, ValidationError
 
 from vrcli import defaults
 from vrcli.errors import UsageError, unknown
-from vrcli.experiments.measures.outcomes import typed_outcome
 from vrcli.experiments.shards import parse_shard
 from vrcli.experiments.verdict import STRICT_MARGIN, rule_for
 from vrcli.files import read_text
 from vrcli.models.choice import normalise
 from vrcli.models.consent import for_reader
 from vrcli.models.providers import DEFAULT_MODEL
+from vrcli.reading.outcomes import typed_outcome
 from vrcli.records import Record, replace
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Provenance

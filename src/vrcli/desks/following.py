@@ -11,7 +11,7 @@ from vrcli.desks.sources.base import Unavailable
 from vrcli.desks.sources.template import as_text
 from vrcli.desks.subject import SubjectReading, fiction_in, holds, is_same, known_as, read_subject
 from vrcli.errors import UsageError
-from vrcli.experiments.measures.json_paths import value_at
+from vrcli.reading.json_paths import value_at
 from vrcli.session.messages import Message
 from vrcli.session.schema import Session
 from vrcli.session.turn import RecordedTurn

@@ -12,7 +12,7 @@ from vrcli.records import Value
 
 if TYPE_CHECKING:
     from vrcli.desks.desk import Desk
-    from vrcli.experiments.measures.outcomes import Outcome
+    from vrcli.reading.outcomes import Outcome
 
 
 class DeskSummary(Value, frozen=True):
@@ -107,7 +107,7 @@ def can_answer(desk: "Desk", model: str) -> bool:
 
 def outcome_of(desk: "Desk") -> "Outcome | None":
     """What reruns of a desk's answers compare, if it says."""
-    from vrcli.experiments.measures.outcomes import typed_outcome
+    from vrcli.reading.outcomes import typed_outcome
 
     try:
         return typed_outcome(desk.outcome) if desk.outcome else None

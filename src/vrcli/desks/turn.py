@@ -15,7 +15,6 @@ from vrcli.desks.sources.context import Context
 from vrcli.desks.sources.environment import secrets_of
 from vrcli.desks.subject import clarification
 from vrcli.errors import ProviderError, UsageError
-from vrcli.experiments.measures.outcomes import typed_outcome
 from vrcli.models import sample
 from vrcli.models.caller import Budget, Caller, CapReached
 from vrcli.models.choice import connect, normalise
@@ -23,6 +22,7 @@ from vrcli.models.interface import Model
 from vrcli.models.loop import Draft, converse
 from vrcli.models.providers import provider_of
 from vrcli.offline import offline_by_default
+from vrcli.reading.outcomes import typed_outcome
 from vrcli.records import replace
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message, Reply, Request, Setup, Text, Tool, ToolResult, say

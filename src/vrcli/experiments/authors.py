@@ -5,12 +5,12 @@ from contextlib import suppress
 from datetime import datetime
 
 from vrcli.errors import UsageError, VrError
-from vrcli.experiments.measures.outcomes import answer_text, typed_outcome
-from vrcli.experiments.measures.sentences import sentences
-from vrcli.experiments.measures.values import holds, in_call, leaves
 from vrcli.experiments.mentions import Writing
 from vrcli.files import read_bytes
 from vrcli.inert import one_line
+from vrcli.reading.outcomes import answer_text, typed_outcome
+from vrcli.reading.sentences import sentences
+from vrcli.reading.values import holds, in_call, leaves
 from vrcli.records import replace
 from vrcli.session.codec import MAX_BYTES
 from vrcli.session.messages import Message

@@ -15,13 +15,13 @@ from vrcli.experiments.compare import measure, require_outcome
 from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, Visit, Want
 from vrcli.experiments.job import Job
 from vrcli.experiments.links import Blame, Hop, find_lane, finding_of, first_arms, try_own_words
-from vrcli.experiments.measures.outcomes import PRESENT, parse_outcome
-from vrcli.experiments.measures.sentences import sentences
-from vrcli.experiments.measures.values import holds, in_call
 from vrcli.experiments.mentions import Lane, Mentions, values_in, writings_in
 from vrcli.experiments.passages import LONGEST_QUOTED, LOOKS, as_passages
 from vrcli.experiments.tracing import Lead, Proved, guarded, is_large, trace_decision
 from vrcli.models import consent
+from vrcli.reading.outcomes import PRESENT, parse_outcome
+from vrcli.reading.sentences import sentences
+from vrcli.reading.values import holds, in_call
 from vrcli.records import replace
 from vrcli.session.judgement import Counts
 from vrcli.session.refs import Located

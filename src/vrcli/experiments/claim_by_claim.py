@@ -7,9 +7,6 @@ from typing import Literal
 from vrcli.errors import UsageError
 from vrcli.experiments.causes import dropping
 from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, Want, together
-from vrcli.experiments.measures.claims import Claim, claims_in, doubtful
-from vrcli.experiments.measures.outcomes import PRESENT, answer_text, parse_outcome
-from vrcli.experiments.measures.reader import ASIDE, CLAIM, Doubtful
 from vrcli.experiments.passages import Excerpt, rate, survives
 from vrcli.experiments.tracing import (
     Lead,
@@ -18,6 +15,9 @@ from vrcli.experiments.tracing import (
     suspect_for,
     trace_claim,
 )
+from vrcli.reading.claims import Claim, claims_in, doubtful
+from vrcli.reading.outcomes import PRESENT, answer_text, parse_outcome
+from vrcli.reading.reader import ASIDE, CLAIM, Doubtful
 from vrcli.session.judgement import Counts
 from vrcli.session.schema import CLAIMS, ClaimFinding, Finding
 

@@ -8,7 +8,10 @@ from typing import Literal, NamedTuple, TypeVar
 
 from vrcli.errors import UsageError
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, Sample, TurnPlan, Want
-from vrcli.experiments.measures.outcomes import (
+from vrcli.experiments.plan import Miss
+from vrcli.experiments.verdict import judge
+from vrcli.models.providers import provider_of
+from vrcli.reading.outcomes import (
     ABSENT,
     FORMS,
     NO_CALL,
@@ -16,9 +19,6 @@ from vrcli.experiments.measures.outcomes import (
     Outcome,
     steady_outcome,
 )
-from vrcli.experiments.plan import Miss
-from vrcli.experiments.verdict import judge
-from vrcli.models.providers import provider_of
 from vrcli.records import replace
 from vrcli.session.carriers import Carried
 from vrcli.session.edits import NOTICE

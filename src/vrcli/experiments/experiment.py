@@ -12,9 +12,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from vrcli.experiments.measures.outcomes import Outcome
 from vrcli.experiments.plan import Draw, Miss, Plan, Probe
 from vrcli.experiments.verdict import tally
+from vrcli.reading.outcomes import Outcome
 from vrcli.records import replace
 from vrcli.session.carriers import Carried, find_carriers
 from vrcli.session.edits import Editor, turn_start

@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 from vrcli import wording
 from vrcli.errors import DiskError, ProviderError, UsageError, VrError
 from vrcli.experiments.experiment import Arm, Experiment, Sample, TurnPlan, Want
-from vrcli.experiments.measures.outcomes import Outcome, parse_outcome, typed_outcome
 from vrcli.experiments.plan import Miss, run
 from vrcli.experiments.samples import Samples
 from vrcli.experiments.verdict import MARGIN, rule_for
@@ -18,6 +17,7 @@ from vrcli.models import consent, prices
 from vrcli.models.choice import normalise
 from vrcli.models.consent import Caps
 from vrcli.models.interface import Model
+from vrcli.reading.outcomes import Outcome, parse_outcome, typed_outcome
 from vrcli.records import replace
 from vrcli.results import Estimate, Ref, Spending, about
 from vrcli.session.edits import Editor

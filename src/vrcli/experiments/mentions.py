@@ -13,11 +13,11 @@ from itertools import islice
 from typing import Any
 
 from vrcli.experiments.experiment import Experiment, Measurement
-from vrcli.experiments.measures.calls import values_of
-from vrcli.experiments.measures.outcomes import PRESENT
-from vrcli.experiments.measures.sentences import sentences
-from vrcli.experiments.measures.values import holds, leaves, parsed, pattern_of
 from vrcli.experiments.passages import Excerpt, blanking
+from vrcli.reading.calls import values_of
+from vrcli.reading.outcomes import PRESENT
+from vrcli.reading.sentences import sentences
+from vrcli.reading.values import holds, leaves, parsed, pattern_of
 from vrcli.session.edits import NOTICE
 from vrcli.session.messages import ToolCall
 from vrcli.session.schema import Edit, Prose, Rewrite

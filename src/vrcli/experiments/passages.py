@@ -11,8 +11,8 @@ from math import log
 from typing import NamedTuple, TypeVar
 
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan
-from vrcli.experiments.measures.sentences import sentences
 from vrcli.experiments.plan import Miss
+from vrcli.reading.sentences import sentences
 from vrcli.session.judgement import Counts
 from vrcli.session.schema import Edit, Passage, Replace
 from vrcli.session.turn import RecordedTurn, Span

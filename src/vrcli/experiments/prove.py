@@ -17,9 +17,6 @@ from vrcli.experiments.job import (
     estimate,
     prepare,
 )
-from vrcli.experiments.measures.calls import repeated_phrase
-from vrcli.experiments.measures.outcomes import PRESENT, Outcome, parse_outcome
-from vrcli.experiments.measures.sentences import sentences
 from vrcli.experiments.passages import Excerpt, excerpts
 from vrcli.experiments.tracing import (
     Lead,
@@ -32,6 +29,9 @@ from vrcli.experiments.tracing import (
 )
 from vrcli.experiments.verdict import MARGIN
 from vrcli.experiments.why import why_at
+from vrcli.reading.calls import repeated_phrase
+from vrcli.reading.outcomes import PRESENT, Outcome, parse_outcome
+from vrcli.reading.sentences import sentences
 from vrcli.records import replace
 from vrcli.results import Estimate, Ref, Why
 from vrcli.session.refs import Located, store_for

@@ -24,13 +24,13 @@ from vrcli.experiments.fixes import (
     read_fix,
 )
 from vrcli.experiments.job import ExperimentOptions, Job, Spent, carry_out, estimate, prepare
-from vrcli.experiments.measures.outcomes import UNDECIDED
 from vrcli.experiments.standings import on_record
 from vrcli.experiments.verdict import MARGIN, STRICT_MARGIN, call_cap
 from vrcli.models.interface import Model
 from vrcli.models.providers import provider_of
 from vrcli.models.sample import answers_under
 from vrcli.models.tokens import likely_input
+from vrcli.reading.outcomes import UNDECIDED
 from vrcli.results import Estimate, Ref, WhatIf, about
 from vrcli.session.judgement import Counts
 from vrcli.session.refs import Located

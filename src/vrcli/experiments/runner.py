@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from vrcli.errors import DiskError
 from vrcli.experiments.experiment import Arm, TurnPlan, Visit, Want
-from vrcli.experiments.measures.outcomes import Outcome
 from vrcli.experiments.samples import Samples
 from vrcli.meter import metering
 from vrcli.models.budget import Budget, CapReached
@@ -18,6 +17,7 @@ from vrcli.models.consent import Caps
 from vrcli.models.interface import Model, Sampling
 from vrcli.models.loop import Draft, converse
 from vrcli.models.waves import Waves
+from vrcli.reading.outcomes import Outcome
 from vrcli.running import run
 from vrcli.session.messages import Message
 from vrcli.session.schema import Feature, Reading, Session
@@ -202,7 +202,7 @@ class Purchase:
         )
 
     async def _read(self, unread: dict[str, list[Outcome]]) -> None:
-        from vrcli.experiments.measures import reader
+        from vrcli.reading import reader
 
         recorded, model = self._experiment.recorded, self._experiment.reader
         caller = self._caller(model)

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from vrcli.experiments.experiment import Arm, Experiment, Sample, TurnPlan, Visit, Want
-from vrcli.experiments.measures.outcomes import ABSENT, Outcome
 from vrcli.experiments.plan import Draw, Miss, run
 from vrcli.models.providers import provider_of
+from vrcli.reading.outcomes import ABSENT, Outcome
 from vrcli.session.lineage import fingerprint
 from vrcli.session.messages import Message, Stop
 from vrcli.session.prefill import continued
@@ -158,6 +158,6 @@ class Samples:
 
 def _controls(outcome: Outcome) -> list[tuple[str, Outcome, str]]:
     # The reader takes milliseconds to load, and the rules read most replies without it.
-    from vrcli.experiments.measures import reader
+    from vrcli.reading import reader
 
     return reader.controls(outcome)

@@ -28,7 +28,6 @@ from vrcli.experiments.job import (
     warn_of_cost,
 )
 from vrcli.experiments.lessons import Lessons
-from vrcli.experiments.measures.outcomes import UNDECIDED, parse_outcome, typed_outcome
 from vrcli.experiments.prove import MAX_CALLS, steady_model
 from vrcli.experiments.rerun import second_arm
 from vrcli.experiments.runner import Purchase, Runner
@@ -48,6 +47,7 @@ from vrcli.experiments.verdict import MARGIN
 from vrcli.inert import one_line
 from vrcli.models.choice import normalise
 from vrcli.models.interface import Model
+from vrcli.reading.outcomes import UNDECIDED, parse_outcome, typed_outcome
 from vrcli.records import replace
 from vrcli.results import Estimate, Ref, about
 from vrcli.session.refs import Located, locate, store_for

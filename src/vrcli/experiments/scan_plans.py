@@ -8,8 +8,6 @@ from vrcli.experiments.compare import Comparison, measure, require_outcome
 from vrcli.experiments.experiment import Experiment, Measurement, Sample, TurnPlan, together
 from vrcli.experiments.job import Job, Spent
 from vrcli.experiments.lessons import Lessons, content, tally_names
-from vrcli.experiments.measures.claims import claims_in
-from vrcli.experiments.measures.outcomes import PRESENT, answer_text, parse_outcome
 from vrcli.experiments.passages import falls
 from vrcli.experiments.plan import Miss
 from vrcli.experiments.prove import (
@@ -23,6 +21,8 @@ from vrcli.experiments.rerun import SecondArm, rerun_record, try_second_arm
 from vrcli.experiments.tallies import Example, Scanned
 from vrcli.experiments.tracing import HINT_LEVEL, Proved
 from vrcli.inert import one_line
+from vrcli.reading.claims import claims_in
+from vrcli.reading.outcomes import PRESENT, answer_text, parse_outcome
 from vrcli.records import replace
 from vrcli.session.schema import CLAIMS, Finding, Proof, Rerun, Session
 from vrcli.session.turn import RecordedTurn, same_outcome

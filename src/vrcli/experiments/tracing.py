@@ -9,10 +9,10 @@ from vrcli.experiments import passages
 from vrcli.experiments.causes import Group, dropping, search_sources, searchable, support
 from vrcli.experiments.compare import past_the_notice
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan, Want
-from vrcli.experiments.measures.outcomes import PRESENT, Outcome
 from vrcli.experiments.passages import Confirmation, Excerpt, confirm, excerpts, locate, rate
 from vrcli.experiments.plan import Miss
 from vrcli.experiments.verdict import MARGIN, SMALL_DESK
+from vrcli.reading.outcomes import PRESENT, Outcome
 from vrcli.records import replace
 from vrcli.session import edits
 from vrcli.session.edits import NOTICE
@@ -79,7 +79,7 @@ def suspect_for(
     With `beside`, it is the one that holds most of what that text lacks.
     """
     # It takes milliseconds to load, and a decision on a small desk needs no hint.
-    from vrcli.experiments.measures.claims import suspects
+    from vrcli.reading.claims import suspects
 
     places = {recorded.sources[at].id: at for at in within or recorded.units}
     known = f"{recorded.question}\n\n{beside}" if beside else recorded.question
@@ -226,7 +226,7 @@ def _needs_what_it_was_told(measurement: Measurement) -> TurnPlan[bool]:
     told = {session.messages[at].text for at in earlier if at is not None} - {recorded.question, ""}
     told = {text for text in told if text not in recorded.question}
     if measurement.outcome and (claim := measurement.outcome.claim):
-        from vrcli.experiments.measures.claims import suspects
+        from vrcli.reading.claims import suspects
 
         stayed = [Shown(id=t, provenance="local", detail="", text=t) for t in recorded.untested]
         told |= {s.source[slice(*s.span)] for s in suspects(claim, recorded.question, stayed)}

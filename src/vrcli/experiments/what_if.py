@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vrcli import wording
 from vrcli.errors import UsageError
-from vrcli.experiments.measures.outcomes import parse_outcome
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
 from vrcli.results import Answer, Ref, about
 from vrcli.session.edits import Editor

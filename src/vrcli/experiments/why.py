@@ -5,10 +5,10 @@ from collections.abc import Callable
 from vrcli import wording
 from vrcli.errors import unknown
 from vrcli.experiments import alignment
-from vrcli.experiments.measures.outcomes import parse_outcome
 from vrcli.experiments.standings import Standings, fixes_on_record, on_record
 from vrcli.experiments.what_if import recorded_at
 from vrcli.models.providers import OWN, provider_of
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.results import Ranked, Ref, Scorer, Why, about
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.schema import CLAIMS, Proof, Rerun

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from vrcli.experiments.measures.outcomes import Outcome, parse_outcome, typed_outcome
 from vrcli.ingest import notes
 from vrcli.ingest.bodies import STORED
 from vrcli.ingest.pairing import paired
@@ -20,6 +19,7 @@ from vrcli.ingest.threads import Conversation, History, Mark
 from vrcli.models.choice import normalise
 from vrcli.models.providers import provider_of
 from vrcli.models.wire import settings
+from vrcli.reading.outcomes import Outcome, parse_outcome, typed_outcome
 from vrcli.records import replace
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message, Opaque, Reply, Setup, Text, ToolResult, Usage

@@ -9,13 +9,13 @@ from typing import Any
 import orjson
 
 from vrcli.errors import DiskError, UsageError, VrError
-from vrcli.experiments.measures.outcomes import NO_CALL, UNDECIDED, parse_outcome
 from vrcli.experiments.what_if import answer_at
 from vrcli.files import read_bytes
 from vrcli.ingest import read_conversations, sessions_in
 from vrcli.ingest.parsing import MAX_BYTES
 from vrcli.models import consent
 from vrcli.models.choice import normalise
+from vrcli.reading.outcomes import NO_CALL, UNDECIDED, parse_outcome
 from vrcli.records import Value, replace
 from vrcli.results import Answer
 from vrcli.session import bundle, codec

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from vrcli import wording
-from vrcli.experiments.measures.outcomes import FORMS
 from vrcli.inert import one_line
+from vrcli.reading.outcomes import FORMS
 from vrcli.results import Estimate, OnRecord, Ranked, WhatIf, Why
 from vrcli.session.judgement import Judgement
 from vrcli.session.messages import UNSEEN

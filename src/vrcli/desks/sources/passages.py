@@ -8,7 +8,7 @@ from typing import Any
 
 from vrcli.desks.sources.base import Evidence, Unavailable
 from vrcli.desks.sources.specs import Splittable
-from vrcli.experiments.measures.json_paths import value_at
+from vrcli.reading.json_paths import value_at
 from vrcli.session.messages import Provenance
 
 _HEADING = re.compile(r"#{1,6}[ \t]")

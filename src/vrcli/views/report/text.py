@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from vrcli.experiments.measures.sentences import Span, spans
 from vrcli.inert import command, inert
+from vrcli.reading.sentences import Span, spans
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vrcli import wording
-from vrcli.experiments.measures.outcomes import parse_outcome
 from vrcli.experiments.why import why_at
+from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
 from vrcli.results import About, Ref, about
 from vrcli.session.output import write_output

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from vrcli.experiments.measures.sentences import Span, sentences, states
-from vrcli.experiments.measures.terms import CITATION, UNSPACED, URL, Term, terms
+from vrcli.reading.sentences import Span, sentences, states
+from vrcli.reading.terms import CITATION, UNSPACED, URL, Term, terms
 from vrcli.session.messages import UNSEEN
 from vrcli.session.turn import Shown, split_id
 

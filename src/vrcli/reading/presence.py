@@ -11,8 +11,8 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import groupby, pairwise
 
-from vrcli.experiments.measures.sentences import sentences, states
-from vrcli.experiments.measures.terms import Term, terms
+from vrcli.reading.sentences import sentences, states
+from vrcli.reading.terms import Term, terms
 
 SAME_TOPIC = 0.7
 """The share of a claim's other words, by length, in a sentence that gives another value for it."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vrcli.errors import unknown
-from vrcli.experiments.measures.json_paths import QUOTED, number, path_of, show, value_at
-from vrcli.experiments.measures.values import parsed, texts_in
+from vrcli.reading.json_paths import QUOTED, number, path_of, show, value_at
+from vrcli.reading.values import parsed, texts_in
 from vrcli.session.messages import Message, ToolCall
 
 PHRASE_WORDS = 3

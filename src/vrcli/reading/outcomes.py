@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from vrcli.errors import UsageError, unknown
-from vrcli.experiments.measures import calls, values
-from vrcli.experiments.measures.choices import Choices
-from vrcli.experiments.measures.json_paths import number, show, value_at
+from vrcli.reading import calls, values
+from vrcli.reading.choices import Choices
+from vrcli.reading.json_paths import number, show, value_at
 from vrcli.redaction import MARK, Redactor
 from vrcli.session.messages import Message, Stop
 
@@ -130,7 +130,7 @@ def _choice(value: str) -> Outcome:
 
 def _read_claim(claim: str, text: str, question: str = "", answer: str = "") -> str | None:
     # Its patterns take milliseconds to compile, and most commands read no claim.
-    from vrcli.experiments.measures import presence
+    from vrcli.reading import presence
 
     made = presence.makes(claim, text, question, answer)
     return None if made is None else PRESENT if made else ABSENT

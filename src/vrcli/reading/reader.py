@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from vrcli.experiments.measures.outcomes import (
+from vrcli.reading.outcomes import (
     ABSENT,
     PRESENT,
     UNDECIDED,
@@ -17,7 +17,7 @@ from vrcli.experiments.measures.outcomes import (
     answer_text,
     parse_outcome,
 )
-from vrcli.experiments.measures.terms import CITATION
+from vrcli.reading.terms import CITATION
 from vrcli.session.messages import Message, Reply, Request, Setup, Stop, say
 
 MOST_AT_ONCE = 6

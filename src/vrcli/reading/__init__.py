@@ -1,0 +1,1 @@
+"""Reading: outcomes, claims and the reader. Nothing here does I/O or calls a model."""
