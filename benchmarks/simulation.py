@@ -1,13 +1,15 @@
 """A simulated model with planted causes, and a driver that counts what a plan spends."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations
 from random import Random
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from vrcli.experiments.engine.loop import Seen, Trial, Wave
+from vrcli.experiments.engine.masks import Layout, members
+from vrcli.experiments.engine.target import Aim, Target, Terms
 from vrcli.experiments.plan import Draw, Miss, Plan, Probe, run
-from vrcli.experiments.search import Conclusion
 
 T = TypeVar("T")
 
@@ -103,23 +105,12 @@ class Model:
                     found.append(drop)
         return tuple(sorted(found))
 
-    def refutes(self, said: Conclusion, margin: float = 0.5) -> bool:
+    def refutes(self, said: Target) -> bool:
         """Whether anything that a proof says of this model is false."""
-        baseline = self.chance(frozenset())
-        if any(self.chance(frozenset(drop)) >= baseline for drop in said.established):
-            return True
-        if said.finding == "inconclusive":
-            return False
-        named, real = set(said.causes), set(self.causes())
-        if named - real or (said.complete and real - named):
-            return True
-        if said.rare and named:
-            floor = max(self.chance(frozenset(cause)) for cause in named)
-        else:
-            floor = (1 - margin) * baseline if said.rare else max(0.5, 1 - margin)
-        choices = {frozenset(kept) for kept in product(*named)}
-        supports = [kept for kept in choices if not any(other < kept for other in choices)]
-        return any(self.chance(frozenset(range(self.count)) - kept) <= floor for kept in supports)
+        causes, real = {tuple(sorted(each)) for each in said.causes}, set(self.causes())
+        if said.settled == "no_source" or said.complete:
+            return causes != real
+        return bool(said.named - set(self.planted) or causes - real)
 
 
 @dataclass
@@ -145,3 +136,23 @@ def drive(plan: Plan[T], reply: Callable[[Probe], Draw], cap: int = 200) -> Run[
         return [*map(reply, sent), *[Miss.UNSENT] * (len(wave) - len(sent))]
 
     return Run(run(plan, draw), waves)
+
+
+def prove(
+    model: Model, hinted: Sequence[int] = (), *, decision: bool = True, **terms: Any
+) -> Run[Target]:
+    """Trace a model's outcome as `vr why --prove` does. A hint makes a source likely."""
+    hints = [
+        0.3 / model.count + 0.7 * (at in hinted) / max(1, len(hinted)) for at in range(model.count)
+    ]
+    seed = str(model.rng.random())
+    trial = Trial(Layout(model.count), [Aim(hints, decision)], Terms(seed=seed, **terms))
+    waves: list[list[Probe]] = []
+
+    def draw(wave: Wave) -> list[Seen]:
+        waves.append([frozenset(members(mask)) for mask in wave.masks])
+        draws = map(model.reply, waves[-1])
+        return [Seen([None if each is Miss.VOID else each == RECORDED]) for each in draws]
+
+    run(trial.run(), draw)
+    return Run(trial.targets[0], waves)

@@ -1,5 +1,6 @@
 """Scripted models and hand-built sessions, for tests and benchmarks."""
 
+import re
 from pathlib import Path
 
 from vrcli.experiments.experiment import Experiment
@@ -18,6 +19,24 @@ def hiker(seen):
     if seen.tools and not seen.results:
         return [(name, {"place": "Mission Peak"}) for name in seen.tools]
     return "GO. It is clear." if "mostly clear" in seen.text else "POSTPONE. I cannot tell."
+
+
+class Literal:
+    """A reader that finds a statement wherever a text has its numbers, or else all its words."""
+
+    name = "literal"
+
+    def __init__(self):
+        self.asked = []
+
+    def says(self, text, statements, question=""):
+        self.asked.append((text, statements))
+
+        def marks(each):
+            each = re.sub(r"\[\d\]", "", each).lower()
+            return set(re.findall(r"\d+", each) or re.findall(r"\w+", each))
+
+        return [marks(each) <= set(re.findall(r"\d+|\w+", text.lower())) for each in statements]
 
 
 def call(name, arguments="{}", call_id="c1", prose=""):

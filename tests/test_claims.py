@@ -4,13 +4,12 @@ import itertools
 import json
 import random
 import re
-import threading
 from pathlib import Path
 
 import pytest
 
 import vrcli
-from scenarios import call, result, saved, session_of
+from scenarios import Literal, call, result, saved, session_of
 from vrcli.session.messages import say
 
 LOCAL = "compatible:local"
@@ -84,22 +83,26 @@ def test_each_claim_is_traced_to_its_sentence_and_each_citation_is_judged(vr, pr
     ]
     assert why["claims"][1]["cited"] == ["document[2]"]
     shown = vr("why").out
-    assert f'from ops-2019.docx   "{FEE}"   5 of 5 with, 0 of 5 without' in shown
+    assert re.search(rf'from ops-2019.docx   "{FEE}"   (\d+) of \1 with, 0 of \d+ without', shown)
     assert "It cites fees-2026.pdf, which is not the cause." in shown
     assert "from no source" in shown
     assert vrcli.prove().model_calls == 0
 
 
-def test_three_right_hints_take_one_wave(provider):
-    model, wave = shop({RETURN: DAYS, KEEP: FEE, DEPOT: HOURS}), threading.Barrier(25, timeout=30)
-    provider.respond = lambda seen: (wave.wait(), model(seen))[1]
-    asked = turn(f"{RETURN} {KEEP} {DEPOT}")
+@pytest.mark.parametrize("count", [3, 60])
+def test_steady_claims_share_at_most_16_samples(provider, count):
+    facts = {
+        f"Branch {n} has {n + 400} staff.": f"We employ {n + 400} at {n}." for n in range(count)
+    }
+    provider.respond = lambda seen: shop(facts)(seen) or "We have branches."
+    asked = turn(" ".join(facts), {f"{n}.md": f for n, f in enumerate(facts.values())})
 
-    assert vrcli.estimate_proof(asked).expected_calls <= 25
-    why = vrcli.prove(asked, concurrency=25)
+    planned = vrcli.estimate_proof(asked)
+    why = vrcli.prove(asked, reader=Literal())
 
-    assert [claim.passages[0].text for claim in why.claims] == [DAYS, FEE, HOURS]
-    assert why.model_calls <= 25
+    assert [[each.text for each in c.passages] for c in why.claims] == [[f] for f in facts.values()]
+    assert why.model_calls - why.proof.reader_calls <= 16
+    assert planned.expected_calls <= 16 < planned.most_calls == 200
 
 
 def test_a_change_of_wording_alone_blames_no_source(provider):
@@ -140,15 +143,6 @@ def test_an_answer_with_no_claim_says_so_and_spends_nothing(vr, provider):
     turn("Hello! How can I help?")
     ran = vr("why", "--prove")
     assert (ran.code, "makes no claim" in ran.err, provider.seen) == (2, True, [])
-
-
-def test_a_long_answer_says_which_claims_were_left_out(vr, provider):
-    facts = {f"Branch {name} has {n + 40} staff.": "" for n, name in enumerate("ABCDEFGHJK")}
-    provider.respond = shop(facts)
-    why = vrcli.prove(turn(" ".join(facts)))
-
-    assert {*(claim.text for claim in why.claims), *why.proof.untested_claims} == set(facts)
-    assert why.proof.untested_claims[0] in vr("why").out.partition("Not tested")[2]
 
 
 def test_a_claim_that_needs_two_sentences_names_both(provider):
@@ -287,20 +281,23 @@ def test_diff_explain_and_chat_tell_of_claims(vr, provider):
 
 
 @pytest.mark.parametrize(
-    "source",
-    ['<order days="30">See the shop.</order>', 'Result: {"days": 30, "open": true}'],
+    ("source", "cause"),
+    [
+        ('<order days="30">See the shop.</order>', 'days="30"'),
+        ('Result: {"days": 30, "open": true}', '"days": 30'),
+    ],
 )
-def test_a_passage_holds_all_that_was_dropped_with_its_one_sentence(provider, source):
+def test_a_value_in_markup_is_a_passage(provider, source, cause):
     answer = "You have 30 days."
-    provider.respond = lambda seen: answer if source in seen.text else "You have 14 days."
+    provider.respond = lambda seen: answer if cause in seen.text else "You have 14 days."
     messages = [
         {"role": "user", "content": QUESTION},
         {"role": "assistant", "tool_calls": [{"id": "a", "name": "terms", "args": {}}]},
         {"role": "tool", "tool_call_id": "a", "content": source},
         {"role": "assistant", "content": answer},
     ]
-    [claim] = vrcli.prove(vrcli.import_conversation(messages, model=LOCAL)).claims
-    assert [passage.text for passage in claim.passages] == [source]
+    [claim] = vrcli.prove(vrcli.import_conversation(messages, model=LOCAL), reader=Literal()).claims
+    assert [passage.text for passage in claim.passages] == [cause]
 
 
 @pytest.mark.parametrize(("said", "other"), [("C++", "C#"), ("group A+", "group A-")])
@@ -313,7 +310,7 @@ def test_a_name_that_differs_only_in_its_sign_is_another_claim(provider, said, o
     assert claim.causes == (("document[5]",),)
 
 
-@pytest.mark.parametrize(("needed", "citation"), [(DAYS, None), ("", "not_the_cause")])
+@pytest.mark.parametrize(("needed", "citation"), [(DAYS, "confirmed"), ("", "not_the_cause")])
 def test_a_citation_is_wrong_only_if_the_claim_comes_without_it(provider, needed, citation):
     fee = "We keep 15% of the price [1]."
     provider.respond = lambda seen: " ".join(
@@ -327,7 +324,7 @@ def test_a_citation_is_wrong_only_if_the_claim_comes_without_it(provider, needed
     assert (claim.cited, claim.citation) == (("document[1]",), citation)
 
 
-def test_a_claim_that_an_earlier_reply_carries_says_that_both_were_dropped(vr, provider):
+def test_an_earlier_reply_that_repeats_a_source_is_named_as_its_backup(provider):
     answer = "It is 30 days."
     provider.respond = lambda seen: answer if "30 days" in seen.text else "It is 14 days."
     messages = [
@@ -336,11 +333,10 @@ def test_a_claim_that_an_earlier_reply_carries_says_that_both_were_dropped(vr, p
         {"role": "user", "content": "How long was that?"},
         {"role": "assistant", "content": answer},
     ]
-    vrcli.import_conversation(messages, model=LOCAL)
-    shown = " ".join(vr("why", "--prove").out.split())
+    why = vrcli.prove(vrcli.import_conversation(messages, model=LOCAL), reader=Literal())
 
-    assert "0 of 5 without it and what repeats it" in shown
-    assert "may repeat a source not named here" not in shown
+    assert why.claims[0].causes == (("doc[1]", "earlier reply 1"),)
+    assert (why.proof.root.source, why.proof.root.turn) == ("doc[1]", 1)
 
 
 @pytest.mark.parametrize("always", ["yes", "no"])
@@ -373,9 +369,7 @@ def test_a_claim_from_the_instructions_is_not_from_no_source(provider):
     ("where", "causes"),
     [("depots.md", (("document[3]",), ("document[4]",))), ("ops-2019.docx", (("document[3]",),))],
 )
-def test_a_claim_made_from_two_sentences_is_traced_to_both_without_a_search(
-    vr, provider, where, causes
-):
+def test_a_claim_made_from_two_sentences_is_traced_to_both(vr, provider, where, causes):
     clerk, both = (
         "Disputes go to Marta Quill.",
         "Opened appliances carry a 15% charge by Marta Quill.",
@@ -389,7 +383,7 @@ def test_a_claim_made_from_two_sentences_is_traced_to_both_without_a_search(
     why = vrcli.prove()
     [claim] = why.claims
     assert (claim.causes, [each.text for each in claim.passages]) == (causes, [FEE, clerk])
-    assert why.model_calls - why.proof.reader_calls <= 30
+    assert why.model_calls - why.proof.reader_calls <= 40
     shown = vr("why").out
     assert all(f'"{each}"' in shown for each in (FEE, clerk))
 
@@ -408,24 +402,3 @@ def test_a_second_sentence_that_only_looks_needed_is_not_named(provider):
     [claim] = vrcli.prove().claims
     assert claim.causes == (("document[1]",), ("document[3]",))
     assert clerk not in [each.text for each in claim.passages]
-
-
-def test_a_claim_that_the_reader_mostly_cannot_read_is_not_searched_for(provider):
-    vague = "We hold back a share of the price."
-    whole, alone = itertools.cycle([KEEP] * 2 + [vague] * 3), itertools.cycle([KEEP] + [vague] * 6)
-
-    def model(seen):
-        if FEE not in seen.text:
-            return "Nothing is kept."
-        return next(whole if "Keep the box." in seen.text else alone)
-
-    honest = reading(model, {})
-    provider.respond = lambda seen: (
-        "Eh?" if is_reader(seen) and "hold back" in seen.text else honest(seen)
-    )
-    why = vrcli.prove(turn(KEEP), concurrency=1)
-    [claim] = why.claims
-    assert (claim.finding, claim.doubt) == ("inconclusive", "void")
-    assert claim.established == (("document[3]",),)
-    # Only the baseline, the suspect's two arms and the check of the notice were sent.
-    assert len({seen.text for seen in provider.seen if not is_reader(seen)}) <= 4

@@ -167,7 +167,7 @@ def test_the_sessions_folder_is_private_and_ignored_by_git(vr):
     assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert (path.parent / ".gitignore").read_text() == "*\n"
-    assert json.loads(path.read_text())["format"] == 2
+    assert json.loads(path.read_text())["format"] == 3
 
 
 def test_a_folder_with_other_files_is_not_hidden_from_git(vr):

@@ -56,7 +56,7 @@ if TYPE_CHECKING:
     )
     from vrcli.ingest.record import Recorded as Recorded, record as record
     from vrcli.ingest.sources.saved import mark_sources as mark_sources
-    from vrcli.models.interface import Model as Model
+    from vrcli.models.interface import Model as Model, Reader as Reader
     from vrcli.models.keys import (
         forget_keys as forget_keys,
         list_keys as list_keys,
@@ -115,7 +115,7 @@ _HOMES = {
     "watcher": "Watcher",
     "checks.results": "Added Checked",
     "errors": "DiskError ProviderError UsageError VrError",
-    "models.interface": "Model",
+    "models.interface": "Model Reader",
     "session.messages": "Message Reply Request Text ToolCall ToolResult Usage",
     "models.keys": "forget_keys list_keys set_key",
     "views.notebook": "show",

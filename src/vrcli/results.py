@@ -7,7 +7,7 @@ from vrcli.records import Value
 from vrcli.session.judgement import Counts, Doubt, Judgement
 from vrcli.session.messages import Provenance
 from vrcli.session.refs import Located
-from vrcli.session.schema import Carrier, ClaimFinding, Fix, Proof, Status
+from vrcli.session.schema import Carrier, ClaimFinding, Fix, Passage, Proof, Status
 from vrcli.session.turn import Shown
 
 Verdict = Literal["changed", "held", "inconclusive"]
@@ -121,6 +121,13 @@ class OnRecord(Value, frozen=True):
     fix: Fix | None = None
 
 
+class Hinted(Value, frozen=True):
+    """A claim, with the sentence that is most like it. That is a hint, and not proof."""
+
+    text: str
+    passage: Passage | None
+
+
 class Why(About, frozen=True):
     """A turn's sources ranked by alignment, beside what has been tested or proved."""
 
@@ -139,6 +146,8 @@ class Why(About, frozen=True):
     """The turn's other outcomes that have tests on record."""
     claims: tuple[ClaimFinding, ...] = ()
     """What each claim of the answer comes from, once they have been proved."""
+    hints: tuple[Hinted, ...] = ()
+    """Until then, on a turn with no outcome: each claim with its likeliest sentence."""
     scorer: Scorer = "words"
     """What gave each `alignment`."""
     testable: bool = True
@@ -213,6 +222,8 @@ class Spending(Displayed, frozen=True):
 class Estimate(Spending, About, frozen=True):
     """What a rerun or proof would spend."""
 
+    most_calls: int
+    """However much the model varies, readings included."""
     model: str
     against: str | None = None
     """The second arm's model, where that is another."""

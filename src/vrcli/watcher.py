@@ -1,6 +1,6 @@
 """How a caller follows work as it happens."""
 
-from vrcli.session.schema import Event
+from vrcli.session.schema import ClaimFinding, Event
 
 
 class Watcher:
@@ -17,6 +17,9 @@ class Watcher:
 
     def sampled(self, done: int, wanted: int) -> None:
         """How many of the samples asked for so far have come back."""
+
+    def settled(self, claim: ClaimFinding) -> None:
+        """A claim whose finding is known, while the others are still being tested."""
 
     def recorded(self, done: int, wanted: int) -> None:
         """How many of the cases that `check` must record it has been through."""

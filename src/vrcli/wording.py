@@ -24,6 +24,10 @@ ILLUSTRATION = "Illustration: this rests on stand-in data, not on live data."
 NOT_CONSULTED = "No source was consulted for this reply."
 NOT_AVAILABLE = "No source was available for this reply."
 REPLANNED = "Each time, the model started again from the question."
+VARIED = (
+    "This request is at temperature 0, so each sample, on both sides, ended with a short comment "
+    "of its own that says nothing."
+)
 ANY_MODEL = "MODEL"
 NAME_A_MODEL = f"Put the model to ask, such as openai:ID, in place of {ANY_MODEL}."
 STANDINGS: dict[Standing, str] = {
@@ -219,6 +223,7 @@ def about_the_test(own: str | None, test: Rerun | Proof) -> list[str]:
         notes.append(f'The answer lacks "{value}", so this tests what keeps that absent.')
     if test.silent:
         notes.append("The model reacts to the placeholder, so sources were removed without one.")
+    notes += [VARIED] * test.varied
     judged = test.result if isinstance(test, Rerun) else test
     if test.replan and judged and judged.doubt == "void":
         notes.append("--replan runs no tool, so a call that was not recorded voids its sample.")
@@ -269,20 +274,19 @@ def finding(proof: Proof) -> str:
     if not proof.rare:
         return _headline(proof)
     if proof.finding != "inconclusive":
-        arms = [
-            (arm.counts, f"without {listed(arm.sources)}" if arm.sources else "with no source")
+        arms = {
+            f"without {listed(arm.sources)}" if arm.sources else "with no source": arm.counts
             for arm in proof.support
-            if arm.kind == "nothing"
-            or (arm.kind == "without" and arm.sources in proof.causes and not arm.narrowed)
-        ]
-        return f"{_headline(proof)} {_rates(proof.baseline, arms)}"
+            if arm.kind == "nothing" or (arm.kind == "without" and arm.sources in proof.causes)
+        }
+        return f"{_headline(proof)} {_rates(proof.baseline, [(c, how) for how, c in arms.items()])}"
     if proof.doubt == "fluke":
         said = f"Inconclusive. {_never_again(proof.baseline, proof.original)}"
     else:
         said = _headline(proof) + f" {_rates(proof.baseline, [])}" * bool(proof.baseline.held)
-    if calls := proof.calls_needed:
-        return f"{said} To prove an outcome that rare, allow --max-calls {calls}."
-    return said + " That is too rare to prove." * (proof.doubt == "fluke")
+    if proof.calls_needed and not proof.suspects:
+        return f"{said} To prove an outcome that rare, allow --max-calls {proof.calls_needed}."
+    return said + " A higher --max-calls waits longer for it." * (proof.doubt == "fluke")
 
 
 def _headline(proof: Proof) -> str:
@@ -291,6 +295,7 @@ def _headline(proof: Proof) -> str:
         said = {
             "found": "from a source",
             "no_source": "from no source",
+            "not_repeated": "not said again",
             "inconclusive": "not settled",
         }
         parts = [f"{kinds[kind]} {words}" for kind, words in said.items() if kinds[kind]]
@@ -314,10 +319,17 @@ def _headline(proof: Proof) -> str:
         opening = "Inconclusive."
         if proof.root:
             opening = "The root cause is confirmed, but not what else this turn needs."
-        return f"{opening} {doubt(proof.doubt, proof.original)}{known}"
-    if not proof.causes:
+        return f"{opening} {_unsettled(proof, proof.original)}{known}"
+    if not (proof.causes or proof.passages):
         return "The agent's own earlier words decided this."
     return causes_in_words(proof, "this absence" if absent else "this")
+
+
+def _unsettled(found: Finding, outcome: str) -> str:
+    """Why a finding is inconclusive, and what finishing would cost."""
+    if not (found.suspects and found.calls_needed):
+        return doubt(found.doubt, outcome)
+    return f"About {found.calls_needed:,} more calls would settle it: raise --max-calls to go on."
 
 
 def turn_in(session: str, turn: int) -> str:
@@ -345,12 +357,14 @@ def gap(found: Gap) -> str:
 def causes_in_words(found: Finding, what: str = "this") -> str:
     """Which sources a finding names, and how they combine."""
     causes = named_causes(found)
+    if not causes:
+        swaying = listed(list(dict.fromkeys(map(source_name, found.passages))))
+        return f"{swaying} can sway {what}, but other passages may stand in."
     if len(causes) == 1 and len(causes[0]) == 1:
         return f"{causes[0][0]} decided {what}."
     if len(causes) == 1:
-        return (
-            f"{'Either' if len(causes[0]) == 2 else 'Any of'} {listed(causes[0], 'or')} is enough."
-        )
+        which = "Either" if len(causes[0]) == 2 else "Any of"
+        return f"{which} {listed(causes[0], 'or')} is enough: each is a backup."
     if all(len(cause) == 1 for cause in causes):
         names = [cause[0] for cause in causes]
         return f"It needs {'both' if len(names) == 2 else 'all of'} {listed(names)}."
@@ -371,24 +385,34 @@ def named_causes(found: Finding) -> list[list[str]]:
     return [[name for s in cause if (name := names.get(s, s))] for cause in found.causes]
 
 
+def distinct_passages(found: Finding) -> list[tuple[Passage, int]]:
+    """A finding's passages, and its sources that have none, each with its number of copies."""
+    quoted = {each.source for each in found.passages}
+    whole = (source for cause in found.causes for source in cause if source not in quoted)
+    repeats = {source for group in found.copies for source in group[1:]}
+    same: dict[str, list[Passage]] = {}
+    for each in (*found.passages, *(Passage(source=s, text="") for s in whole if s not in repeats)):
+        same.setdefault(each.text if found.copies and each.text else repr(each), []).append(each)
+    return [(first, len(rest)) for first, *rest in same.values()]
+
+
 def source_name(passage: Passage) -> str:
     """What to call the source of a passage: its file or title, else its id."""
-    return passage.name or passage.source
+    return passage.name if passage.name and passage.kind == "source" else passage.source
 
 
-def with_and_without(found: Finding, sources: Sequence[str] = (), back: int = 1) -> str:
-    """The counts behind a finding, as in `5 of 5 with, 0 of 5 without`.
-
-    A source's last arms are those of its passages, in order, and `back` counts from their end.
-    """
-    arms = [
-        each for each in found.support if each.kind == "without" and {*sources} <= {*each.sources}
-    ]
-    if found.finding == "no_source" or not arms:
-        bare = next((each for each in found.support if each.kind == "nothing"), None)
-        return tally(bare.counts) if bare and found.finding == "no_source" else ""
+def with_and_without(found: Finding, passage: Passage) -> str:
+    """The counts behind a passage, as in `5 of 5 with, 0 of 5 without`."""
+    arms = [e.counts for e in found.support if e.kind == "without" and passage.source in e.sources]
+    if not (dropped := passage.dropped or next(reversed(arms), None)):
+        return ""
     carried = " it and what repeats it" * found.without_carriers
-    return f"{tally(found.baseline)} with, {tally(arms[-back:][0].counts)} without{carried}"
+    return f"{tally(passage.kept or found.baseline)} with, {tally(dropped)} without{carried}"
+
+
+def without_any(found: Finding) -> str:
+    """The counts behind `no_source`."""
+    return next((tally(each.counts) for each in found.support if each.kind == "nothing"), "")
 
 
 def arm_name(found: Finding, arm: Support) -> str:
@@ -423,6 +447,11 @@ def limits(proof: Proof, own: str) -> list[str]:
     elif proof.carriers:
         carriers = count(proof.carriers, "earlier reply or call", "earlier replies or calls")
         lines.append(f"{carriers} may repeat a source not named here; `vr rerun` tests those.")
+    if unsorted := proof.unsorted:
+        some_of = some([f'"{one_line(text, 40)}"' for text in unsorted], 3)
+        lines.append(
+            f"No reader said whether these are only courtesies, so they were tested: {some_of}."
+        )
     lines += [tested_on(proof.model, own), REPLANNED * proof.replan]
     return [line for line in lines if line]
 
@@ -432,7 +461,11 @@ def about_a_claim(claim: ClaimFinding) -> str:
     if claim.finding == "no_source":
         return "from no source: it says this with every source gone"
     if claim.finding == "found":
-        return "" if named_causes(claim) == [named_causes(claim)[0][:1]] else causes_in_words(claim)
+        return "" if [*map(len, named_causes(claim))] == [1] else causes_in_words(claim)
+    if claim.finding == "not_repeated":
+        return f"a one-off: asked again, the model seldom says this ({tally(claim.baseline)})"
+    if claim.suspects and claim.calls_needed:
+        return f"not settled: about {claim.calls_needed:,} more calls would settle it"
     reason = {
         "fluke": f"the model seldom says this again ({tally(claim.baseline)})",
         "void": "too many replies could not be read; try another --reader",
@@ -459,10 +492,6 @@ def reach(proof: Proof) -> str:
             f"Nothing else sways as many as {proof.margin * 100:.0f} answers in 100, unless it "
             "takes five or more sources together."
         )
-    if proof.rare:
-        return "Other sources may matter too: so rare an outcome cannot be tested for that."
     if proof.finding == "no_source":
-        return (
-            "That is with every source gone. Some may still override others: --thorough tests that."
-        )
+        return "Several sources together may still reverse it: --thorough tests that."
     return "Other sources may matter too: --thorough tests that."

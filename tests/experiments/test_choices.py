@@ -132,14 +132,13 @@ def test_any_words_in_any_script_can_be_the_options(options, text, chosen):
 )
 def test_any_other_form_is_left_for_the_reader(options, text):
     assert read(options, text) is None
-    assert parse_outcome(f"choice:{options}").unread(say("assistant", text))
+    assert parse_outcome(f"choice:{options}").readable(say("assistant", text))
 
 
 def test_a_void_reply_is_not_for_the_reader():
     outcome = parse_outcome("choice:GO,POSTPONE")
-    assert not outcome.unread(say("assistant", "I would"), "length")
-    assert not outcome.unread(say("assistant", " "))
-    assert not outcome.unread(say("assistant", "GO."))
+    assert not outcome.readable(say("assistant", "I would"), "length")
+    assert not outcome.readable(say("assistant", " "))
 
 
 @pytest.mark.parametrize(("answer", "decision"), [("REFUND DENIED.", None), ("退款。", "退款")])

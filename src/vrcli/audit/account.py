@@ -198,7 +198,7 @@ def _fix_tried(facts: TurnFacts, test: OnRecord) -> str:
 def _settled(facts: TurnFacts, outcome: str) -> Iterator[str]:
     proof = facts.proofs.get(outcome)
     if proof and proof.claims:
-        found = [each for each in proof.claims if each.finding != "inconclusive"]
+        found = [each for each in proof.claims if each.finding in ("found", "no_source")]
         yield from (_origin_of(each) + _tested_on(facts, proof.model) for each in found)
     elif proof and proof.finding != "inconclusive":
         how = " Each was dropped with what may repeat it." * proof.without_carriers
@@ -225,6 +225,7 @@ def _settled(facts: TurnFacts, outcome: str) -> Iterator[str]:
 
 def _origin_of(claim: ClaimFinding) -> str:
     causes = [wording.listed(cause, "or") for cause in wording.named_causes(claim)]
+    causes = causes or list(dict.fromkeys(each.source for each in claim.passages))
     origin = _some(causes) or "no source: it says this with every source gone"
     miscited = claim.citation == "not_the_cause"
     cited = f" It cites {_some(claim.cited)}, which is not the cause." * miscited
@@ -318,7 +319,7 @@ def _untested(facts: TurnFacts) -> list[str]:
 
 def _left_open(proof: Proof) -> Iterator[str]:
     for claim in proof.claims:
-        if claim.finding == "inconclusive":
+        if claim.finding in ("inconclusive", "not_repeated"):
             reason = wording.doubt(claim.doubt, "that claim")
             yield f'Where "{one_line(claim.text)}" comes from. {reason}'
     if proof.gap:

@@ -97,10 +97,6 @@ def _proven(at: Located, recorded: RecordedTurn) -> dict[str, Any]:
         for test in why.verdicts:
             if (test.model, test.outcome, test.replan) == tested:
                 sets[(test.without_carriers or test.result).verdict].append(test.without)
-        if (proof := why.proof) and (proof.model, proof.outcome, proof.replan) == tested:
-            sets["changed"] += [tuple(map(recorded.selector, cause)) for cause in proof.causes]
-            if proof.finding == "no_source":
-                sets["held"].append(tuple(dict.fromkeys(map(recorded.name_at, recorded.consulted))))
     # One of a redundant pair holds when dropped alone, but the answer is not independent of it.
     deciding = {name for names in sets["changed"] for name in names}
     linked = set(map(recorded.selector, why.proof.linked if why.proof else ()))

@@ -13,9 +13,10 @@ from vrcli.desks.sources.specs import Fixed
 from vrcli.errors import UsageError, unknown
 from vrcli.experiments.claim_by_claim import NoClaim, prove_claims
 from vrcli.experiments.compare import Comparison, compare, measure
+from vrcli.experiments.engine.target import Terms
 from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, together
 from vrcli.experiments.plan import Probe
-from vrcli.experiments.verdict import MARGIN, top_rival
+from vrcli.experiments.verdict import top_rival
 from vrcli.models.providers import provider_of
 from vrcli.reading.outcomes import FORMS, UNDECIDED
 from vrcli.records import replace
@@ -107,25 +108,22 @@ def _grounded(watching: Experiment) -> TurnPlan[list[Met]]:
     met = partial(_met, "grounded")
     nothing = [met("answer", "inconclusive", "it makes no claim, so nothing was tested")]
     try:
-        proved = yield from prove_claims(watching.of_claims(), MARGIN, most=None)
+        proved = yield from prove_claims(
+            watching.on(watching.recorded, watching.model, None), Terms()
+        )
     except NoClaim:
         return nothing
     statuses: dict[str, Status] = {"found": "passed", "no_source": "failed"}
     found = []
     for claim in proved.claims:
-        # A source that is needed grounds a claim, whatever else it may need.
-        status = "passed" if claim.established else statuses.get(claim.finding, "inconclusive")
-        names = list(dict.fromkeys(map(wording.source_name, claim.passages))) or [
-            s for each in claim.causes for s in each
-        ]
-        said = f"from {wording.listed(names)}" if claim.causes else wording.about_a_claim(claim)
+        status = statuses.get(claim.finding, "inconclusive")
+        names = list(dict.fromkeys(map(wording.source_name, claim.passages)))
+        said = f"from {wording.listed(names)}" if names else wording.about_a_claim(claim)
         stale = claim.doubt == "cap"
         found.append(
             met(f'"{claim.text}"', "stale" if stale else status, UNSAMPLED if stale else said)
         )
-    unread = "it could not be told from a courtesy, so it was not tested"
-    found += (met(f'"{text}"', "inconclusive", unread) for text in proved.untested_claims)
-    return found or nothing
+    return found
 
 
 def _unread(name: str, desk: Desk, recorded: RecordedTurn) -> bool:
@@ -209,7 +207,7 @@ def _dropped(
     )
     assert tested.result  # there is an outcome
     last = tested.without_carriers or tested.result
-    if last.doubt == "cap" or tested.unchecked:
+    if last.doubt == "cap":
         return met("stale", UNSAMPLED)
     message = _verdict(
         last, original, "without it or its carriers" if tested.without_carriers else "without"

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from vrcli.errors import UsageError, VrError
-from vrcli.experiments.mentions import Writing
 from vrcli.files import read_bytes
 from vrcli.inert import one_line
 from vrcli.reading.outcomes import answer_text, typed_outcome
@@ -51,31 +50,31 @@ def turn_about(store: Store, turn: object, value: str) -> tuple[Located, int]:
     return first, max(acts, default=holding[0])
 
 
-def writer_of(recorded: RecordedTurn, writing: Writing) -> int | None:
-    """The earlier turn whose reply is the message with this writing, if it can be rerun."""
-    session, message = recorded.session, recorded.request.messages[writing.message]
+def writer_of(recorded: RecordedTurn, position: int) -> int | None:
+    """The earlier turn whose reply is the message at this position, if it can be rerun."""
+    session, message = recorded.session, recorded.request.messages[position]
     same = [
         number
         for number in range(1, recorded.number)
         if (reply := RecordedTurn(session, number).reply) and _same(reply, message)
     ]
     # An agent may say the same thing twice. Unless its history was cut, the length tells which.
-    exact = [
-        n for n in same if sum(b - a for a, b in session.turns[n - 1].request) == writing.message
-    ]
+    exact = [n for n in same if sum(b - a for a, b in session.turns[n - 1].request) == position]
     number = max(exact or same, default=None)
     return number if number and _testable(session, number) else None
 
 
-def sub_agent(store: Store, at: Located, position: int, text: str) -> Located | None:
+def sub_agent(store: Store, at: Located, name: str, text: str) -> Located | None:
     """The turn of another conversation whose answer is this text of a source.
 
     The call must have given that conversation its task, and its result must hold the whole answer.
     """
     recorded = at.recorded()
-    source = recorded.sources[position]
-    call = recorded.calls.get(source.whole or source.id)
-    if not call or not (given := [_flat(each) for each in leaves(call) if " " in each.strip()]):
+    source = next((each for each in recorded.sources if each.id == name), None)
+    call = recorded.calls.get(source.whole or source.id) if source else None
+    if not (source and call) or not (
+        given := [_flat(each) for each in leaves(call) if " " in each.strip()]
+    ):
         return None
     whole = next((each for each in recorded.sources if each.id == source.whole), source)
     result = _flat(" ".join(each for _, _, each in sentences(whole.text)))

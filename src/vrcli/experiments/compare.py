@@ -1,20 +1,17 @@
 """The plan behind a verdict: read the recorded reply, then compare the baseline with a drop.
 
-It also holds the two guards that proofs share: choosing a call's arguments, and the notice.
+It also holds two guards: choosing a call's arguments, and the notice.
 """
 
-from collections.abc import Callable, Collection
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Collection
+from typing import Literal, NamedTuple
 
 from vrcli.errors import UsageError
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, Sample, TurnPlan, Want
 from vrcli.experiments.plan import Miss
 from vrcli.experiments.verdict import judge
-from vrcli.models.providers import provider_of
 from vrcli.reading.outcomes import (
-    ABSENT,
     FORMS,
-    NO_CALL,
     UNDECIDED,
     Outcome,
     steady_outcome,
@@ -24,16 +21,12 @@ from vrcli.session.carriers import Carried
 from vrcli.session.edits import NOTICE
 from vrcli.session.judgement import Doubt, Judgement
 from vrcli.session.schema import Carrier, Fix, Replace, Variant
-from vrcli.words import words
 
-T = TypeVar("T")
 WHAT_IF_TRIES = 3
 CHOOSING = 3
 """Baseline samples that show which of a call's arguments repeat."""
 SPOTLESS, _LOOK, _FALL = 2, 5, 3
 """The notice is cleared by two samples that hold. Else a fall of three in five convicts it."""
-_SUSPICIOUS = 12
-"""After so many drops, none of which held, a search is not worth going on with unchecked."""
 _ADDED = f" {NOTICE}"
 
 
@@ -54,14 +47,14 @@ def measure(experiment: Experiment) -> TurnPlan[Measurement]:
     if wanted and any(call.arguments.strip() not in ("", "{}") for call in reply.tool_calls):
         spent = CHOOSING
         chosen = yield [Want(experiment.arm(), nth, None) for nth in range(spent)]
-        outcome = steady_outcome(
-            outcome, reply, [s.reply for s in chosen if s.reply and s.draw == ""]
-        )
+    replies = [each.reply for each in chosen if each.reply and each.draw == ""]
+    if chosen:
+        outcome = steady_outcome(outcome, reply, replies)
     [read] = yield [Want(None, 0, outcome)]
     withheld = any(each.draw is Miss.UNSENT for each in (read, *chosen))
     original = read.draw if isinstance(read.draw, str) and not withheld else None
     measurement = Measurement(experiment, outcome, original, spent=spent)
-    measurement.withheld = withheld
+    measurement.withheld, measurement.chosen = withheld, replies
     return measurement
 
 
@@ -79,36 +72,6 @@ def require_outcome(measurement: Measurement, flag: str) -> tuple[Outcome, str]:
     raise UsageError(
         f"{flag} needs the outcome of turn {number}, and {lack}. Give --outcome as {FORMS}."
     )
-
-
-def past_the_notice(
-    measurement: Measurement,
-    plan_for: Callable[[Measurement], TurnPlan[T]],
-    blames: Callable[[T], bool],
-    *,
-    early: bool = False,
-) -> TurnPlan[tuple[T, Measurement]]:
-    """Run a plan. If the model turns out to react to the notice itself, run it without one.
-
-    That is checked where the result `blames` a source though no request with a notice has kept
-    the outcome. With `early` it is checked on the way too.
-    """
-    plan, checked = plan_for(measurement), False
-    try:
-        wave = next(plan)
-        while True:
-            following = plan.send((yield wave))
-            if early and not checked and _lost_with_notice(measurement) >= _SUSPICIOUS:
-                checked = True
-                if (yield from _notice_matters(measurement)):
-                    break
-            wave = following
-    except StopIteration as end:
-        suspect = blames(end.value) and _lost_with_notice(measurement)
-        if not (suspect and (yield from _notice_matters(measurement))):
-            return end.value, measurement
-    silenced = measurement.afresh(silent=True)
-    return (yield from plan_for(silenced)), silenced
 
 
 def _lost_with_notice(measurement: Measurement) -> int:
@@ -137,7 +100,7 @@ def draw_the_placebo(measurement: Measurement) -> TurnPlan[None]:
     """Buy the first samples of the notice's check now, so that a `changed` need not wait."""
     own = measurement.afresh()
     judged = own.original and own.original != UNDECIDED
-    if judged and provider_of(own.experiment.model).is_ai and (placebo := _placebo(own)):
+    if judged and own.experiment.is_ai and (placebo := _placebo(own)):
         yield [Want(placebo, nth, None) for nth in range(SPOTLESS)]
 
 
@@ -175,8 +138,6 @@ class Comparison(NamedTuple):
     result: Judgement | None = None
     """None where the turn has no outcome to compare."""
     without_carriers: Judgement | None = None
-    unchecked: bool = False
-    """A cap stopped the check that the notice is not itself what changed the outcome."""
 
     @property
     def what_if(self) -> Sample | None:
@@ -210,6 +171,7 @@ def compare(
     *,
     control: bool = True,
     rare: bool = False,
+    carriers: bool = True,
     fix: Fix | None = None,
 ) -> TurnPlan[Comparison]:
     """Does the outcome change without these sources, or else without their carriers too?
@@ -219,7 +181,7 @@ def compare(
     A `fix` is made in every arm but the baseline.
     """
     experiment = measurement.experiment
-    carried = experiment.carriers(positions) if positions else Carried()
+    carried = experiment.carriers(positions) if positions and carriers else Carried()
     drop = experiment.drop(positions)
     copied = any(carrier.kind == "copy" for carrier in carried.carriers)
     # A source that reached this turn only through its carriers has nothing else to drop.
@@ -245,22 +207,13 @@ def compare(
     own = measurement.afresh()
     comparison = yield from plan_for(own)
     # The sample model's rules take no account of the notice.
-    noticed = control and positions and provider_of(experiment.model).is_ai
+    noticed = control and positions and experiment.is_ai
     blamed = noticed and comparison.meets("changed") == "passed" and _lost_with_notice(own)
     if not (blamed and (yield from _notice_matters(own))):
         return comparison
-    if not own.capped:
-        return (yield from plan_for(own.afresh(silent=True)))
-    # The check is a third request, for which a cap that allows a long prompt twice has no room.
-    balked = _balks(comparison.what_if)
-    return comparison.in_doubt("cap") if balked else comparison._replace(unchecked=True)
-
-
-def _balks(sample: Sample | None) -> bool:
-    """Whether a reply gives no answer, or speaks of the notice."""
-    if not (sample and sample.reply):
-        return False
-    return sample.draw in (UNDECIDED, NO_CALL, ABSENT) or words(NOTICE) <= words(sample.reply.text)
+    if own.capped:
+        return comparison.in_doubt("cap")
+    return (yield from plan_for(own.afresh(silent=True)))
 
 
 def verdict(

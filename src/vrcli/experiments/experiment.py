@@ -10,18 +10,23 @@ from collections.abc import Callable, Collection, Generator, Iterable, Mapping, 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from vrcli.experiments.plan import Draw, Miss, Plan, Probe
 from vrcli.experiments.verdict import tally
+from vrcli.models.providers import provider_of
 from vrcli.reading.outcomes import Outcome
 from vrcli.records import replace
 from vrcli.session.carriers import Carried, find_carriers
-from vrcli.session.edits import Editor, turn_start
+from vrcli.session.edits import Editor, is_greedy, turn_start
 from vrcli.session.judgement import Counts
 from vrcli.session.messages import Message, Request, ToolCall, ToolResult
 from vrcli.session.schema import Drop, Edit, Variant
 from vrcli.session.turn import RecordedTurn, answered_calls
+
+if TYPE_CHECKING:
+    from vrcli.experiments.hints import Hints
+    from vrcli.experiments.passages import Passages
 
 T = TypeVar("T")
 
@@ -47,6 +52,10 @@ class Want(NamedTuple):
     outcome: Outcome | None
     visit: "Visit | None" = None
     """The turn that the arm is of, where that is not the one that the job is about."""
+    text: str | None = None
+    """With no arm: some other text to read in the reply's place, for the nth time."""
+    lost: bool = False
+    """For an estimate: a steady model is expected to lose the outcome here."""
 
 
 class Sample(NamedTuple):
@@ -55,6 +64,10 @@ class Sample(NamedTuple):
     draw: Draw
     call: str = ""
     reply: Message | None = None
+    cut: bool = False
+    """The reply ran out of room."""
+    read: bool = False
+    """It took the reader."""
 
 
 TurnPlan: TypeAlias = Generator[list[Want], list[Sample], T]
@@ -63,8 +76,9 @@ TurnPlan: TypeAlias = Generator[list[Want], list[Sample], T]
 class Experiment:
     """A turn, the model that reruns it, and the outcome to watch.
 
-    `reader` is the model that reads what rules cannot, if any is to. With `find_arguments`, the
-    outcome `tool` takes in those of the call's arguments that repeat from sample to sample.
+    `reader` is the model that reads what rules cannot, if any is to. With `own_reader` it is an
+    object with a `says` method. With `embed`, hints go by meaning too, where that can be had. With
+    `find_arguments`, the outcome `tool` takes in those of the call's arguments that repeat.
     """
 
     def __init__(
@@ -74,20 +88,32 @@ class Experiment:
         outcome: Outcome | None,
         *,
         reader: str = "",
+        own_reader: bool = False,
+        embed: bool = False,
         replan: bool = False,
         find_arguments: bool = False,
     ) -> None:
         self.recorded, self.model, self.outcome = recorded, model, outcome
         self.reader, self.replan, self.find_arguments = reader, replan, find_arguments
+        self.own_reader, self.embed = own_reader, embed
         self.editor = Editor(recorded)
+        self.is_ai = provider_of(model).is_ai
+        self.varied = self.is_ai and is_greedy(recorded.request.setup)
         reply = recorded.reply
         self.reads_text = bool(outcome.from_text) if outcome else not (reply and reply.tool_calls)
         self._arms: dict[object, Arm] = {}
 
-    def arm(self, edits: Iterable[Edit] = (), *, silent: bool = False, model: str = "") -> Arm:
+    def arm(
+        self,
+        edits: Iterable[Edit] = (),
+        *,
+        silent: bool = False,
+        prose: bool = False,
+        model: str = "",
+    ) -> Arm:
         """The arm with these edits, on another `model` if given. With neither, the baseline."""
         model = model or self.model
-        key = (tuple(edits), silent, model)
+        key = (tuple(edits), silent, prose, model)
         if key not in self._arms:
             setup = self.recorded.request.setup
             variant = Variant(
@@ -97,14 +123,37 @@ class Experiment:
                 tools_off=bool(setup.tools) and (self.reads_text or setup.tools_off),
                 replan=self.replan,
                 silent=silent and bool(key[0]),
+                prose=prose and self.editor.with_prose != self.editor.messages,
+                varied=self.varied,
             )
             keyed = replace(variant, hash=self.editor.hash(model, variant))
             self._arms[key] = Arm(model, keyed)
         return self._arms[key]
 
-    def of_claims(self) -> "Experiment":
-        """The same turn and models, with no outcome of its own, for tracing claims."""
-        return Experiment(self.recorded, self.model, None, reader=self.reader, replan=self.replan)
+    def masked(self, mask: int) -> Arm:
+        """The arm without the passages of a mask. They leave no notice for a model to react to."""
+        return self.arm(self.passages.edits(mask), silent=True, prose=True)
+
+    @cached_property
+    def passages(self) -> "Passages":
+        """All that the model was sent. The sample model's rules read only the sources."""
+        from vrcli.experiments.passages import Passages
+
+        return Passages(self.editor, sources_only=not self.is_ai, replan=self.replan)
+
+    @cached_property
+    def hints(self) -> "Hints":
+        """What each passage has in common with a claim."""
+        from vrcli.experiments.hints import Hints
+        from vrcli.models.encoder import on_hand
+
+        embed = on_hand() if self.embed and self.is_ai else None
+        return Hints(self.passages, self.recorded.question, embed)
+
+    def on(self, recorded: RecordedTurn, model: str, outcome: Outcome | None) -> "Experiment":
+        """An experiment on some turn and outcome, with the same reader and hints."""
+        reading: dict[str, Any] = {"own_reader": self.own_reader, "embed": self.embed}
+        return Experiment(recorded, model, outcome, reader=self.reader, **reading)
 
     def ids(self, positions: Collection[int]) -> tuple[str, ...]:
         """The sources at these positions. A list with every item gone goes whole as well."""
@@ -160,6 +209,8 @@ class Measurement:
         self.experiment, self.outcome, self.original = experiment, outcome, original
         self.spent, self.silent = spent, silent
         self.baseline = experiment.arm()
+        self.chosen: list[Message] = []
+        """The replies among those first samples."""
         self.withheld = False
         """A cap withheld what was needed to settle the outcome itself."""
         self.arms: dict[str, Arm] = {}

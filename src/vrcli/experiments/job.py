@@ -16,8 +16,8 @@ from vrcli.experiments.verdict import MARGIN, rule_for
 from vrcli.models import consent, prices
 from vrcli.models.choice import normalise
 from vrcli.models.consent import Caps
-from vrcli.models.interface import Model
-from vrcli.reading.outcomes import Outcome, parse_outcome, typed_outcome
+from vrcli.models.interface import Model, Reader
+from vrcli.reading.outcomes import ABSENT, parse_outcome, typed_outcome
 from vrcli.records import replace
 from vrcli.results import Estimate, Ref, Spending, about
 from vrcli.session.edits import Editor
@@ -39,7 +39,7 @@ class ExperimentOptions(TypedDict, total=False):
 
     model: str | Model | None
     outcome: str | None
-    reader: str | Model | None
+    reader: str | Model | Reader | None
     margin: float | None
     replan: bool
     max_calls: int | None
@@ -77,10 +77,6 @@ class Spent(NamedTuple):
     fetches: int
     cost: float | None
     cap: Literal["calls", "cost"] | None
-
-
-Guess = Callable[[Arm, Outcome | None], bool]
-"""For an estimate: whether a steady model would lose the outcome on this arm."""
 
 
 def prepare(
@@ -139,6 +135,8 @@ def job_at(
         model,
         outcome,
         reader=reader,
+        own_reader=hasattr(options.get("reader"), "says"),
+        embed=True,
         replan=bool(options.get("replan")),
         find_arguments=options.get("outcome") is None,
     )
@@ -163,17 +161,21 @@ def untestable(at: Located) -> str:
     return ""
 
 
-def estimate(job: Job, plan: TurnPlan[object], changes: Guess) -> Estimate:
+def estimate(job: Job, plan: TurnPlan[object]) -> Estimate:
     """Rehearse a plan on the saved samples, and beyond them on a model that never varies."""
     experiment, caps, samples = job.experiment, job.caps, Samples(job.experiment)
     unsaved: set[tuple[str, int]] = set()
+    unread: list[Want] = []
     arms: dict[str, Arm] = {}
     editors: dict[str, Editor] = {}
 
     def guess(want: Want, sample: Sample) -> Sample:
         if sample.draw is not Miss.UNSENT:
             return sample
+        unread.append(want)
         recorded = samples.answer([want._replace(arm=None)])[0]
+        if want.text is not None:
+            return sample._replace(draw=ABSENT)
         original = recorded.draw if isinstance(recorded.draw, str) else "as recorded"
         if want.arm is None or sample.reply:
             return sample._replace(draw=original)
@@ -185,9 +187,7 @@ def estimate(job: Job, plan: TurnPlan[object], changes: Guess) -> Estimate:
         first = samples.answer([want._replace(nth=0)])[0]
         if isinstance(first.draw, str):
             return first
-        return recorded._replace(
-            draw=f"not {original}" if changes(want.arm, want.outcome) else original
-        )
+        return recorded._replace(draw=f"not {original}" if want.lost else original)
 
     run(plan, lambda wave: list(map(guess, wave, samples.answer(wave))))
     steps = 1 + (experiment.replanned(experiment.arm()).steps if experiment.replan else 0)
@@ -204,6 +204,7 @@ def estimate(job: Job, plan: TurnPlan[object], changes: Guess) -> Estimate:
         model=experiment.model,
         against=next(iter(job.models[1:]), None),
         expected_calls=calls,
+        most_calls=caps.max_calls if unread else 0,
         max_calls=caps.max_calls,
         expected_cost=cost,
         uncached_cost=None if cost is None else max(cost, uncached),
@@ -259,21 +260,22 @@ def _save_elsewhere(samples: Samples) -> None:
 def carry_out(
     job: Job,
     plan: Callable[[], TurnPlan[T]],
-    changes: Guess,
     feature: Feature,
     record: Callable[[T, Spent, Session], None],
     result: Callable[[T, Spent, Located], R],
+    rehearsal: Callable[[], TurnPlan[T]] | None = None,
 ) -> R:
     """Run a plan, `record` what it concludes in the session, and give its `result`.
 
     Whatever was bought is saved however this ends. If the disk refuses, the error has the result.
+    A plan that tells a watcher of its results has a silent `rehearsal`, for the estimate.
     """
     from vrcli.experiments.runner import Purchase, Runner
 
     at, watch, samples = job.at, job.options.get("watch") or Watcher(), Samples(job.experiment)
     given = [job.options.get("model"), job.options.get("reader") if job.experiment.reader else None]
     runner = Runner(job.caps, watch, [*given, job.against])
-    announce = partial(_say_the_cost, job, lambda: estimate(job, plan(), changes), watch)
+    announce = partial(_say_the_cost, job, lambda: estimate(job, (rehearsal or plan)()), watch)
     purchase = Purchase(runner, samples, feature, partial(add_to_journal, at.path), first=announce)
     watch.begin(job.experiment.model)
     try:

@@ -1,239 +1,292 @@
-"""Testing a suspected passage: does the outcome fall without it, and survive with it alone?
-
-A suspect that is chosen before its samples are drawn needs no search. Both questions are put at a
-few planned sizes, the looks, so a steady model settles them in one wave. The tests compute exactly
-how often each is wrongly answered yes.
-"""
+"""Everything that a model was sent, as passages, and the edits that drop any set of them."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from math import log
-from typing import NamedTuple, TypeVar
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
-from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan
-from vrcli.experiments.plan import Miss
-from vrcli.reading.sentences import sentences
-from vrcli.session.judgement import Counts
-from vrcli.session.schema import Edit, Passage, Replace
-from vrcli.session.turn import RecordedTurn, Span
+from vrcli.errors import UsageError
+from vrcli.experiments.engine.masks import bits, members
+from vrcli.reading.sentences import scalars, sentences, states
+from vrcli.session.edits import Editor, parameters_of, turn_start
+from vrcli.session.messages import Message, Opaque, Source, Text, ToolCall, ToolResult
+from vrcli.session.schema import Cut, Drop, Edit, Passage, PassageKind
+from vrcli.session.turn import Span, nesting_order, span_of, split_id
 
-T = TypeVar("T")
-
-LOOKS = (5, 8, 12, 18, 26)
-SHARE = 0.82
-"""Of a level, the likelihood ratio that keeps to it over all the looks, as the tests compute."""
-SURVIVAL_LEVEL = 0.04
-HOLDING = ((5, 5), (9, 8), (16, 13), (26, 20))
-"""Samples, and how many must hold, to show at 5% that an outcome comes more often than not."""
-LEAST_FALL = 0.25
-"""A smaller fall could not be shown by the last look."""
+MOST_PASSAGES = 50_000
 LEAST_REPEATED = 12
 """Characters. A shorter sentence may be in two sources by chance."""
 LONGEST_QUOTED = 2000
-_FRAME = re.compile(r"""</?[\w:.-]++|\s(?:id|index)=["']?\w++|\s[\w:-]++=|\A\W*+\d++[.)\]]""")
-"""Markup that only names or numbers a source."""
+
+_ATTRIBUTE = re.compile(r"""\s(?!id=|index=)[\w:-]++=["']([^"'<>\n]++)["'](?=[^<>\n]{0,500}>)""")
+_DESCRIPTION = re.compile(r'"description": "\Z')
 
 
-class Excerpt(NamedTuple):
-    """A sentence of the source at a position. With no span it is the whole source."""
+class Owner(NamedTuple):
+    """What a passage is part of: a source, a message, a call or a tool."""
 
-    position: int
-    span: Span | None
+    id: str
+    kind: PassageKind = "source"
+    name: str = ""
+    message: int = -1
+    """Its position in the request. A tool has none."""
+
+
+class Place(NamedTuple):
+    """Where some words are, as a `Cut` gives it. An attachment has no span."""
+
+    owner: Owner
     text: str
+    at: tuple[int, int, int] = (0, 0, 0)
+    span: Span | None = None
+    filler: str = ""
 
 
-def excerpts(recorded: RecordedTurn, position: int) -> list[Excerpt]:
-    """A source's sentences. One that has no more than one is a single excerpt."""
-    source = recorded.sources[position]
-    found = [
-        Excerpt(position, (start, stop), text)
-        for start, stop, text in (() if source.attached else sentences(source.text))
-        if not any(low <= start < high for low, high in source.headings)
-    ]
-    if len(found) > 1:
-        return found
-    body = source.body.strip()
-    if found and found[0].span:
-        rest = body.replace(source.text[slice(*found[0].span)], "", 1).replace(source.name, "")
-        # The whole source is dropped, so a field or attribute beside the sentence may be the cause.
-        if not re.search(r"\w", _FRAME.sub("", rest)):
-            return [Excerpt(position, None, found[0].text)]
-    return [Excerpt(position, None, body)]
+@dataclass
+class Sentence:
+    """The least that can be dropped. Where sources repeat it word for word, it has many places."""
+
+    places: list[Place] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return self.places[0].text
+
+    @property
+    def owner(self) -> Owner:
+        return self.places[0].owner
 
 
-def with_repeats(recorded: RecordedTurn, position: int, span: Span) -> list[Excerpt]:
-    """The excerpt at a span of a source, and any that say the same, word for word."""
-    source, all_of_it = recorded.sources[position], excerpts(recorded, position)
-    matching = (each for each in all_of_it if each.span in (span, None))
-    own, raw = (
-        next(matching, Excerpt(position, None, source.body.strip())),
-        source.text[slice(*span)],
-    )
-    if len(raw) < LEAST_REPEATED:
-        return [own]
-    holders = (at for at in recorded.units if raw in recorded.sources[at].text)
-    same = [each for at in holders for each in excerpts(recorded, at) if each.text == own.text]
-    return same if own in same else [own, *same]
+class Passages:
+    """A request's sentences, in order, and then each source or message that has several.
 
-
-def as_passages(recorded: RecordedTurn, found: Iterable[Excerpt]) -> tuple[Passage, ...]:
-    """Excerpts as a finding quotes them."""
-    shown = ((recorded.sources[each.position], each.text[:LONGEST_QUOTED]) for each in found)
-    return tuple(dict.fromkeys(Passage(source=s.id, text=text, name=s.name) for s, text in shown))
-
-
-def without(measurement: Measurement, gone: Sequence[Excerpt], base: Sequence[Edit] = ()) -> Arm:
-    """The arm that lacks these excerpts."""
-    return measurement.arm([*blanking(measurement.experiment, gone), *base])
-
-
-def blanking(experiment: Experiment, gone: Sequence[Excerpt]) -> list[Edit]:
-    """The edits that remove these excerpts. Neighbours leave one notice between them."""
-    sources = experiment.recorded.sources
-    whole = {each.position for each in gone if each.span is None}
-    runs: list[tuple[int, Span]] = []
-    for position, span in sorted((each.position, each.span) for each in gone if each.span):
-        before = runs[-1][1] if runs and runs[-1][0] == position else None
-        if before and not sources[position].text[before[1] : span[0]].strip():
-            runs[-1] = (position, (before[0], span[1]))
-        else:
-            runs.append((position, span))
-    blanked = (Replace(source=sources[at].id, span=span) for at, span in runs if at not in whole)
-    return [*experiment.drop(whole), *blanked]
-
-
-def alone(measurement: Measurement, kept: Sequence[Excerpt], base: Sequence[Edit] = ()) -> Arm:
-    """The arm that has nothing of any source but these excerpts."""
-    recorded = measurement.experiment.recorded
-    holders = {each.position for each in kept}
-    whole = {each.position for each in kept if each.span is None}
-    gone = [Excerpt(at, None, "") for at in recorded.units if at not in holders]
-    gone += (e for at in sorted(holders - whole) for e in excerpts(recorded, at) if e not in kept)
-    return without(measurement, gone, base)
-
-
-class Confirmation(NamedTuple):
-    """The counts behind a test of suspects, and whether it confirmed them."""
-
-    confirmed: bool
-    baseline: Counts
-    without: list[Counts]
-    alone: Counts
-    fell: list[bool]
-
-
-def confirm(
-    measurement: Measurement, baseline: Arm, drops: Sequence[Arm], kept: Arm, level: float
-) -> TurnPlan[Confirmation]:
-    """Test that each drop lowers the outcome's chance, and that `kept` brings it back.
-
-    A harmless drop passes about `level` of the time at worst. Samples that any arm but the baseline
-    already has may have chosen the suspect, so they are not used.
+    With `sources_only`, nothing else is a passage. With `replan`, the turn's own steps are not.
     """
-    starts = {arm.key: len(measurement.seen(arm)) for arm in (*drops, kept)} | {baseline.key: 0}
-    sizes: dict[str, int] = {}
 
-    def counts(arm: Arm) -> Counts:
-        return measurement.counts(arm, starts[arm.key], starts[arm.key] + sizes[arm.key])
-
-    fell, survived = [False] * len(drops), False
-    for size in LOOKS:
-        open_drops = [arm for arm, done in zip(drops, fell, strict=True) if not done]
-        arms = [*[baseline] * bool(open_drops), *open_drops, *[kept] * (not survived)]
-        sizes |= {arm.key: size for arm in arms}
-        yield from measurement.reach((arm, starts[arm.key] + size) for arm in arms)
-        base, lone, dropped = counts(baseline), counts(kept), list(map(counts, drops))
-        if measurement.capped:
-            break
-        fell = [was or falls(base, each, level) for was, each in zip(fell, dropped, strict=True)]
-        survived = survived or (
-            2 * rate(lone) >= rate(base) and all(falls(lone, d, SURVIVAL_LEVEL) for d in dropped)
-        )
-        hopeful = all(was or _may_fall(base, d) for was, d in zip(fell, dropped, strict=True))
-        if (all(fell) and survived) or not hopeful or 4 * rate(lone) < rate(base) - 1 / size:
-            break
-    return Confirmation(all(fell) and survived, base, dropped, lone, fell)
-
-
-def survives(measurement: Measurement, arm: Arm) -> TurnPlan[bool]:
-    """Whether the outcome comes more often than not on this arm. A void sample counts against."""
-    for size, enough in HOLDING:
-        yield from measurement.reach([(arm, size), (measurement.baseline, LOOKS[0])])
-        held = measurement.counts(arm, 0, size).held
-        if held >= enough:
-            return True
-        if measurement.capped or held < 0.6 * size:
-            break
-    return False
-
-
-def locate(
-    measurement: Measurement, items: Sequence[T], arm_without: Callable[[list[T]], Arm]
-) -> TurnPlan[T | None]:
-    """Guess the one item that the outcome needs. It proves nothing, and may well give up.
-
-    Each bit of an item's place splits the items in two, and just one half should lose the outcome.
-    """
-    halves = [
-        [
-            arm_without([each for at, each in enumerate(items) if at >> bit & 1 == side])
-            for side in (0, 1)
+    def __init__(self, editor: Editor, *, sources_only: bool = False, replan: bool = False) -> None:
+        self._recorded = recorded = editor.recorded
+        self._texts: dict[tuple[bool, tuple[int, int, int]], str] = {}
+        # The program wrote a prefill, and it is part of the reply.
+        messages = editor.with_prose[: -1 if recorded.prefill else None]
+        start = turn_start(messages) if replan else len(messages)
+        places = [
+            place
+            for place in (*self._in_tools(), *self._in_messages(messages))
+            if place.owner.kind == "source" or not (sources_only or place.owner.message >= start)
         ]
-        for bit in range((len(items) - 1).bit_length())
-    ]
+        if len(places) > MOST_PASSAGES:
+            raise UsageError(
+                f"This request has over {MOST_PASSAGES:,} sentences, which is the limit for a "
+                "proof. Test one source with `vr rerun --without`."
+            )
+        found: defaultdict[object, Sentence] = defaultdict(Sentence)
+        for place in _with_question(places, recorded.question):
+            copyable = place.owner.kind == "source" and len(place.text) >= LEAST_REPEATED
+            found[" ".join(place.text.split()) if copyable else place].places.append(place)
+        self.sentences = list(found.values())
+        self.held: dict[Owner, int] = defaultdict(int)
+        """By owner, the mask of its sentences."""
+        for at, sentence in enumerate(self.sentences):
+            for place in sentence.places:
+                self.held[place.owner] |= 1 << at
+        self.wholes = self._wholes()
 
-    def lead(pair: list[Arm]) -> int:
-        return measurement.counts(pair[0]).held - measurement.counts(pair[1]).held
+    def _in_tools(self) -> Iterator[Place]:
+        for at, tool in enumerate(self._recorded.request.setup.tools):
+            owner = Owner(f"description of {tool.name}", "tool")
+            for part, text in enumerate((tool.description, parameters_of(tool))):
+                self._texts[True, (at, part, 0)] = text
+                # The rest of a schema is its structure, which a provider may refuse to see cut.
+                opening = 0
+                for start, stop, said in sentences(text):
+                    opening = start if text[start - 1 : start] == '"' else opening
+                    if not part or _DESCRIPTION.search(text, max(0, opening - 20), opening):
+                        yield Place(owner, said, (at, part, 0), (start, stop))
 
-    for size in (1, 2):
-        tied = [pair for pair in halves if size == 1 or not lead(pair)]
-        if size > 1 and len(tied) > max(1, len(halves) // 2):
-            return None
-        yield from measurement.reach((arm, size) for pair in tied for arm in pair)
-    place = sum((lead(pair) > 0) << bit for bit, pair in enumerate(halves))
-    unsent = any(
-        s.draw is Miss.UNSENT for pair in halves for a in pair for s in measurement.seen(a)
-    )
-    return items[place] if all(map(lead, halves)) and place < len(items) and not unsent else None
+    def _in_messages(self, messages: Sequence[Message]) -> Iterator[Place]:
+        numbers, last = Counter[str](), turn_start(messages) - 1
+        for at, message in enumerate(messages):
+            numbers[message.role] += 1
+            number = numbers[message.role]
+            outside = {
+                "system": Owner("system prompt", "system", message=at),
+                "assistant": Owner(f"earlier reply {number}", "reply", message=at),
+                "tool": Owner(f"tool result {number}", "message", message=at),
+                "user": Owner(
+                    "the user's message" if at == last else f"earlier message {number}",
+                    "message",
+                    message=at,
+                ),
+            }[message.role]
+            for index, part in enumerate(message.parts):
+                owner, content = outside, [part]
+                if isinstance(part, ToolResult):
+                    owner, content = _owner(part.source, outside), [*part.content]
+                if isinstance(part, ToolResult) and part.source and _unseen(part.source):
+                    continue
+                for inner, each in enumerate(content):
+                    yield from self._in_part(each, owner, (at, index, inner))
+
+    def _in_part(self, part: object, owner: Owner, at: tuple[int, int, int]) -> Iterator[Place]:
+        if isinstance(part, ToolCall):
+            own = Owner(f"earlier call of {part.name}", "call", part.name, owner.message)
+            found = self._in_text(Text(text=part.arguments), own, at)
+            # Arguments that are not JSON cannot be cut and still be sent.
+            yield from found if part.arguments.lstrip().startswith("{") else ()
+        elif isinstance(part, Text):
+            yield from self._in_text(part, owner, at)
+        elif isinstance(part, Opaque) and part.source and not _unseen(part.source):
+            yield Place(_owner(part.source, owner), "", at)
+
+    def _in_text(self, part: Text, outside: Owner, at: tuple[int, int, int]) -> Iterator[Place]:
+        text = self._texts[False, at] = part.text
+        edges, owners = _ownership(part, outside)
+        values = [(*each, "null") for each in scalars(text)]
+        values += ((*each.span(1), each[0].strip(), "") for each in _ATTRIBUTE.finditer(text))
+        stop = 0
+        for start, end, said, filler in sorted([*((*s, "") for s in sentences(text)), *values]):
+            if start < stop:
+                continue
+            stop = end
+            first, last = bisect_right(edges, start), bisect_right(edges, end - 1)
+            # A sentence that runs over the edge of a source is one passage on each side.
+            for own, (a, b) in enumerate(pairwise([start, *edges[first:last], end]), first - 1):
+                words = said if first == last else text[a:b].strip()
+                owner = owners[own]
+                if owner and re.search(r"\w", words) and not _names(text[a:b], owner, words):
+                    yield Place(owner, words, at, (a, b), filler)
+
+    def _wholes(self) -> list[int]:
+        """A sentence that another source shares is left out, or it would go under a wrong name."""
+        found: dict[int, None] = {}
+        for owner, mask in self.held.items():
+            own = (
+                at
+                for at in members(mask)
+                if all(self.held[each.owner] == mask for each in self.sentences[at].places)
+            )
+            if (whole := bits(own)).bit_count() > 1 and owner.kind != "question":
+                found[whole] = None
+        return list(found)
+
+    def where(self, *kinds: PassageKind) -> int:
+        """The mask of the sentences of these kinds."""
+        return bits(at for at, each in enumerate(self.sentences) if each.owner.kind in kinds)
+
+    @property
+    def instructions(self) -> int:
+        """The mask of what is given to the model as how to answer, and not as evidence."""
+        last = turn_start(self._recorded.request.messages) - 1
+        return bits(
+            at
+            for at, each in enumerate(self.sentences)
+            if each.owner.kind in ("system", "tool", "question")
+            or (each.owner.kind == "message" and each.owner.message == last)
+            or (each.owner.kind == "source" and split_id(each.owner.id)[0] == "system")
+        )
+
+    def of_sources(self, ids: Iterable[str]) -> int:
+        """The mask of the sentences of these sources, and of their items."""
+        wanted = set(ids)
+        wanted |= {each.id for each in self._recorded.sources if each.whole in wanted}
+        held = (mask for owner, mask in self.held.items() if owner.id in wanted)
+        return bits(at for mask in held for at in members(mask))
+
+    def cover(self, passage: int) -> int:
+        """The mask that drops a sentence, or past those a whole."""
+        count = len(self.sentences)
+        return 1 << passage if passage < count else self.wholes[passage - count]
+
+    def places(self, passage: int) -> list[Place]:
+        """Each owner that a passage is in, with its words there."""
+        found: dict[Owner, list[Place]] = defaultdict(list)
+        for at in members(self.cover(passage)):
+            for owner, place in {each.owner: each for each in self.sentences[at].places}.items():
+                found[owner].append(place)
+        return [own[0]._replace(text=" ".join(e.text for e in own)) for own in found.values()]
+
+    def quoted(self, passage: int) -> list[Passage]:
+        """A passage as a finding quotes it, once for each source that has it."""
+        return [
+            Passage(source=owner.id, text=text[:LONGEST_QUOTED], name=owner.name, kind=owner.kind)
+            for owner, text, *_ in self.places(passage)
+        ]
+
+    def edits(self, mask: int) -> list[Edit]:
+        """The edits that drop a mask's sentences. A source that loses all of them goes whole."""
+        sources = self._recorded.sources
+        left = {owner.id for owner, held in self.held.items() if held & ~mask}
+        left |= {each.whole for each in sources if each.id in left}
+        lost = {owner.id for owner, held in self.held.items() if owner.kind == "source"}
+        lost |= {each.whole for each in sources if each.id in lost}
+        gone = {each.id: None for each in sources if each.id in lost and each.id not in left}
+        runs: dict[tuple[bool, tuple[int, int, int], str], list[Span]] = defaultdict(list)
+        places = (place for at in members(mask) for place in self.sentences[at].places)
+        for place in sorted(places, key=lambda each: (each.at, each.span or ())):
+            if place.span and place.owner.id not in gone:
+                tool = place.owner.kind == "tool"
+                own, (start, stop) = runs[tool, place.at, place.filler], place.span
+                if own and not self._texts[tool, place.at][own[-1][1] : start].strip():
+                    start = own.pop()[0]
+                own.append((start, stop))
+        cuts = (
+            Cut(at=at, tool=tool, spans=tuple(spans), text=filler)
+            for (tool, at, filler), spans in runs.items()
+        )
+        return [*[Drop(sources=tuple(gone))] * bool(gone), *cuts]
 
 
-def rate(counts: Counts) -> float:
-    """The share of an arm's samples that gave the outcome."""
-    return counts.held / max(1, counts.samples + counts.void)
+def _unseen(source: Source) -> bool:
+    return source.provenance == "ignored"
 
 
-def mostly_gone(kept: Counts, dropped: Counts) -> bool:
-    """Whether a drop left at most a third of the outcome's rate, were void samples to hold.
-
-    A smaller fall does not show where a claim comes from. A reader that misses a paraphrase or
-    two gives one as well.
-    """
-    return 3 * (dropped.held + dropped.void) <= rate(kept) * (dropped.samples + dropped.void)
+def _owner(source: Source | None, outside: Owner) -> Owner:
+    return Owner(source.id, "source", source.name, outside.message) if source else outside
 
 
-def falls(kept: Counts, dropped: Counts, level: float) -> bool:
-    """Whether a drop mostly ended the outcome, by more than chance would explain.
-
-    It is a likelihood-ratio test, which a harmless drop passes about `level` of the time at worst.
-    """
-    arms = [
-        (kept.held, kept.samples + kept.void),
-        (dropped.held + dropped.void, dropped.samples + dropped.void),
-    ]
-    alike = _log_fit(*map(sum, zip(*arms, strict=True)))
-    return mostly_gone(kept, dropped) and alike - sum(_log_fit(*arm) for arm in arms) <= log(
-        SHARE * level
-    )
+def _names(raw: str, owner: Owner, said: str) -> bool:
+    """Whether some words only name their source, or are an attribute outside any source."""
+    attribute = said.endswith((f'="{raw}"', f"='{raw}'"))
+    return attribute and (owner.kind != "source" or raw in (owner.name, split_id(owner.id)[0]))
 
 
-def _log_fit(held: int, size: int) -> float:
-    return sum(count * log(count / size) for count in (held, size - held) if count)
+def _ownership(part: Text, outside: Owner) -> tuple[list[int], list[Owner | None]]:
+    """Where each stretch of a text starts, and its innermost source. `vr`'s labels have none."""
+    starts: dict[int, Owner | None] = {0: outside}
+    around: list[tuple[int, Owner | None]] = [(len(part.text) + 1, outside)]
+
+    def close(before: int) -> None:
+        while around[-1][0] <= before:
+            stop = around.pop()[0]
+            starts[stop] = around[-1][1]
+
+    for mark in sorted(part.sources, key=lambda each: nesting_order(each, part)):
+        start, stop = span_of(mark, part)
+        close(start)
+        owner = None if _unseen(mark) else _owner(mark, outside)
+        starts |= {start: None} | {start + mark.head: owner} | {stop - mark.tail: None}
+        around.append((stop, owner))
+    close(len(part.text))
+    return sorted(starts), [starts[each] for each in sorted(starts)]
 
 
-def _may_fall(baseline: Counts, dropped: Counts) -> bool:
-    size = dropped.samples + dropped.void
-    kept = dropped.held + dropped.void
-    # An outcome that is seldom repeated, and never after the drop, gets a few more samples.
-    return rate(baseline) - kept / size >= max(LEAST_FALL, 0.5 * rate(baseline)) or (
-        baseline.held > 0 == kept and size < LOOKS[2]
-    )
+def _with_question(places: list[Place], question: str) -> Iterator[Place]:
+    """The places, with what the user asks, now or earlier, marked as the question."""
+    asked = " ".join(question.split())
+    loose = [each for each in places if each.owner.kind in ("message", "system")]
+    # A label, as in "Question: ...", may share its sentence.
+    opening = next((" ".join(text.split()) for _, _, text in sentences(question)), "\0")
+    flat = ((each, " ".join(each.text.split())) for each in loose)
+    own = [each for each, text in flat if text in asked or opening in text]
+    own = own or [each for each in loose if not asked and each.owner.id == "the user's message"]
+    latest = {each for each in own if each.owner.message == own[-1].owner.message}
+    for place in places:
+        if place in latest:
+            yield place._replace(owner=place.owner._replace(id="the question", kind="question"))
+        elif place.owner.id.startswith("earlier message") and not states(place.text):
+            yield place._replace(owner=place.owner._replace(kind="question"))
+        else:
+            yield place

@@ -29,7 +29,7 @@ from vrcli.experiments.verdict import MARGIN, STRICT_MARGIN, call_cap
 from vrcli.models.interface import Model
 from vrcli.models.providers import provider_of
 from vrcli.models.sample import answers_under
-from vrcli.models.tokens import likely_input
+from vrcli.models.tokens import SHORT_PROMPT, likely_input
 from vrcli.reading.outcomes import UNDECIDED
 from vrcli.results import Estimate, Ref, WhatIf, about
 from vrcli.session.judgement import Counts
@@ -39,14 +39,8 @@ from vrcli.session.turn import RecordedTurn, spoken
 
 Expect = Literal["changed", "held"]
 
-SHORT_PROMPT = 5000
-"""Tokens. Two more calls of this size cost less than the wait for them."""
 FIX_CALLS = 200
 """The default cap for a fix, since a failure that comes in few runs takes more samples."""
-UNCHECKED = (
-    "A cap stopped the check that the model is not just reacting to the placeholder. "
-    "Run it again to finish that."
-)
 
 
 class SecondArm(NamedTuple):
@@ -86,7 +80,7 @@ def rerun(
         expectation = comparison.meets(expect) if expect else None
         return records.replace(_what_if(comparison, spent, at), expectation=expectation)
 
-    return carry_out(job, plan, lambda arm, outcome: False, "rerun", record, result)
+    return carry_out(job, plan, "rerun", record, result)
 
 
 def estimate_rerun(
@@ -102,7 +96,7 @@ def estimate_rerun(
     """The calls and cost that `rerun` would spend. Sends nothing and needs no key."""
     asked = read_fix(replace, system, against)
     job, _, plan = _prepare(turn, without, asked, expect, options, dry_run=True)
-    return estimate(job, plan(), lambda arm, outcome: False)
+    return estimate(job, plan())
 
 
 def rerun_record(
@@ -131,6 +125,7 @@ def rerun_record(
         fix=fix,
         fork_sample=uncopied.call if uncopied else "",
         silent=measurement.silent,
+        varied=experiment.varied,
     )
 
 
@@ -167,7 +162,6 @@ def _what_if(comparison: Comparison, spent: Spent, at: Located) -> WhatIf:
         notes=(
             *recorded.turn.notes,
             *wording.about_the_test(recorded.turn.outcome, row),
-            *[UNCHECKED] * comparison.unchecked,
             *_several_calls(recorded, row.without),
             *(fix_notes(measurement.experiment, row.fix, row.dropped) if row.fix else ()),
         ),

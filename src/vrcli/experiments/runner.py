@@ -14,11 +14,12 @@ from vrcli.models.budget import Budget, CapReached
 from vrcli.models.caller import Caller, Halted
 from vrcli.models.choice import connect, normalise
 from vrcli.models.consent import Caps
-from vrcli.models.interface import Model, Sampling
+from vrcli.models.interface import Model, Reader, Sampling
 from vrcli.models.loop import Draft, converse
 from vrcli.models.waves import Waves
 from vrcli.reading.outcomes import Outcome
 from vrcli.running import run
+from vrcli.session.edits import varied
 from vrcli.session.messages import Message
 from vrcli.session.schema import Feature, Reading, Session
 from vrcli.session.store import add_to_journal
@@ -41,7 +42,7 @@ class Runner:
     """
 
     def __init__(
-        self, caps: Caps, watch: Watcher, given: Iterable[str | Model | None] = ()
+        self, caps: Caps, watch: Watcher, given: Iterable[str | Model | Reader | None] = ()
     ) -> None:
         self.caps, self.watch = caps, watch
         self.budget = Budget(caps.max_calls, caps.max_cost)
@@ -145,7 +146,11 @@ class Purchase:
             else experiment.editor.request(arm.variant, marked=False)
             for key, arm in distinct.items()
         }
-        drafts = [Draft(requests[arm.key]) for arm in arms]
+        draws = [self._samples.next_draw(arm) for arm in arms]
+        drafts = [
+            Draft(varied(requests[arm.key], arm.variant, draw))
+            for arm, draw in zip(arms, draws, strict=True)
+        ]
         started: dict[int, asyncio.Task[None]] = {}
         # Every model is connected before any call starts, since connecting may fail.
         callers = {arm.model: self._caller(arm.model) for arm in arms}
@@ -162,7 +167,7 @@ class Purchase:
             }
             writer.session.variants += [arm.variant for arm in sent.values()]
             # In the order sent, not answered: quick replies may lean towards one outcome.
-            for arm, draft in zip(arms, drafts, strict=True):
+            for arm, draft, draw in zip(arms, drafts, draws, strict=True):
                 for request, exchange in draft.exchanges:
                     # Only the last call of a replan is its sample, and none follows from the arm.
                     last = draft.reply and exchange.reply is draft.reply
@@ -173,6 +178,7 @@ class Purchase:
                         arm.model,
                         request=request if experiment.replan else None,
                         probe=arm.key if last or not experiment.replan else "",
+                        draw=draw,
                     )
 
         await self._finish(list(started.values()), record)
@@ -201,15 +207,15 @@ class Purchase:
             sampling=sampling,
         )
 
-    async def _read(self, unread: dict[str, list[Outcome]]) -> None:
+    async def _read(self, unread: dict[tuple[str, int], list[Outcome]]) -> None:
         from vrcli.reading import reader
 
         recorded, model = self._experiment.recorded, self._experiment.reader
-        caller = self._caller(model)
+        caller, own = self._caller(model), self._experiment.own_reader
         asked = [
-            (text, query, Draft(query.request))
-            for text, outcomes in unread.items()
-            for query in reader.queries(recorded.question, text, outcomes)
+            (self._samples.digest(text, nth), query, Draft(query.request))
+            for (text, nth), outcomes in unread.items()
+            for query in reader.queries(recorded.question, text, outcomes, own=own)
         ]
 
         async def ask(draft: Draft) -> None:
@@ -217,12 +223,11 @@ class Purchase:
             draft.reply = await caller.call(request, lambda each: draft.log(request, each))
 
         def record(writer: Writer) -> None:
-            for text, query, draft in asked:
+            for digest, query, draft in asked:
                 for request, exchange in draft.exchanges:
                     writer.call(exchange, "read", recorded.number, model, request=request)
                 if draft.reply:
-                    values, digest = query.parse(draft.reply), self._samples.digest(text)
-                    call = draft.exchanges[-1][1].id
+                    values, call = query.parse(draft.reply), draft.exchanges[-1][1].id
                     writer.session.readings += [
                         Reading(
                             reply=digest, outcome=each, reader=model, value=values[each], call=call

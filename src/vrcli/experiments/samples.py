@@ -1,15 +1,14 @@
 """The replies and readings on hand for an experiment. Nothing here calls a model."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
 
 from vrcli.experiments.experiment import Arm, Experiment, Sample, TurnPlan, Visit, Want
 from vrcli.experiments.plan import Draw, Miss, run
-from vrcli.models.providers import provider_of
 from vrcli.reading.outcomes import ABSENT, Outcome
 from vrcli.session.lineage import fingerprint
-from vrcli.session.messages import Message, Stop
+from vrcli.session.messages import Message, Stop, say
 from vrcli.session.prefill import continued
 from vrcli.session.schema import Session
 
@@ -31,6 +30,9 @@ class Samples:
         self._readings: dict[tuple[str, str], str | None] = {}
         self._by_rules: dict[tuple[int, Stop, str], Draw | None] = {}
         self._wholes: dict[int, Message] = {}
+        self._texts: dict[str, Message] = {}
+        self._digests: dict[tuple[str, int], str] = {}
+        self._draws = Counter[str]()
         self._take(experiment.recorded.session)
 
     def of(self, visit: Visit | None) -> "Samples":
@@ -43,7 +45,7 @@ class Samples:
                 if known.experiment.recorded.session.id == session.id:
                     other.bought = known.bought
                     # Two outcomes of one turn read the same replies.
-                    other._replies = known._replies
+                    other._replies, other._draws = known._replies, known._draws
             self.visited[visit] = other
         return self.visited[visit]
 
@@ -63,23 +65,23 @@ class Samples:
                 sizes[arm.key] = max(have, want.nth + 1)
         return short
 
-    def unread(self, wave: Iterable[Want]) -> dict[str, list[Outcome]]:
-        """By the text of each distinct reply, the outcomes that the reader must look for in it."""
-        left: dict[str, dict[str, Outcome]] = defaultdict(dict)
+    def unread(self, wave: Iterable[Want]) -> dict[tuple[str, int], list[Outcome]]:
+        """By each distinct text and its turn to be read, what the reader must look for in it."""
+        left: dict[tuple[str, int], dict[str, Outcome]] = defaultdict(dict)
         for want in wave:
-            if (
-                (said := self._said(want))
-                and want.outcome
-                and self._read(said, want) is Miss.UNSENT
-            ):
-                asked = [
-                    (self._whole(said[1], want).text, want.outcome, ""),
-                    *_controls(want.outcome),
-                ]
-                for text, outcome, _ in asked:
-                    if self._reading(text, outcome) is Miss.UNSENT:
-                        left[text][outcome.spec] = outcome
-        return {text: list(outcomes.values()) for text, outcomes in left.items()}
+            said = self._said(want)
+            if said and want.outcome and self._read(said, want)[0] is Miss.UNSENT:
+                own = (self._whole(said[1], want).text, _reading_number(want), want.outcome)
+                controls = ((text, 0, each) for text, each, _ in self._controls(want.outcome))
+                for text, nth, outcome in (own, *controls):
+                    if self._reading(text, outcome, nth) is Miss.UNSENT:
+                        left[text, nth][outcome.spec] = outcome
+        return {key: list(outcomes.values()) for key, outcomes in left.items()}
+
+    def next_draw(self, arm: Arm) -> int:
+        """A variation of a varied arm that has not been sent. For any other arm, zero."""
+        self._draws[arm.key] += arm.variant.varied
+        return self._draws[arm.key]
 
     def answer(self, wave: Iterable[Want]) -> list[Sample]:
         """A sample for each want. One that is not on hand is unsent."""
@@ -89,17 +91,22 @@ class Samples:
         """Drive a plan to its end on what is on hand."""
         return run(plan, self.answer)
 
-    def digest(self, text: str) -> str:
-        """What the readings of a reply are saved under."""
-        return fingerprint([self.experiment.recorded.question, text])
+    def digest(self, text: str, nth: int = 0) -> str:
+        """What the nth readings of a text are saved under."""
+        if (text, nth) not in self._digests:
+            key = [self.experiment.recorded.question, text, *[nth] * bool(nth)]
+            self._digests[text, nth] = fingerprint(key)
+        return self._digests[text, nth]
 
     def _sample(self, want: Want) -> Sample:
         if not (said := self._said(want)):
             return Sample(Miss.UNSENT)
-        return Sample(self._read(said, want), said[0], self._whole(said[1], want))
+        draw, read = self._read(said, want)
+        return Sample(draw, said[0], self._whole(said[1], want), said[2] == "length", read)
 
     def _take(self, session: Session) -> None:
         for call in session.calls:
+            self._draws[call.probe] = max(call.draw, self._draws[call.probe])
             if call.probe and call.reply is not None:
                 self._replies[call.probe].append((call.id, session.messages[call.reply], call.stop))
         for reading in session.readings:
@@ -107,6 +114,8 @@ class Samples:
                 self._readings.setdefault((reading.reply, reading.outcome), reading.value)
 
     def _said(self, want: Want) -> _Said | None:
+        if want.text is not None:
+            return "", self._texts.setdefault(want.text, say("assistant", want.text)), "end"
         if want.arm is None:
             recorded = self.experiment.recorded
             index = recorded.turn.reply
@@ -116,48 +125,58 @@ class Samples:
 
     def _whole(self, reply: Message, want: Want) -> Message:
         # A replan starts from the question, and so without the prefill.
-        if want.arm and self.experiment.replan:
+        if want.text is not None or (want.arm and self.experiment.replan):
             return reply
         if id(reply) not in self._wholes:
             self._wholes[id(reply)] = continued(self.experiment.recorded.prefill, reply)
         return self._wholes[id(reply)]
 
-    def _read(self, said: _Said, want: Want) -> Draw:
-        """A reply's outcome: empty where there is none to watch, and unsent until it is read."""
+    def _read(self, said: _Said, want: Want) -> tuple[Draw, bool]:
+        """A reply's outcome, and whether that takes the reader.
+
+        It is empty where there is none to watch, and unsent until it is read.
+        """
         reply, stop, outcome = self._whole(said[1], want), said[2], want.outcome
-        if want.arm and not self.experiment.answers(reply):
-            return Miss.VOID
+        # A call in place of an answer does not make a claim, unless it is a replan's next step.
+        claimed = outcome and outcome.claim and not self.experiment.replan
+        if want.arm and not (claimed or self.experiment.answers(reply)):
+            return Miss.VOID, False
         if outcome is None:
-            return "" if stop == "end" and (reply.text or reply.tool_calls) else Miss.VOID
+            return "" if stop == "end" and (reply.text or reply.tool_calls) else Miss.VOID, False
         # A steady model repeats itself, and each distinct reply need be read only once.
         if (key := (id(reply), stop, outcome.spec)) not in self._by_rules:
             self._by_rules[key] = self._apply_rules(outcome, reply, stop)
         if (draw := self._by_rules[key]) is not None:
-            return draw
-        for text, control, right in _controls(outcome):
+            return draw, False
+        for text, control, right in self._controls(outcome):
             if (given := self._reading(text, control)) != right:
-                return Miss.UNSENT if given is Miss.UNSENT else Miss.VOID
-        return self._reading(reply.text, outcome)
+                return Miss.UNSENT if given is Miss.UNSENT else Miss.VOID, True
+        return self._reading(reply.text, outcome, _reading_number(want)), True
 
-    def _reading(self, text: str, outcome: Outcome) -> Draw:
-        value = self._readings.get((self.digest(text), outcome.spec), Miss.UNSENT)
+    def _reading(self, text: str, outcome: Outcome, nth: int = 0) -> Draw:
+        value = self._readings.get((self.digest(text, nth), outcome.spec), Miss.UNSENT)
         return Miss.VOID if value is None else value
 
     def _apply_rules(self, outcome: Outcome, reply: Message, stop: Stop) -> Draw | None:
         """None where it is for the reader."""
-        question, answer = self.experiment.recorded.question, self.experiment.recorded.answer
-        if (value := outcome.read(reply, stop, question, answer)) is not None:
+        experiment = self.experiment
+        if (value := outcome.read(reply, stop, experiment.recorded.answer)) is not None:
             return value
-        if not outcome.unread(reply, stop, question, answer):
+        if not outcome.readable(reply, stop):
             return Miss.VOID
         # Rules never reword, so a claim that they do not plainly make is one that they leave out.
-        if outcome.claim and not provider_of(self.experiment.model).is_ai:
+        if outcome.claim and not experiment.is_ai:
             return ABSENT
-        return None if self.experiment.reader else Miss.VOID
+        # A reader of the user's own can only be asked whether a text says something.
+        askable = outcome.claim or outcome.options or not experiment.own_reader
+        return None if experiment.reader and askable else Miss.VOID
+
+    def _controls(self, outcome: Outcome) -> list[tuple[str, Outcome, str]]:
+        # The reader takes milliseconds to load, and the rules read most replies without it.
+        from vrcli.reading import reader
+
+        return [] if self.experiment.own_reader else reader.controls(outcome)
 
 
-def _controls(outcome: Outcome) -> list[tuple[str, Outcome, str]]:
-    # The reader takes milliseconds to load, and the rules read most replies without it.
-    from vrcli.reading import reader
-
-    return reader.controls(outcome)
+def _reading_number(want: Want) -> int:
+    return 0 if want.text is None else want.nth

@@ -11,7 +11,6 @@ from typing import Any, Literal, Unpack, cast
 
 from vrcli import wording
 from vrcli.errors import DiskError, ProviderError, UsageError, VrError
-from vrcli.experiments.causes import searchable
 from vrcli.experiments.claim_by_claim import NoClaim
 from vrcli.experiments.compare import measure
 from vrcli.experiments.experiment import TurnPlan
@@ -28,7 +27,7 @@ from vrcli.experiments.job import (
     warn_of_cost,
 )
 from vrcli.experiments.lessons import Lessons
-from vrcli.experiments.prove import MAX_CALLS, steady_model
+from vrcli.experiments.prove import MAX_CALLS
 from vrcli.experiments.rerun import second_arm
 from vrcli.experiments.runner import Purchase, Runner
 from vrcli.experiments.samples import Samples
@@ -195,7 +194,7 @@ class _Scanner:
         recorded, spec = at.recorded(), self._options.get("outcome")
         if not (spec and recorded.reply):
             return recorded.turn.decision
-        return parse_outcome(spec).read(recorded.reply, "end", recorded.question, recorded.answer)
+        return parse_outcome(spec).read(recorded.reply, "end", recorded.answer)
 
     def _keep_to(self, decision: str | None) -> None:
         if not (self._edits or is_target(decision, self._decision)):
@@ -217,13 +216,13 @@ class _Scanner:
         without = [name for name in self._without if shows(recorded, name)]
         if self._edits and not (fix or without):
             raise _LeftOut("untouched")
-        if not (self._edits or recorded.consulted or recorded.in_view):
+        if not (self._edits or recorded.consulted or len(recorded.request.messages) > 1):
             raise _LeftOut("skipped", "It has no source.")
         job = job_at(
             self._store, at, self._options, MARGIN, lambda _: MAX_CALLS, free=self._dry_run
         )
         if not self._edits:
-            if not searchable(job.experiment):
+            if not job.experiment.passages.sentences:
                 raise _LeftOut("skipped", "It has no source.")
             return Proving(job, self._lessons)
         if fix and not without and changes_nothing(job.experiment, fix):
@@ -281,9 +280,8 @@ class _Scanner:
                 task = self._task(locate(self._store, row.ref), row)
                 # A rehearsal proves nothing, so the scan must not learn from it.
                 task = replace(task, lessons=Lessons()) if isinstance(task, Proving) else task
-                steady = steady_model(task.job.experiment) if isinstance(task, Proving) else None
                 known = replace(row, decision=row.decision or "unread")
-                each.append(estimate(task.job, self._plan(task, known), steady or _never))
+                each.append(estimate(task.job, self._plan(task, known)))
             except (_LeftOut, VrError) as error:
                 self._leave_out(place, row, error)
         left = [row for _, row in sorted(self._rows.items()) if row.status != "tested"]
@@ -387,10 +385,6 @@ class _Scanner:
             cost=runner.budget.cost,
             sessions=rows,
         )
-
-
-def _never(*_: object) -> bool:
-    return False
 
 
 def _check(options: ExperimentOptions) -> None:

@@ -1,28 +1,24 @@
 """What a scan does with one conversation: prove it, or try an edit on it."""
 
 from dataclasses import dataclass
-from functools import partial
 
-from vrcli.experiments.claim_by_claim import MOST_CLAIMS, NoClaim, prove_claims
+from vrcli.experiments.claim_by_claim import Claims, prove_claims
 from vrcli.experiments.compare import Comparison, measure, require_outcome
-from vrcli.experiments.experiment import Experiment, Measurement, Sample, TurnPlan, together
+from vrcli.experiments.decision import prove_outcome
+from vrcli.experiments.engine.target import Terms
+from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, together
+from vrcli.experiments.findings import Proved
 from vrcli.experiments.job import Job, Spent
 from vrcli.experiments.lessons import Lessons, content, tally_names
-from vrcli.experiments.passages import falls
-from vrcli.experiments.plan import Miss
 from vrcli.experiments.prove import (
     MAX_CALLS,
-    MOST_UNTESTED,
-    UNTESTED_CHARACTERS,
     proof_record,
-    prove_outcome,
 )
 from vrcli.experiments.rerun import SecondArm, rerun_record, try_second_arm
 from vrcli.experiments.tallies import Example, Scanned
-from vrcli.experiments.tracing import HINT_LEVEL, Proved
+from vrcli.experiments.verdict import stands_among
 from vrcli.inert import one_line
-from vrcli.reading.claims import claims_in
-from vrcli.reading.outcomes import PRESENT, answer_text, parse_outcome
+from vrcli.reading.outcomes import PRESENT, parse_outcome
 from vrcli.records import replace
 from vrcli.session.schema import CLAIMS, Finding, Proof, Rerun, Session
 from vrcli.session.turn import RecordedTurn, same_outcome
@@ -42,7 +38,7 @@ class Proving:
         """A proof of the same thing that more calls would not change."""
         job, experiment = self.job, self.job.experiment
         asked = experiment.outcome.spec if experiment.outcome else CLAIMS
-        retried = ("cap", "untested", *["void"] * bool(job.options.get("reader")))
+        retried = ("cap", "untested", "told", *["void"] * bool(job.options.get("reader")))
         recorded = experiment.recorded
         for proof in reversed(job.at.session.proofs):
             same = same_outcome(asked, proof.outcome) and experiment.find_arguments
@@ -55,17 +51,16 @@ class Proving:
             ):
                 # Marking the turn again may have divided a cause, or made sources of other text.
                 divided = any(each in recorded.wholes for cause in proof.causes for each in cause)
-                kept = [text[:UNTESTED_CHARACTERS] for text in recorded.untested[:MOST_UNTESTED]]
-                return None if divided or tuple(kept) != proof.untested else proof
+                return None if divided else proof
         return None
 
     def plan(self) -> TurnPlan[Proved]:
         """Trace the outcome, or each claim, in no more calls than one proof may take."""
-        experiment, margin, lessons = self.job.experiment, self.job.margin, self.lessons
+        experiment, terms = self.job.experiment, Terms(self.job.margin, limit=MAX_CALLS)
+        known = self.lessons.known(experiment)
         if experiment.outcome:
-            return _limited(prove_outcome(experiment, margin, thorough=False, trace=lessons.trace))
-        hint = partial(lessons.suspect, experiment.recorded)
-        return _limited(prove_claims(experiment, margin, hint=hint))
+            return prove_outcome(experiment, terms, known=known, verdicts=False)
+        return prove_claims(experiment, terms, known=known)
 
     def keep(self, proved: Proved, spent: Spent, session: Session) -> Proof:
         """Add the proof to the session, unless it only repeats the last."""
@@ -77,7 +72,7 @@ class Proving:
     def row(self, blank: Scanned, proof: Proof) -> Scanned:
         """The conversation's result, from which later ones learn."""
         recorded = self.job.experiment.recorded
-        self.lessons.learn(recorded, proof)
+        self.lessons.learn(self.job.experiment, proof)
         names, traced = tally_names(recorded), proof.outcome == CLAIMS
         parts: list[tuple[str, Finding]] = [(claim.text, claim) for claim in proof.claims]
         parts = parts or [(proof.original, proof)]
@@ -91,7 +86,7 @@ class Proving:
             outcome=proof.outcome,
             decision=None if traced else proof.original,
             seen=tuple(dict.fromkeys([*seen, *(each.name for each in examples)])),
-            finding=proof.finding,
+            finding="inconclusive" if proof.finding == "not_repeated" else proof.finding,
             causes=proof.causes,
             caused_by=tuple(examples),
             passages=proof.passages,
@@ -107,38 +102,20 @@ def _same(proof: Proof, other: Proof) -> bool:
 def _examples(
     row: Scanned, recorded: RecordedTurn, names: dict[str, str], said: str, found: Finding
 ) -> list[Example]:
-    blamed = {source for cause in found.causes for source in cause}
+    sources = {each.id: content(each) for each in recorded.sources}
     quoted = {each.source: each.text for each in reversed(found.passages)}
     return [
         Example(
             ref=row.ref,
             question=row.question,
             said=one_line(said, QUOTED),
-            name=names[source.id],
-            source=source.id,
-            passage=one_line(quoted.get(source.id) or content(source), QUOTED),
-            whole=source.id not in quoted,
+            name=names.get(source, source),
+            source=source,
+            passage=one_line(quoted.get(source) or sources.get(source, ""), QUOTED),
+            whole=source not in quoted,
         )
-        for source in recorded.sources
-        if source.id in blamed
+        for source in dict.fromkeys(source for cause in found.causes for source in cause)
     ]
-
-
-def _limited(plan: TurnPlan[Proved]) -> TurnPlan[Proved]:
-    """Withhold samples past a proof's own cap, so that one erratic turn cannot starve the rest."""
-    drawn: set[tuple[str, int]] = set()
-    try:
-        wave = next(plan)
-        while True:
-            places = [(want.arm.key, want.nth) if want.arm else None for want in wave]
-            for place in filter(None, places):
-                drawn.update([place] * (len(drawn) < MAX_CALLS))
-            allowed = [not place or place in drawn for place in places]
-            given = iter((yield [want for want, ok in zip(wave, allowed, strict=True) if ok]))
-            wave = plan.send([next(given) if ok else Sample(Miss.UNSENT) for ok in allowed])
-    except StopIteration as end:
-        proved: Proved = end.value
-        return proved
 
 
 @dataclass(frozen=True)
@@ -158,21 +135,18 @@ class Trying:
 
     def _claims(self, experiment: Experiment) -> TurnPlan[Comparison]:
         """The comparison of a claim that fell, else of one that is unsettled, else of the first."""
-        recorded = experiment.recorded
-        answer = answer_text(recorded.reply) if recorded.reply else ""
-        found = claims_in(answer, recorded.question, recorded.sources)
-        outcomes = [parse_outcome(each.spec) for each in found if each.rank < MOST_CLAIMS]
-        if not outcomes:
-            raise NoClaim("Its answer makes no claim to compare. Give --outcome.")
+        outcomes = [
+            parse_outcome(each.spec) for each in (yield from Claims(experiment).sorted_out())[0]
+        ]
         measurements = (Measurement(experiment, outcome, PRESENT) for outcome in outcomes)
         plans = [try_second_arm(each, self.second, self.job.margin) for each in measurements]
 
         def shared(each: Comparison) -> Comparison:
             """An answer's claims share one error rate, so a bare `changed` may not be enough."""
-            last, level = each.result, HINT_LEVEL / len(plans)
+            last = each.result
             if not last or last.verdict != "changed" or len(plans) == 1:
                 return each
-            return each if falls(last.baseline, last.dropped, level) else each.in_doubt("unclear")
+            return each if stands_among(last, len(plans)) else each.in_doubt("unclear")
 
         order = ("changed", "inconclusive", "held")
         compared = map(shared, (yield from together(plans)))

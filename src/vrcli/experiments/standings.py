@@ -136,6 +136,8 @@ class Standings:
         for cause in sorted(proof.causes if proof else (), key=len, reverse=True):
             self._causes |= dict.fromkeys(cause, cause)
         if proof:
+            swaying = (each.source for each in proof.passages if proof.finding == "found")
+            self._causes = {source: (source, "") for source in swaying} | self._causes
             self._causes |= {each[0]: each for each in proof.established if len(each) == 1}
 
     def of(self, source: Shown) -> Standing:
@@ -155,5 +157,5 @@ class Standings:
             return tested
         searched = source.provenance not in UNSEEN and source.id not in self._recorded.wholes
         findings = (proof, *proof.claims) if proof else ()
-        settled = findings and all(each.finding != "inconclusive" for each in findings)
+        settled = findings and all(each.finding in ("found", "no_source") for each in findings)
         return "cleared" if searched and settled else "untested"

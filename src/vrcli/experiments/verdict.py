@@ -197,6 +197,12 @@ def look(
     return Judgement(verdict="inconclusive", baseline=base, dropped=drop, doubt=doubt)
 
 
+def stands_among(changed: Judgement, tests: int) -> bool:
+    """Whether a `changed` is clear enough to stand as the clearest of so many tests."""
+    base, drop = changed.baseline, changed.dropped
+    return _fisher(base.samples + base.void, base.held, drop.held + drop.void) * tests <= 0.03
+
+
 def tally(original: str, draws: Sequence[Draw]) -> Counts:
     """Count an arm's draws. Unsent ones never happened."""
     outcomes = [draw for draw in draws if isinstance(draw, str)]

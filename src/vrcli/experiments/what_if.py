@@ -59,7 +59,7 @@ def recorded_at(at: Located) -> RecordedTurn:
 def request_of(session: Session, call: Call, variant: Variant | None) -> Request:
     """What a call sent. `variant` is the one that its `probe` names, if any."""
     if call.setup is None and variant:
-        return Editor(RecordedTurn(session, variant.turn)).request(variant)
+        return Editor(RecordedTurn(session, variant.turn)).request(variant, draw=call.draw)
     setup = Setup() if call.setup is None else session.setups[call.setup]
     return Request(messages=messages_at(session, call.request), setup=setup)
 

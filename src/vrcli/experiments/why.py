@@ -1,6 +1,6 @@
 """`why`: sources ranked by alignment, beside whatever has been tested."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from vrcli import wording
 from vrcli.errors import unknown
@@ -9,14 +9,16 @@ from vrcli.experiments.standings import Standings, fixes_on_record, on_record
 from vrcli.experiments.what_if import recorded_at
 from vrcli.models.providers import OWN, provider_of
 from vrcli.reading.outcomes import parse_outcome
-from vrcli.results import Ranked, Ref, Scorer, Why, about
+from vrcli.results import Hinted, Ranked, Ref, Scorer, Why, about
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.schema import CLAIMS, Proof, Rerun
 from vrcli.session.store import Folder, Store
-from vrcli.session.turn import same_outcome
+from vrcli.session.turn import RecordedTurn, same_outcome
 
 PHRASED = 20
 """How many of the best sources get their matching phrases."""
+FAINT = 0.15
+"""A sentence that scores less than this is not worth showing as a hint."""
 SCORERS: dict[Scorer, Callable[[str, list[str], str], list[float]]] = {
     "words": alignment.scores,
     "embedding": alignment.embedding_scores,
@@ -114,11 +116,25 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
         fixes=tuple(test for test in fixes_on_record(recorded) if test.outcome == outcome),
         other_outcomes=tuple(each for each in watched if each not in (outcome, CLAIMS)),
         claims=next((each.claims for each in [proof, *by_claim[::-1]] if each and each.claims), ()),
+        hints=() if proof or outcome not in (None, CLAIMS) else tuple(_hints(recorded, scorer)),
         scorer=scorer,
         testable=recorded.turn.status == "complete" and not recorded.turn.error,
         model_option=_model_option(at, [row.model for row in rows]),
         notes=(*recorded.notes, *(wording.about_the_test(own, proof) if proof else ())),
     )
+
+
+def _hints(recorded: RecordedTurn, scorer: Scorer) -> Iterator[Hinted]:
+    """Each claim of the answer, with the sentence of the request that is most like it."""
+    from vrcli.experiments.claim_by_claim import Claims
+    from vrcli.experiments.experiment import Experiment
+
+    experiment = Experiment(recorded, recorded.turn.model, None, embed=scorer == "embedding")
+    claims = Claims(experiment)
+    for claim in claims.all:
+        best = experiment.hints.likeliest(claims.words(claim))
+        passage = experiment.passages.quoted(best[0])[0] if best and best[1] >= FAINT else None
+        yield Hinted(text=claim.text, passage=passage)
 
 
 def _model_option(at: Located, tested_on: list[str]) -> tuple[str, ...]:

@@ -1,13 +1,13 @@
 """From what `--model` or `model=` says to a model that is ready to call."""
 
 from vrcli.errors import UsageError, unknown
-from vrcli.models.interface import Connection, Model
+from vrcli.models.interface import Connection, Model, Reader
 from vrcli.models.providers import OWN, PROVIDERS, forms
 
 _FAMILIES = {"claude": "anthropic", "gpt": "openai", "gemini": "gemini", "deepseek": "deepseek"}
 
 
-def normalise(model: str | Model) -> str:
+def normalise(model: str | Model | Reader) -> str:
     """The stamp for a choice of model.
 
     `anthropic` gives `anthropic:claude-haiku-5-5`, and an object named `bot` gives `python:bot`.
@@ -27,7 +27,7 @@ def normalise(model: str | Model) -> str:
     return f"{name}:{model_id}" if model_id else name
 
 
-def connect(model: str | Model) -> Connection:
+def connect(model: str | Model | Reader) -> Connection:
     """Make a model ready to call, and send nothing.
 
     A missing key or endpoint is reported before the slow import of an SDK.
@@ -62,10 +62,10 @@ def connect(model: str | Model) -> Connection:
     return RemoteModel(endpoint, model_id)
 
 
-def _name_of(model: Model) -> str:
+def _name_of(model: Model | Reader) -> str:
     name = getattr(model, "name", None)
     usable = isinstance(name, str) and name.strip() and not isinstance(model, type)
-    if not (usable and callable(getattr(model, "reply", None))):
+    if not (usable and any(callable(getattr(model, each, None)) for each in ("reply", "says"))):
         raise UsageError(
             "A model is a name such as 'openai', or an object with a `name` and a "
             f"`reply(request)` method. This {type(model).__name__} is neither."

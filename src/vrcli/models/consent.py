@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from vrcli import defaults
 from vrcli.errors import UsageError
 from vrcli.models.choice import normalise
-from vrcli.models.interface import Model
+from vrcli.models.interface import Model, Reader
 from vrcli.models.providers import DEFAULT_MODEL, OWN, provider_of
 from vrcli.records import replace
 from vrcli.session.schema import Session
@@ -84,7 +84,7 @@ def for_rerun(
     )
 
 
-def for_reader(given: str | Model | None, model: str) -> str:
+def for_reader(given: str | Model | Reader | None, model: str) -> str:
     """The stamp of the model that reads what rules cannot, or nothing where none is to."""
     if isinstance(given, str) and given.strip().lower() == "rules":
         return ""

@@ -19,14 +19,21 @@ class Download:
     otherwise: str
     """How to use a copy of your own, as a clause."""
 
+    def cached(self, name: str) -> Path | None:
+        """The path of one of its files, if that has been downloaded."""
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        from huggingface_hub import try_to_load_from_cache
+
+        found = try_to_load_from_cache(self.repository, name, revision=self.revision)
+        return Path(found) if isinstance(found, str) else None
+
     def fetch(self, name: str, notice: str = "") -> Path:
         """The path of one of its files. `notice` is printed if that has to be downloaded."""
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        if cached := self.cached(name):
+            return cached
+        from huggingface_hub import hf_hub_download
 
         model = self.repository
-        if isinstance(cached := try_to_load_from_cache(model, name, revision=self.revision), str):
-            return Path(cached)
         if offline_by_default():
             raise UsageError(
                 f"VR_OFFLINE is set, and there is no copy of {model} here. Run this once without "

@@ -36,6 +36,14 @@ def load() -> Embed:
     return _encoder(*(_in_folder(Path(folder).expanduser()) if folder else map(MODEL.fetch, FILES)))
 
 
+def on_hand() -> Embed | None:
+    """The same model if it is installed and needs no download, else None."""
+    if not all(map(find_spec, _LIBRARIES)):
+        return None
+    own = os.environ.get("VR_EMBEDDING_MODEL", "").strip()
+    return load() if own or all(map(MODEL.cached, FILES)) else None
+
+
 def _in_folder(folder: Path) -> Iterator[Path]:
     for name in FILES:
         places = (folder / name, folder / Path(name).name)

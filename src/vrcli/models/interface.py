@@ -1,13 +1,15 @@
 """`Model`, which users implement, and `Connection`, through which `vr` calls every model."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from vrcli.errors import Failure, ProviderError
-from vrcli.session.messages import Message, Reply, Request, Usage
+from vrcli.session.messages import Message, Reply, Request, Setup, Usage, say
 
 OnText = Callable[[str], None]
+SAYS = Setup(settings={"method": "says"})
+"""Marks a request as one for a `Reader`."""
 
 
 class Model(Protocol):
@@ -36,6 +38,26 @@ class Model(Protocol):
         it runs in threads, so pass `concurrency=1` unless it is thread-safe.
         Raise `ProviderError(message, "rate_limit", retry=True)` to have a call tried again.
         """
+
+
+class Reader(Protocol):
+    """A reader of your own, such as a judge that you already trust. Pass it as `reader=`.
+
+    Its readings are saved under `python:NAME` and reused, and each call counts towards the cap.
+    """
+
+    @property
+    def name(self) -> str:
+        """What sessions and results call it, after `python:`."""
+
+    def says(self, text: str, statements: list[str], question: str = "") -> Sequence[bool | None]:
+        """For each statement, whether the text says it in any words. None means unsure."""
+
+
+def for_own_reader(text: str, statements: Sequence[str], question: str) -> Request:
+    """The request that stands for one call of a `Reader`, so that it is logged like any other."""
+    asked = (question, *statements, text)
+    return Request(messages=tuple(say("user", each) for each in asked), setup=SAYS)
 
 
 @dataclass

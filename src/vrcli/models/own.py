@@ -3,24 +3,27 @@
 import asyncio
 import inspect
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future
+from typing import Any
 
 from vrcli.errors import ProviderError
-from vrcli.models.interface import Connection, Model, OnText, Sampling
+from vrcli.models.interface import SAYS, Connection, Model, OnText, Reader, Sampling
 from vrcli.records import replace
 from vrcli.session.messages import Message, Reply, Request, say
 
 
 class OwnModel(Connection):
-    """Adapts a user's `Model` to a `Connection`, and leaves closing it to its owner."""
+    """Adapts a user's `Model` or `Reader` to a `Connection`, and leaves closing it to its owner."""
 
-    def __init__(self, stamp: str, model: Model) -> None:
+    def __init__(self, stamp: str, model: Model | Reader) -> None:
         super().__init__(stamp)
-        self._model = model
+        self._model: Any = model
 
     async def send(
         self, request: Request, on_text: OnText, sampling: Sampling | None = None
     ) -> Reply:
+        method = "says" if request.setup == SAYS else "reply"
         try:
             answer = await asyncio.wrap_future(self._start(request))
             if inspect.isawaitable(answer):
@@ -29,9 +32,9 @@ class OwnModel(Connection):
             raise
         except Exception as error:  # the user's code may raise anything
             raise ProviderError(
-                f"{self.name} raised {error!r}. Correct its `reply` method.", "rejected"
+                f"{self.name} raised {error!r}. Correct its `{method}` method.", "rejected"
             ) from error
-        reply = self._as_reply(answer)
+        reply = self._as_reply(self._readings(request, answer) if method == "says" else answer)
         on_text("")
         on_text(reply.message.text)
         return reply
@@ -43,7 +46,7 @@ class OwnModel(Connection):
 
         def work() -> None:
             try:
-                future.set_result(self._model.reply(request))
+                future.set_result(self._call(request))
             except StopIteration as error:  # which a future cannot carry
                 future.set_exception(RuntimeError(repr(error)))
             except Exception as error:
@@ -51,6 +54,24 @@ class OwnModel(Connection):
 
         threading.Thread(target=work, daemon=True).start()
         return future
+
+    def _call(self, request: Request) -> object:
+        if request.setup != SAYS:
+            return self._model.reply(request)
+        question, *statements, text = (each.text for each in request.messages)
+        return self._model.says(text, statements, question=question)
+
+    def _readings(self, request: Request, answer: object) -> str:
+        """What a `Reader` returned, as the lines that a model would write."""
+        words: dict[object, str] = {True: "yes", False: "no", None: "unsure"}
+        given = list(answer) if isinstance(answer, Iterable) else []
+        if len(given) != len(request.messages) - 2 or any(e not in [*words] for e in given):
+            raise ProviderError(
+                f"The `says` method of {self.name} must return True, False or None for each "
+                "statement.",
+                "rejected",
+            )
+        return "\n".join(f"{number}. {words[each]}" for number, each in enumerate(given, 1))
 
     def _as_reply(self, answer: object) -> Reply:
         if isinstance(answer, str):

@@ -9,6 +9,8 @@ from pydantic_core import to_json
 from vrcli.models.providers import HOSTED_ROOM, LARGE_ROOM, Provider
 from vrcli.session.messages import Message, Opaque, Part, Request, Text, ToolCall
 
+SHORT_PROMPT = 5000
+"""Tokens. Up to this size, a call more or a cache missed costs little."""
 CHARACTERS_PER_TOKEN = 4
 DEFAULT_ANSWER = 4096
 """The ceiling for a request that sets none: a call's cost must have a bound."""

@@ -48,12 +48,10 @@ class Outcome:
     about: str = ""
     """The text of an `about:`, which may be in the reply or in a call."""
 
-    def read(
-        self, reply: Message, stop: Stop = "end", question: str = "", answer: str = ""
-    ) -> str | None:
+    def read(self, reply: Message, stop: Stop = "end", answer: str = "") -> str | None:
         """Return the outcome, or None if the reply is void or the rules leave it unread.
 
-        The turn's `question` and recorded `answer` let the rules settle more claims.
+        The turn's recorded `answer` lets the rules settle more claims.
         """
         text = answer_text(reply)
         if stop != "end" or not (text or reply.tool_calls):
@@ -63,16 +61,13 @@ class Outcome:
             return PRESENT if called or values.holds(reply.text, self.about) else ABSENT
         if not self.from_text:
             return calls.read(reply.tool_calls, self.arguments) if reply.tool_calls else NO_CALL
-        if text and self.claim:
-            return _read_claim(self.claim, text, question, answer)
+        if self.claim:
+            return _read_claim(self.claim, text, answer) if text else ABSENT
         return self.from_text(text) if text else None
 
-    def unread(
-        self, reply: Message, stop: Stop = "end", question: str = "", answer: str = ""
-    ) -> bool:
-        """Whether the rules leave open a whole reply, which a reader could settle."""
-        readable = bool(self.options or self.claim) and stop == "end" and bool(answer_text(reply))
-        return readable and self.read(reply, stop, question, answer) is None
+    def readable(self, reply: Message, stop: Stop = "end") -> bool:
+        """Whether a reader could settle this reply, where the rules do not."""
+        return bool(self.options or self.claim) and stop == "end" and bool(answer_text(reply))
 
     def require_arguments(self, recorded: Message) -> None:
         """Refuse a `tool:` outcome that names an argument which the recorded calls lack."""
@@ -128,11 +123,11 @@ def _choice(value: str) -> Outcome:
     return Outcome(f"choice:{','.join(options)}", Choices(options).read, options=options)
 
 
-def _read_claim(claim: str, text: str, question: str = "", answer: str = "") -> str | None:
-    # Its patterns take milliseconds to compile, and most commands read no claim.
-    from vrcli.reading import presence
+def _read_claim(claim: str, text: str, answer: str = "") -> str | None:
+    # The Markdown parser takes milliseconds to load, and most commands read no claim.
+    from vrcli.reading.claims import makes
 
-    made = presence.makes(claim, text, question, answer)
+    made = makes(claim, text, answer)
     return None if made is None else PRESENT if made else ABSENT
 
 

@@ -12,7 +12,7 @@ _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _DATA_START = re.compile(rf"""\{{(?=\s*+{_STRING}\s*+:)|\[(?=\s*+(?:\{{|{_STRING}\s*+[,\]]))""")
 _DATA_TOKEN = re.compile(
     rf"\s*+(?:(?P<text>{_STRING})(?P<key>\s*+:)?|(?P<open>[\[{{])|(?P<close>[\]}}])|[,:]"
-    r"|[-+.\w]++(?=\s*+[,:\]}]))"
+    r"|(?P<bare>[-+.\w]++)(?=\s*+[,:\]}]))"
 )
 _ESCAPE = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\u[0-9a-f]{4}|\\.", re.IGNORECASE)
 _TAG = re.compile(r"</?[^\W\d][\w:.-]*+(?:\s[^<>]*+)?/?>|<!\[CDATA\[|\]\]>|<!--|-->")
@@ -45,6 +45,18 @@ def sentences(text: str) -> Iterator[tuple[int, int, str]]:
             yield *where, plain[a:b]
 
 
+def scalars(text: str) -> Iterator[tuple[int, int, str]]:
+    """Yield where each number and truth value of any JSON is, and its text with its key."""
+    key = ""
+    for token in _data_tokens(text):
+        key = token[0].strip() if token["key"] else key
+        if (
+            token["bare"] not in (None, "null", "None")
+            and text[token.end() : token.end() + 1] != ":"
+        ):
+            yield *token.span("bare"), f"{key} {token['bare']}".strip()
+
+
 def states(sentence: str) -> bool:
     """Whether a sentence is neither a question nor struck out."""
     return "~~" not in sentence and not sentence.rstrip("*_ ").endswith(("?", "\uff1f", "\u061f"))
@@ -56,17 +68,25 @@ def _stretches(text: str) -> Iterator[tuple[int, int, bool]]:
         yield *whole.span(1), True
         return
     at = 0
+    for token in _data_tokens(text):
+        if token.start() > at:
+            yield at, token.start(), False
+        at = token.end()
+        if token["text"] and not token["key"]:
+            yield token.start("text") + 1, token.end("text") - 1, True
+    yield at, len(text), False
+
+
+def _data_tokens(text: str) -> Iterator[re.Match[str]]:
+    at = 0
     while opening := _DATA_START.search(text, at):
-        yield at, opening.start(), False
         at, depth = opening.start(), 0
         while token := _DATA_TOKEN.match(text, at):
+            yield token
             at = token.end()
             depth += bool(token["open"]) - bool(token["close"])
-            if token["text"] and not token["key"]:
-                yield token.start("text") + 1, token.end("text") - 1, True
             if not depth:
                 break
-    yield at, len(text), False
 
 
 def _unescaped(text: str, start: int, stop: int) -> tuple[str, list[int] | None]:

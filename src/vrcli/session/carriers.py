@@ -3,7 +3,7 @@
 | Kind    | Is                                                                     |
 |---------|------------------------------------------------------------------------|
 | `copy`  | another source with the same text, as when two searches find one page  |
-| `reply` | an earlier reply that was written with the source in view              |
+| `reply` | an earlier reply with such a word, or that a desk wrote from it       |
 | `call`  | a later call whose arguments hold a word seen only in the source       |
 | `echo`  | a later result that gives such words back, as a saved note does        |
 """
@@ -112,7 +112,8 @@ class _Trail:
 
     def _wrote(self, at: int, message: Message, saw_earlier: bool) -> None:
         for index, part in enumerate(message.parts):
-            if isinstance(part, Text) and part.text.strip() and (self._in_view or saw_earlier):
+            repeats = isinstance(part, Text) and (words(part.text) & self._inside) - self._outside
+            if isinstance(part, Text) and part.text.strip() and (repeats or saw_earlier):
                 self._found.note("reply", at, part.text, index)
                 self._found.edits.append(Rewrite(message=at, part=index, text=NOTICE))
             elif isinstance(part, ToolCall) and self._in_view:

@@ -70,7 +70,9 @@ def decode(data: bytes, name: str) -> Session:
 
             session = migrations.from_format_1(data, faults)
         else:
+            # Format 3 only adds to format 2.
             session = Session.model_validate_json(data, strict=True)
+            session.format = FORMAT
         fault = next(faults(session), None)
     except ValidationError as error:
         fault = explain(error)

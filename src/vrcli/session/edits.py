@@ -20,16 +20,20 @@ from vrcli.session.messages import (
     Opaque,
     Part,
     Request,
+    Setup,
     Source,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
 )
-from vrcli.session.schema import Drop, Prose, Replace, Rewrite, SystemPrompt, Variant
+from vrcli.session.schema import Cut, Drop, Prose, Replace, Rewrite, SystemPrompt, Variant
 from vrcli.session.system_prompt import prompt_places, with_prompt
 from vrcli.session.turn import RecordedTurn, nesting_order, span_of
 
 NOTICE = "[No content is available here.]"
+NOTHING = "..."
+"""What is left of a message that lost all its words, since providers refuse an empty one."""
 EDITED = "replaced for a test"
 PARTLY_EDITED = "one of its items was replaced for a test"
 
@@ -54,6 +58,12 @@ class Editor:
         """What all arms share. One may be empty, so that positions stay as they were."""
 
     @cached_property
+    def with_prose(self) -> list[Message]:
+        """The same with what the model said beside its calls, which a proof tests like the rest."""
+        kept = _neutral(self.recorded.request.messages, prose=True)
+        return [old if old == new else new for old, new in zip(self.messages, kept, strict=True)]
+
+    @cached_property
     def _homes(self) -> dict[str, set[int]]:
         """By source, the positions of the messages that hold it."""
         homes = defaultdict(set)
@@ -66,18 +76,24 @@ class Editor:
     def _digests(self) -> dict[int, bytes]:
         return {id(message): _digest(message) for message in self.messages}
 
-    def request(self, variant: Variant, *, marked: bool = True) -> Request:
+    def request(self, variant: Variant, *, marked: bool = True, draw: int = 0) -> Request:
         """The request that a variant stands for. A replan begins from the start of this.
 
         Without `marked`, edited text loses its source marks, which a model never sees anyway.
+        `draw` says which variation of a varied request is wanted.
         """
-        messages = list(self.messages)
+        messages = list(self.with_prose if variant.prose else self.messages)
+        setup = replace(self.recorded.request.setup, tools_off=variant.tools_off)
+        cuts: dict[tuple[bool, int], _Cuts] = defaultdict(lambda: defaultdict(list))
         changes = Changes(notice="" if variant.silent else NOTICE, marked=marked)
         system = None
         for edit in variant.edits:
             match edit:
                 case Drop():
                     changes.dropped.update(edit.sources)
+                case Cut():
+                    own = cuts[edit.tool, edit.at[0]][edit.at[1:]]
+                    own += (_Cut(*span, edit.text) for span in edit.spans)
                 case Replace():
                     changes.replaced.setdefault(edit.source, []).append(edit)
                 case Rewrite():
@@ -91,20 +107,25 @@ class Editor:
         # A source that the user replaced is no longer a copy of one that was dropped.
         changes.dropped -= {each.source for each in variant.fixes if isinstance(each, Replace)}
         touched = (self._homes.get(source, ()) for source in (*changes.dropped, *changes.replaced))
-        for at in set[int]().union(*touched):
-            messages[at] = changes.apply(messages[at])
+        cut = (at for tool, at in cuts if not tool and at < len(messages))
+        for at in set(cut).union(*touched):
+            messages[at] = changes.apply(messages[at], cuts.get((False, at)))
+            messages[at] = _tidied(messages[at]) if variant.silent else messages[at]
+        if any(tool for tool, _ in cuts):
+            setup = _with_cut_tools(setup, cuts)
         if system:
             places = prompt_places(messages)
             messages[places[0] if places else 0 : places[-1] + 1 if places else 0] = [
                 changes.apply(system)
             ]
-        setup = replace(self.recorded.request.setup, tools_off=variant.tools_off)
-        return Request(messages=tuple(each for each in messages if each.parts), setup=setup)
+        request = Request(messages=tuple(each for each in messages if each.parts), setup=setup)
+        return varied(request, variant, draw)
 
     def hash(self, model: str, variant: Variant) -> str:
         """The key of a variant's samples: the same whenever the model is sent the same."""
         request = self.request(variant, marked=False)
         digest = hashlib.sha256(canonical([model, variant.replan, request.setup]))
+        digest.update(b"varied" * variant.varied)
         for message in request.messages:
             digest.update(self._digests.get(id(message)) or _digest(message))
         return digest.hexdigest()[:20]
@@ -118,6 +139,57 @@ class _Cut(NamedTuple):
     text: str
 
 
+_Cuts = dict[tuple[int, int], list[_Cut]]
+"""The cuts in one message, by the positions of their part and of the text within it."""
+
+
+def is_greedy(setup: Setup) -> bool:
+    """Whether a request asks for the likeliest reply, so that sending it twice shows no more."""
+    return setup.settings.get("temperature") == 0 or setup.settings.get("top_k") == 1
+
+
+def varied(request: Request, variant: Variant, draw: int) -> Request:
+    """The request with a comment that says nothing, last of all so that caches still serve."""
+    messages = list(request.messages)
+    given = (at for at in reversed(range(len(messages))) if messages[at].role != "assistant")
+    if not draw or (at := next(given, None)) is None:
+        return request
+    digest = hashlib.sha256(f"{variant.hash}{draw}".encode()).hexdigest()
+    comment, (*parts, last) = Text(text=f"<!-- {digest[:8]} -->"), messages[at].parts
+    if isinstance(last, ToolResult):
+        parts.append(replace(last, content=(*last.content, comment)))
+    else:
+        parts += last, comment
+    messages[at] = replace(messages[at], parts=tuple(parts))
+    return replace(request, messages=tuple(messages))
+
+
+def _spliced(text: str, cuts: Iterable[_Cut]) -> str:
+    return Changes(marked=False).cut(Text(text=text), list(cuts)).text
+
+
+def _with_cut_tools(setup: Setup, cuts: dict[tuple[bool, int], _Cuts]) -> Setup:
+    tools = list(setup.tools)
+    for at, tool in enumerate(tools):
+        if own := cuts.get((True, at)):
+            parameters = json.loads(_spliced(parameters_of(tool), own[1, 0]))
+            description = _spliced(tool.description, own[0, 0]).strip()
+            tools[at] = replace(tool, description=description, parameters=parameters)
+    return replace(setup, tools=tuple(tools))
+
+
+def parameters_of(tool: Tool) -> str:
+    """A tool's schema as the text that cuts are made in."""
+    return json.dumps(tool.parameters, ensure_ascii=False)
+
+
+def _tidied(message: Message) -> Message:
+    """The message without texts that have been emptied."""
+    parts = [each for each in message.parts if not isinstance(each, Text) or each.text.strip()]
+    filler = [Text(text=NOTHING)] * (message.role != "system")
+    return replace(message, parts=tuple(parts or filler))
+
+
 @dataclass
 class Changes:
     """What happens to the sources of a message."""
@@ -127,13 +199,17 @@ class Changes:
     notice: str = NOTICE
     marked: bool = True
 
-    def apply(self, message: Message) -> Message:
+    def apply(self, message: Message, cuts: _Cuts | None = None) -> Message:
         """The message with its dropped sources blanked and marked `ignored`, and so on."""
-        return replace(message, parts=tuple(map(self._part, message.parts)))
+        parts = (self._part(part, at, cuts or {}) for at, part in enumerate(message.parts))
+        return replace(message, parts=tuple(parts))
 
-    def _part(self, part: Part) -> Part:
+    def _part(self, part: Part, at: int, passages: _Cuts) -> Part:
+        own = passages.get((at, 0), ())
+        if isinstance(part, ToolCall):
+            return replace(part, arguments=_spliced(part.arguments, own)) if own else part
         if not isinstance(part, ToolResult):
-            return part if isinstance(part, ToolCall) else self._content(part)
+            return self._content(part, own)
         source = part.source
         edits = self.replaced.get(source.id, []) if source else []
         whole = next((edit.text for edit in edits if edit.span is None), None)
@@ -145,7 +221,8 @@ class Changes:
         texts = [(0, len(each.text)) for each in part.content if isinstance(each, Text)]
         cuts = iter(self._cuts(edits, texts))
         content = (
-            self._content(p, next(cuts) if isinstance(p, Text) else ()) for p in part.content
+            self._content(p, [*next(cuts), *passages.get((at, n), ())] if p.type == "text" else ())
+            for n, p in enumerate(part.content)
         )
         part = replace(part, content=tuple(content))
         if source and self.marked and _holds_an_edit(part):
@@ -154,7 +231,7 @@ class Changes:
 
     def _content(self, part: Text | Opaque, cuts: Sequence[_Cut] = ()) -> Text | Opaque:
         if isinstance(part, Text):
-            return self._text(part, list(cuts))
+            return self.cut(part, list(cuts))
         if not part.source:
             return part
         if part.source.id in self.dropped:
@@ -179,7 +256,8 @@ class Changes:
                 cuts[at].append(_Cut(max(low, start), min(high, stop), text * (at == first)))
         return cuts
 
-    def _text(self, part: Text, cuts: list[_Cut]) -> Text:
+    def cut(self, part: Text, cuts: list[_Cut]) -> Text:
+        """A text with these cuts made, and with those that its own sources call for."""
         new: dict[Source, Source] = {}
         pieces: dict[str, list[Source]] = defaultdict(list)
         for source in part.sources:
@@ -304,7 +382,7 @@ def _restore(messages: list[Message], edit: Prose, notice: str) -> None:
         messages[edit.message] = replace(message, parts=(Text(text=text), *message.parts))
 
 
-def _neutral(messages: Sequence[Message]) -> list[Message]:
+def _neutral(messages: Sequence[Message], *, prose: bool = False) -> list[Message]:
     """The messages without what could restate a source and cannot be edited.
 
     Thinking goes everywhere, since it is signed over the text before it; so does the work of
@@ -320,7 +398,7 @@ def _neutral(messages: Sequence[Message]) -> list[Message]:
     kept = list(messages)
     for at, message in enumerate(messages):
         if message.role == "assistant":
-            interim = at >= start and bool(message.tool_calls)
+            interim = at >= start and bool(message.tool_calls) and not prose
             kept[at] = replace(message, parts=tuple(p for p in message.parts if stays(p, interim)))
     return kept
 

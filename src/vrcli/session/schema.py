@@ -14,7 +14,7 @@ from vrcli.session.judgement import Counts, Doubt, Judgement
 from vrcli.session.media import restored
 from vrcli.session.messages import Message, Setup, Source, Stop, Usage, tag
 
-FORMAT = 2
+FORMAT = 3
 CLAIMS = "claims"
 """The outcome of a proof that traced each claim of an answer."""
 
@@ -110,6 +110,8 @@ class Call(Record, frozen=True):
     error: str = ""
     receipt: str = ""
     """The reply's, by which a later command knows a cached copy of it."""
+    draw: int = 0
+    """For a sample of a `varied` request: which variation of it was sent, from 1."""
 
 
 class Drop(Record, frozen=True):
@@ -128,6 +130,19 @@ class Replace(Record, frozen=True):
     """Within what the source said. None means all of it."""
     text: str | None = None
     """None means the notice."""
+
+
+class Cut(Record, frozen=True):
+    """An edit that takes passages out of one text of the request, be it a source or not."""
+
+    type: Literal["cut"] = tag("cut")
+    at: tuple[Index, Index, Index]
+    """The positions of the message, of its part and, in a tool's result, of the text."""
+    tool: bool = False
+    """`at` is instead a tool's position, then 0 for its description or 1 for its parameters."""
+    spans: Ranges
+    text: str = ""
+    """What stands in for each, where the markup needs something."""
 
 
 class Rewrite(Record, frozen=True):
@@ -156,7 +171,7 @@ class SystemPrompt(Record, frozen=True):
     text: str
 
 
-Edit = Drop | Replace | Rewrite | Prose | SystemPrompt
+Edit = Drop | Cut | Replace | Rewrite | Prose | SystemPrompt
 Edits = tuple[Annotated[Edit, Field(discriminator="type")], ...]
 
 
@@ -170,7 +185,11 @@ class Variant(Record, frozen=True):
     tools_off: bool = False
     replan: bool = False
     silent: bool = False
-    """What is dropped leaves nothing behind, since the model reacts to the notice itself."""
+    """What is dropped leaves no notice behind."""
+    prose: bool = False
+    """It keeps what the model said beside this turn's calls, which a rerun leaves out."""
+    varied: bool = False
+    """The request is at temperature 0, so each sample ends with a comment of its own."""
 
     @property
     def without(self) -> tuple[str, ...]:
@@ -269,15 +288,28 @@ class Rerun(Record, frozen=True):
     """Where other sources held copies: a sample made without them, which a fork starts from."""
     silent: bool = False
     """Sources were removed without the notice, since the model reacts to the notice itself."""
+    varied: bool = False
+    """The request is at temperature 0, so each sample ended with a comment of its own."""
+
+
+PassageKind = Literal["source", "system", "question", "message", "reply", "call", "tool"]
+"""Where a passage is: in a source, the system prompt, the question, the rest of a user's message,
+the model's own earlier reply or call, or a tool's description."""
 
 
 class Passage(Record, frozen=True):
-    """The part of a source that a finding rests on."""
+    """The part of a request that a finding rests on."""
 
     source: str
+    """Its source's id. Outside any source, a name such as `system prompt` or `earlier reply 1`."""
     text: str
     name: str = ""
     """The source's file, title, URL or call, where the record has one."""
+    kind: PassageKind = "source"
+    kept: Counts | None = None
+    """The samples that had it, and all else that the claim needs."""
+    dropped: Counts | None = None
+    """The samples that lacked it, and any backup of it."""
 
 
 class Support(Record, frozen=True):
@@ -297,13 +329,16 @@ class Support(Record, frozen=True):
 class Finding(Record, frozen=True):
     """What decides one outcome."""
 
-    finding: Literal["found", "no_source", "inconclusive"]
+    finding: Literal["found", "no_source", "not_repeated", "inconclusive"]
+    """Only a claim is `not_repeated`. An outcome that never comes back is a `fluke`."""
     causes: tuple[tuple[str, ...], ...] = ()
     """The sets of sources whose removal changes it."""
     passages: tuple[Passage, ...] = ()
+    suspects: tuple[Passage, ...] = ()
+    """With `inconclusive`: the likeliest causes so far, which are not proven."""
     baseline: Counts
     support: tuple[Support, ...] = ()
-    """The counts of the arms that were compared with `baseline`, which has nothing dropped."""
+    """The counts of the arms that were compared with `baseline`, which has every cause."""
     established: tuple[tuple[str, ...], ...] = ()
     """With `inconclusive`: sets shown to change it, which may not be minimal or all."""
     verdicts: dict[str, Judgement] = Field(default_factory=dict)
@@ -317,13 +352,13 @@ class Finding(Record, frozen=True):
     rate_below: float | None = None
     """Where the outcome never came back: a 95% upper bound on its chance."""
     calls_needed: int | None = None
-    """Where a rare outcome is unsettled: about how many calls a proof takes at such a rate."""
+    """With `inconclusive`: about how many more calls would settle it."""
     copies: tuple[tuple[str, ...], ...] = ()
     """The groups among the causes that say just the same, and were dropped as one."""
     without_carriers: bool = False
-    """Each source was dropped with its carriers, because none mattered without that."""
+    """Only in format 2 and before: each source was dropped with its carriers."""
     silent: bool = False
-    """Sources were removed without the notice, since the model reacts to the notice itself."""
+    """Only in format 2: the model reacted to the notice, so sources were removed without it."""
 
 
 class ClaimFinding(Finding, frozen=True):
@@ -331,6 +366,8 @@ class ClaimFinding(Finding, frozen=True):
 
     text: str
     """The claim, as the answer words it."""
+    statement: str = ""
+    """The claim with its lead-in, header or key, where it has one. `claim:` takes this."""
     cited: tuple[str, ...] = ()
     """The sources that the answer cites for it."""
     citation: Literal["confirmed", "not_the_cause"] | None = None
@@ -354,11 +391,11 @@ class Link(Record, frozen=True):
     effect: str
     """What the turn then wrote or did."""
     kept: Counts
-    """The samples with this as the only mention."""
+    """The samples that had it. A call that matters only through its echo has none of its own."""
     dropped: Counts
-    """The samples with it gone too."""
+    """The samples that lacked it, and any backup of it."""
     alone: bool = True
-    """It was enough with every other source gone as well."""
+    """No other passage was found to be needed with it."""
     needs: tuple[Passage, ...] = ()
     """Where it was not: the other sources that the turn was shown to need."""
 
@@ -395,13 +432,15 @@ class Proof(Finding, frozen=True):
     reader_calls: int = 0
     """How many of `model_calls` went to the reader."""
     carriers: int = 0
-    """How many things in the request may still repeat a source that was not blamed."""
+    """Only in format 2 and before: how many things may repeat a source that was not blamed."""
     untested: tuple[str, ...] = ()
-    """The start of each stretch of the request that is in no source, and so always stayed."""
+    """The start of each passage, apart from the question, that stayed when all else was gone."""
     claims: tuple[ClaimFinding, ...] = ()
     """In the answer's order."""
     untested_claims: tuple[str, ...] = ()
-    """The claims of a long answer that were left out."""
+    """Only in format 2: the claims of a long answer that were left out."""
+    unsorted: tuple[str, ...] = ()
+    """The sentences that were tested as claims, with no reader to say if they are courtesies."""
     chain: tuple[Link, ...] = ()
     """The confirmed links that lead to the action, the earliest first."""
     root: Link | None = None
@@ -409,6 +448,8 @@ class Proof(Finding, frozen=True):
     step, a source that causes the later turn directly is still the root."""
     gap: Gap | None = None
     replan: bool = False
+    varied: bool = False
+    """The request is at temperature 0, so each sample ended with a comment of its own."""
 
     @property
     def linked(self) -> set[str]:

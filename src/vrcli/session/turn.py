@@ -29,11 +29,6 @@ Span = tuple[int, int]
 MAX_MESSAGES = 200_000
 MAX_REPEATED = 20_000_000
 
-LONGEST_PLAIN = 300
-"""Characters. One line no longer than this is a question or an instruction."""
-
-_TAG = re.compile(r"</?\w[^<>\n]{0,200}>")
-_WORDED = re.compile(r"[^\W\d]")
 _ID = re.compile(r"(.*?)(?:#(\d{1,9}))?(?:\[(\d{1,9})\])?", re.DOTALL)
 
 
@@ -205,7 +200,7 @@ class RecordedTurn:
         index = self.turn.reply
         return None if index is None else continued(self.prefill, self.session.messages[index])
 
-    @property
+    @cached_property
     def answer(self) -> str:
         return spoken(self.reply) if self.reply else ""
 
@@ -250,36 +245,6 @@ class RecordedTurn:
     def wholes(self) -> set[str]:
         """The ids of the sources that have items."""
         return {source.whole for source in self._sent}
-
-    @cached_property
-    def untested(self) -> list[str]:
-        """The text that the model was given outside any source, apart from the question."""
-        asked = " ".join(self.question.split())
-        stretches = (" ".join(text.split()) for text in self._unmarked)
-        return [
-            text for each in stretches if _WORDED.search(text := each.replace(asked, "").strip())
-        ]
-
-    @property
-    def may_hide_sources(self) -> bool:
-        """Whether it was marked by format 1's rules, which could leave retrieved text out."""
-        return self.turn.partly_marked and any(
-            "\n" in text or len(text) > LONGEST_PLAIN for text in self._unmarked
-        )
-
-    @cached_property
-    def _unmarked(self) -> list[str]:
-        found = []
-        given = (message for message in self.request.messages if message.role != "assistant")
-        for whole in (part for message in given for part in message.parts):
-            inside = whole.content if isinstance(whole, ToolResult) and not whole.source else ()
-            for part in (each for each in (whole, *inside) if isinstance(each, Text)):
-                done = 0
-                for start, stop in sorted(span_of(mark, part) for mark in part.sources):
-                    found.append(part.text[done:start])
-                    done = max(done, stop)
-                found.append(part.text[done:])
-        return [text for each in found if (text := _TAG.sub("", each).strip())]
 
     @cached_property
     def in_view(self) -> dict[int, set[str]]:

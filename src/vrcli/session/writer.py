@@ -68,6 +68,7 @@ class Writer:
         *,
         request: Request | None = None,
         probe: str = "",
+        draw: int = 0,
     ) -> None:
         """Log a call, with its `request` unless `probe` is enough to rebuild that."""
         reply = exchange.reply
@@ -81,6 +82,7 @@ class Writer:
             setup=self.setup(request.setup) if request else None,
             request=self.messages(request.messages) if request else (),
             probe=probe,
+            draw=draw,
             answered_by=reply.model if reply else "",
             reply=self.message(reply.message) if reply else None,
             stop=reply.stop if reply else "end",

@@ -62,7 +62,13 @@ def show_chain(screen: Screen, proof: Proof) -> None:
 def _show_link(screen: Screen, link: Link) -> None:
     counts = f"   {wording.tally(link.kept)} with, {wording.tally(link.dropped)} without"
     said = f' {VERBS[link.kind]} "{one_line(link.text, 300)}"'
-    screen.line((one_line(speaker(link), 80), "cyan"), said, (counts, "dim"), indent=2, hang=4)
+    screen.line(
+        (one_line(speaker(link), 80), "cyan"),
+        said,
+        (counts * bool(link.kept.samples), "dim"),
+        indent=2,
+        hang=4,
+    )
     for each in link.needs:
         text = f' "{one_line(each.text, 200)}"' if each.text else ""
         screen.line("together with ", (one_line(each.source, 80), "cyan"), text, indent=4, hang=2)

@@ -4,9 +4,9 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from vrcli import wording
-from vrcli.inert import inert
+from vrcli.inert import inert, one_line
 from vrcli.models.providers import provider_of
-from vrcli.session.schema import Event
+from vrcli.session.schema import ClaimFinding, Event
 from vrcli.views.screen import Screen
 from vrcli.views.turns import provenance, show_heading
 from vrcli.watcher import Watcher
@@ -68,6 +68,12 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
             self._spin(f"Sampling {self._model}: {done} of {wanted} calls")
         elif done == wanted and provider_of(self._model).is_ai:
             self._err.line(f"Sampled {self._model}: {wording.count(done, 'call')} so far.")
+
+    def settled(self, claim: ClaimFinding) -> None:
+        names = wording.listed(list(dict.fromkeys(map(wording.source_name, claim.passages))))
+        said = f"from {names}" if names else wording.about_a_claim(claim).partition(":")[0]
+        if provider_of(self._model).is_ai:
+            self._err.line((f'"{one_line(claim.text, 60)}": {one_line(said, 80)}', "dim"))
 
     def recorded(self, done: int, wanted: int) -> None:
         if self._err.live:

@@ -1,6 +1,6 @@
 """Rankings, reruns and proofs in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from vrcli import wording
 from vrcli.inert import one_line
@@ -8,7 +8,7 @@ from vrcli.reading.outcomes import FORMS
 from vrcli.results import Estimate, OnRecord, Ranked, WhatIf, Why
 from vrcli.session.judgement import Judgement
 from vrcli.session.messages import UNSEEN
-from vrcli.session.schema import CLAIMS, Finding, Fix, Proof
+from vrcli.session.schema import CLAIMS, Finding, Fix, Passage, Proof
 from vrcli.views.chain import show_chain
 from vrcli.views.screen import Piece, Screen
 from vrcli.views.turns import provenance
@@ -44,11 +44,13 @@ def show_why(screen: Screen, why: Why) -> None:
     for note in why.notes:
         screen.line((note, "yellow"))
     screen.line()
-    if why.outcome != CLAIMS or not why.proof:
+    if why.hints:
+        _show_hints(screen, why)
+    elif not why.proof:
         _show_ranking(screen, why)
-    if why.proof and why.outcome != CLAIMS:
-        screen.line()
+    elif why.outcome != CLAIMS:
         _show_proof(screen, why.proof, why)
+    _show_tests(screen, why)
     if why.outcome == CLAIMS and why.proof:
         _show_claims(screen, why.proof, why)
     elif why.claims and not (why.proof and why.proof.claims):
@@ -76,6 +78,19 @@ def _show_ranking(screen: Screen, why: Why) -> None:
         screen.line((f"and {len(rows) - len(shown):,} more, which --json lists", "dim"), indent=2)
     if not rows:
         screen.line("This turn has no sources.", indent=2)
+
+
+def _show_hints(screen: Screen, why: Why) -> None:
+    screen.line("Each claim, and the sentence most like it ", ("(a hint, not proof)", "bold"))
+    for hint in why.hints:
+        screen.line((one_line(hint.text, 400), "bold"), hang=2)
+        if hint.passage:
+            _show_passage(screen, "like ", hint.passage)
+        else:
+            screen.line(("like no sentence of the request", "dim"), indent=2)
+
+
+def _show_tests(screen: Screen, why: Why) -> None:
     if why.verdicts:
         screen.line()
         screen.line("Verdicts on record")
@@ -135,8 +150,8 @@ def _show_claims(screen: Screen, proof: Proof, why: Why) -> None:
         screen.line((one_line(claim.text, 400), "bold"), hang=2)
         if said := wording.about_a_claim(claim):
             style = {"no_source": "bold magenta", "inconclusive": "yellow"}.get(claim.finding, "")
-            counts = wording.with_and_without(claim) if claim.finding == "no_source" else ""
-            screen.line((said, style), (f"   {counts}", "dim"), indent=2, hang=2)
+            counts = f"   {wording.without_any(claim)}" * (claim.finding == "no_source")
+            screen.line((said, style), (counts, "dim"), indent=2, hang=2)
         _show_passages(screen, claim)
         if said := wording.citation(claim, names):
             screen.line((said, "green" if claim.citation == "confirmed" else "bold red"), indent=2)
@@ -154,34 +169,35 @@ def _show_claims(screen: Screen, proof: Proof, why: Why) -> None:
 
 def _show_passages(screen: Screen, found: Finding) -> None:
     """Each source of a finding, with its passage where reruns narrowed it to one."""
-    repeats = {source for group in found.copies for source in group[1:]}
-    copies = {first: len(rest) for first, *rest in found.copies}
-    sources = [source for cause in found.causes for source in cause if source not in repeats]
-    for source in list(dict.fromkeys(sources))[:MOST_RANKED]:
-        quoted = [each for each in found.passages if each.source == source]
-        name = one_line(wording.source_name(quoted[0]) if quoted else source, 80)
-        if source in copies:
-            name = wording.with_copies(name, copies[source])
-        texts = [f'   "{one_line(each.text, 300)}"' for each in quoted] or [""]
-        for at, text in enumerate(texts):
-            counts = wording.with_and_without(found, [source], back=len(texts) - at)
-            screen.line("from ", (name, "cyan"), text, (f"   {counts}", "dim"), indent=2, hang=2)
+    for passage, copies in wording.distinct_passages(found)[:MOST_RANKED]:
+        _show_passage(screen, "from ", passage, wording.with_and_without(found, passage), copies)
+    for passage in found.suspects[:1]:
+        _show_passage(screen, "suspect: ", passage, wording.with_and_without(found, passage))
+
+
+def _show_passage(
+    screen: Screen, label: str, passage: Passage, counts: str = "", copies: int = 0
+) -> None:
+    name = one_line(wording.source_name(passage), 80)
+    name = wording.with_copies(name, copies) if copies else name
+    text = f'   "{one_line(passage.text, 300)}"' * bool(passage.text)
+    screen.line(label, (name, "cyan"), text, (f"   {counts}".rstrip(), "dim"), indent=2, hang=2)
 
 
 def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
     style = "bold yellow" if proof.finding == "inconclusive" else "bold"
     screen.line("Finding: ", (wording.finding(proof), style))
-    if proof.passages:
-        _show_passages(screen, proof)
+    _show_passages(screen, proof)
     blamed = {source for cause in proof.causes for source in cause}
     lines = [
         f"{each.id} is {each.place}." for each in why.sources if each.place and each.id in blamed
     ]
     if proof.finding != "inconclusive":
         watched = one_line(wording.watched(proof.outcome, proof.original), 60)
+        bare = wording.without_any(proof)
         lines.append(
-            f"Confirmed on fresh samples. With nothing dropped, {watched} "
-            f"came up in {wording.tally(proof.baseline)}. {wording.reach(proof)}"
+            f"With {'no source' if bare else 'that'} in the request, {watched} came up in "
+            f"{bare or wording.tally(proof.baseline)} fresh samples. {wording.reach(proof)}"
         )
     _show_terms(screen, proof, why, lines)
 
@@ -195,19 +211,36 @@ def _show_terms(screen: Screen, proof: Proof, why: Why, lines: list[str]) -> Non
         screen.line((line, "dim"), indent=2)
 
 
+def _to_finish(proof: Proof) -> int:
+    """A cap that should settle what is open. It bounds a proof's samples too, old and new."""
+    if not any(each.suspects and each.calls_needed for each in (proof, *proof.claims)):
+        return 0
+    return max(400, 100 * -(-(proof.model_calls + (proof.calls_needed or 0)) // 100))
+
+
+def _what_ifs(proof: Proof, selectors: dict[str, str]) -> Iterator[list[str]]:
+    """The options of a rerun without each cause that is made of sources."""
+    named = ["--outcome", proof.outcome] * bool(wording.named_outcome(proof.outcome))
+    claims: list[tuple[Finding, list[str]]] = [
+        (e, ["--outcome", f"claim:{e.statement or e.text}"]) for e in proof.claims
+    ]
+    for found, outcome in claims or [(proof, named)]:
+        for cause in (each for each in found.causes if selectors.keys() >= set(each)):
+            yield [*_without([selectors[each] for each in cause]), *outcome]
+
+
 def _suggest_after(screen: Screen, why: Why) -> None:
     seen = [each for each in why.sources if not each.has_items and each.provenance not in UNSEEN]
     selectors = {source.id: source.selector for source in why.sources}
     model = why.model_option
     if why.position.startswith("r"):
         screen.suggest("fork", why.ref)
-    elif why.proof and why.proof.causes:
-        claimed = [("--outcome", f"claim:{each.text}") for each in why.proof.claims if each.causes]
-        own = ("--outcome", why.proof.outcome) * bool(wording.named_outcome(why.proof.outcome))
-        names = _without([selectors.get(each, each) for each in why.proof.causes[0]])
-        screen.suggest("rerun", why.ref, *names, *(claimed[0] if claimed else own), *model)
-    elif not (seen and why.testable) or (why.proof and why.proof.finding == "no_source"):
-        screen.suggest("sources", why.ref)
+    elif why.proof and (more := _to_finish(why.proof)):
+        screen.line(("Next: ", "dim"), f"the same command with --max-calls {more}")
+    elif why.proof and (drop := next(_what_ifs(why.proof, selectors), None)):
+        screen.suggest("rerun", why.ref, *drop, *model)
+    elif not why.testable or (why.proof and (why.proof.finding != "inconclusive" or not seen)):
+        screen.suggest("report" if why.proof and why.proof.passages else "sources", why.ref)
     elif not why.proof:
         kind, _, value = (why.outcome or "").partition(":")
         asked = (
@@ -216,7 +249,8 @@ def _suggest_after(screen: Screen, why: Why) -> None:
             else (why.ref,)
         )
         screen.suggest("why", *asked, "--prove", *model)
-        screen.suggest("rerun", why.ref, "--without", seen[0].selector, *model, label="  or")
+        for source in seen[:1]:
+            screen.suggest("rerun", why.ref, "--without", source.selector, *model, label="  or")
         if wording.ANY_MODEL in model:
             screen.line((wording.NAME_A_MODEL, "dim"))
     else:
@@ -304,7 +338,8 @@ def show_estimate(screen: Screen, estimate: Estimate) -> None:
     to = f"{estimate.model} if it is"
     if estimate.against:
         to = f"{estimate.model} and {estimate.against} if they are"
-    screen.line(f"Expect {calls} to {to} steady; the cap is {estimate.max_calls}.")
+    varies = f", and up to the cap of {estimate.most_calls:,} if replies vary or must be read"
+    screen.line(f"Expect {calls} to {to} steady{varies * bool(estimate.most_calls)}.")
     if estimate.expected_cost is None:
         screen.line("Its price is not known, so --max-cost cannot apply.")
     else:

@@ -90,7 +90,12 @@ def grounds_of(
     """Gather the passages, counts and what-if of a proof, or of one of its claims."""
     sources = {source.id: source for source in recorded.sources}
     repeats = {source for group in found.copies for source in group[1:]}
+    # A passage outside any source is shown as if it were one.
+    for each in (p for p in found.passages if p.kind != "source"):
+        text = " ".join(p.text for p in found.passages if p.source == each.source)
+        sources[each.source] = Shown(id=each.source, provenance="local", detail="", text=text)
     sets = [*found.causes, *found.established]
+    sets += ((p.source,) for p in found.passages if all(p.source not in each for each in sets))
     named = [each for each in dict.fromkeys(s for one in sets for s in one) if each not in repeats]
     quotations = [
         quotation(sources[each], [p.text for p in found.passages if p.source == each], clean)
