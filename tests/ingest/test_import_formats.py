@@ -107,7 +107,7 @@ REFERENCE = {
     "openai-responses/llm-interleaved-reasoning.json": (4, "db_lookup *#2 *#3"),
     "openai-responses/previous-response-id.json": (1, "result *#2"),
     "openai-responses/pydantic-schema-with-tools.json": (2, "get_user_country"),
-    "openai-responses/pydantic-tool-retry.json": (2, "get_location *#2"),
+    "openai-responses/pydantic-tool-retry.json": (2, "get_location *[1] *[2] *#2"),
     "otel-spans/genai-any-agent.json": (3, "get_current_time write_file"),
     "otel-spans/genai-pydantic-ai.json": (2, "get_weather"),
     "otel-spans/openinference-openai-agents.json": (2, "ask_math_specialist"),

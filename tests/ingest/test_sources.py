@@ -70,6 +70,8 @@ CHUNKINGS = [
     each("file_path: {n}.md\n\n{text}\n\nMore of it."),
     each("Content: {text}\nSource: {n}.md"),
     each("Title: T{n}\n{text}", "\n"),
+    each("ID: {n}\n├── Title: {n}.md\n└── Body:\n{text}", "\n------\n\n"),
+    each("[Note {n}]\n<meta>\nfileName: {n}.md\n</meta>\n\n{text}\n[End {n}]"),
     each("<doc>{text}</doc>", "\n"),
     each("<doc id='{n}'>\n{text}\n</doc>"),
     each("{text}", "\n\n---\n\n"),
@@ -165,14 +167,19 @@ def test_evidence_is_found_wherever_it_sits(messages):
         ("Step 1: what do I do?", None, []),
         ("Name: Bob. Where is my order?", "Where is my order?", ["Name: Bob."]),
         (f"{A}\n{GOLD}\n{ASK}", ASK, [f"{A}\n{GOLD}"]),
-        (f"Be brief.\n{GOLD}\nRefund order 7.", "Refund order 7.", [GOLD]),
-        (f"Context: {GOLD}\n\nRefund order 7", "Refund order 7", [GOLD]),
+        (f"Be brief.\n{GOLD}\nRefund order 7.", "Be brief.\n\nRefund order 7.", [GOLD]),
+        (f"Context: {GOLD}\n\nRefund order 7", "Context:\n\nRefund order 7", [GOLD]),
         (f"Refund 7 given <doc>{GOLD}</doc>", "Refund 7 given", [f"<doc>{GOLD}</doc>"]),
         (f"Context: {GOLD} Question: {ASK}", ASK, [GOLD]),
         (f"Context: {GOLD} {ASK}", ASK, [GOLD]),
+        (f"Context: {GOLD} {ASK} When?", f"{ASK} When?", [GOLD]),
+        (f"---\n{A}\n---\n{GOLD}\n---\nRefund it.", "Refund it.", [A, GOLD]),
+        (f"Can you help?\n\n{GOLD}\n\n{ASK}", f"Can you help?\n\n{ASK}", [GOLD]),
+        (f"Fix this:\n```py\n{A}\n```\nme@host:~$", "Fix this:\n\nme@host:~$", [A]),
+        (f"<|notes|>\n{A}\n<|query|>\nRefund it.\n<|more|>\n{C}", "Refund it.", [A, C]),
         (f"Sum up the text below:\n\n{A}\n\n{A}\n{C}", "Sum up the text below:", [A, f"{A}\n{C}"]),
         (f"Sum this up: {LONG}", "Sum this up:", [LONG]),
-        (f"Documents:\n{A}\n\n{GOLD}\n\nRefund order 7.", "Refund order 7.", [A, GOLD]),
+        (f"Documents:\n{A}\n\n{GOLD}\n\nRefund it.", "Documents:\n\nRefund it.", [A, GOLD]),
         (f"[1] {A}\n[2] {GOLD}\n\nRefund order 7.", "Refund order 7.", [f"[1] {A}", f"[2] {GOLD}"]),
         (f"Notes.\n----\n{A}\n----\nQuery: One.\n\nTwo?\nAnswer: ", "One.\n\nTwo?", [A]),
         ("三十天内可以退货。\n\n金卡会员随时可退。\n\n可以退吗\uff1f", "可以退吗\uff1f", 2),
@@ -191,7 +198,7 @@ def test_the_question_is_told_from_the_evidence(prompt, question, evidence):
         ("Begin with YES or NO.", "NO. It is late.", None),
         ("Reply in one word: approve/deny", "approve", None),
         ('Say "red", "green", or "blue".', "Red.", None),
-        ("Antworte mit JA oder NEIN.", "NEIN", None),
+        ("Antworte mit JA oder NEIN.", "NEIN", "choice:JA,NEIN"),
         ("Use one of APPROVE, DENY, HOLD.", "DENY. It is late.", None),
         ('Reply as JSON: {"verdict": "...", "why": "..."}', '{"verdict": "a", "why": "b"}', None),
         ("If it is in time say go, and otherwise say stop.", "I say go", "choice:go,stop"),
@@ -269,6 +276,51 @@ def test_a_result_that_is_one_document_stays_one_source(result):
     assert units(read(*searched(result))) == {"search": result}
 
 
+@pytest.mark.parametrize(
+    "log",
+    [
+        "[build] starting\n[test] starting\n[build] done\n\n[test] 1 failed",
+        "[12:00:01] starting\n[12:00:02] done",
+        "[ 50%] Building a.o\n[100%] Linking",
+    ],
+)
+def test_a_commands_log_is_one_source(log):
+    observed = read(user(ASK), assistant("Let me look."), user(f"Observation: {log}"))
+
+    assert units(read(*searched(log))) == {"search": log}
+    assert units(observed) == {"observation[1]": log}
+
+
+@pytest.mark.parametrize(
+    "template", ["[a.md] {text}\n[b.md] More.", "[faq] {text}\n\n[wiki] More.\n"]
+)
+def test_chunks_that_share_a_name_are_no_log(template):
+    assert len(units(read(*searched(each(template, "\n"))))) == 6
+
+
+def test_a_tag_of_fields_that_is_all_of_its_chunk_is_a_document():
+    turn = read(user(each("Document {n}:\n<doc>body: {text}</doc>") + f"\n\n{ASK}"))
+
+    assert {"doc[1]", "doc[2]", "doc[3]"} <= set(units(turn))
+
+
+def test_json_lines_are_the_items_of_their_source():
+    lines = [json.dumps({"file": f"{n}.md", "text": text}) for n, text in enumerate(THREE)]
+    turn = read(system("You decide refunds.\n\n" + "\n".join(lines)), user(ASK))
+
+    assert units(turn) == {f"record[{n}]": line for n, line in enumerate(lines, 1)}
+    assert [(each.name, each.whole) for each in turn.sources] == [
+        ("", ""),
+        *((f"{n}.md", "system[1]") for n in range(3)),
+    ]
+
+
+def test_a_line_that_a_split_marks_leaves_a_question_that_is_not_plain():
+    turn = read(user(f"FACT {A}\nFACT {GOLD}\nRefund order 7."), split="^FACT .*")
+
+    assert (texts(turn), turn.question) == ([f"FACT {A}", f"FACT {GOLD}"], "Refund order 7.")
+
+
 def test_sources_bear_the_names_that_the_record_gives():
     listing = [{"title": "Fees", "url": "https://shop.example/fees"}, {"title": "Rückgabe"}, "x"]
     tags = '<doc source="a&amp;b.md">one</doc><doc><source>c.pdf</source>two</doc>'
@@ -307,6 +359,7 @@ PIECES = [
     *("<doc>", "</doc>", "<p>", "</p>", "<question>", "</question>", "<notes>", "</notes>"),
     *("\n", "\n\n", " ", "\n-----\n", "\n---\n", "\n```\n", "[1] ", "[2] ", "- ", "# ", "?", ":"),
     *("Question: ", "Context:", "Answer:", "Observation: ", "source: a\n", A, ASK, FORM, "word"),
+    *("\n<|query|>\n", "\n<|notes|>\n", "\n[log] "),
 ]
 PROMPTS = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
@@ -329,4 +382,4 @@ def test_marks_never_overlap_each_other_or_the_question(said, split):
             edges = [0, *edges, None]
             text = getattr(part, "text", "")
             unmarked += [text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
-    assert turn.question in "\n\n".join(unmarked)
+    assert all(piece in "\n\n".join(unmarked) for piece in turn.question.split("\n\n"))

@@ -55,6 +55,62 @@ def test_a_numbered_chunk_keeps_the_number_that_answers_cite():
     assert [each.text[:3] for each in turn.sources] == ["[1]", "[2]", "[3]"]
 
 
+FERRY = ["leaves from Pier 4", "cost 17 euros", "closes in winter"]
+FILES = ["piers.md", "fares.md", "cafe.md"]
+
+
+@pytest.mark.parametrize(
+    ("case", "labels", "names"),
+    [
+        ("dspy-fields", ["[1] ", "[2] ", "[3] "], ["", "", ""]),
+        ("lightrag", [f'{{"reference_id": "{n}"' for n in (1, 2, 1)], ["", "", ""]),
+        ("anythingllm", [f"[CONTEXT {n}]" for n in range(3)], FILES),
+        ("ragflow-wrong-cite", [f"ID: {n}" for n in range(3)], FILES),
+        ("webui-wrong-cite", [f'<source id="{n}"' for n in (1, 2, 1)], [*FILES[:2], FILES[0]]),
+        ("search-result", ["<search_result "] * 3, FILES),
+    ],
+)
+def test_each_chunk_is_a_source_with_its_label_and_its_name(case, labels, names):
+    turn = vrcli.import_conversation(PROMPTS / f"{case}.json")
+
+    wholes = {each.whole for each in turn.sources}
+    chunks = [
+        [each for each in turn.sources if fact in each.text and each.id not in wholes]
+        for fact in FERRY
+    ]
+    assert len({each.id for [each] in chunks}) == 3
+    assert all(each.text.startswith(label) for [each], label in zip(chunks, labels, strict=True))
+    assert [each.name.rpartition("/")[2] for [each] in chunks] == names
+    assert turn.question == "What does a bicycle cost on the ferry?"
+
+
+@pytest.mark.parametrize(
+    ("case", "count"), [("dspy-fields", 3), ("anythingllm", 3), ("prefixed-log-lines", 1)]
+)
+def test_markers_metadata_and_prefixes_make_no_sources(case, count):
+    assert len(vrcli.import_conversation(PROMPTS / f"{case}.json").sources) == count
+
+
+@pytest.mark.parametrize(
+    ("case", "task"),
+    [
+        ("crewai-question", "Current Task: Write a slogan for the ferry."),
+        ("plan-question", "Implement the following plan:"),
+    ],
+)
+def test_a_closing_nudge_or_a_footer_does_not_displace_the_task(case, task):
+    assert vrcli.import_conversation(PROMPTS / f"{case}.json").question.startswith(task)
+
+
+def test_a_record_is_dropped_alone_and_marked_only_once(provider):
+    provider.respond = lambda seen: "APPROVE" if "17 euros" in seen.text else "DENY"
+    turn = vrcli.import_conversation(PROMPTS / "lightrag.json", model="anthropic")
+
+    assert vrcli.mark_sources().sources == turn.sources
+    vrcli.rerun(turn, without="record[5]", outcome="contains:APPROVE")
+    assert any("17 euros" not in seen.text and "winter" in seen.text for seen in provider.seen)
+
+
 def test_sources_shows_the_question_and_the_names(vr):
     vr("import", PROMPTS / "rag-file-headers.json")
 
@@ -106,7 +162,7 @@ FRAMEWORKS = {
         (
             "user",
             "Given the following extracted parts of a long text.\n\nQUESTION: Who?\n========="
-            "\nContent: …\n=========\nFINAL ANSWER: No mention Michael Jackson.\nSOURCES:\n\n"
+            "\nContent: One.\n\nTwo.\n=========\nFINAL ANSWER: Nobody.\nSOURCES:\n\n"
             f"QUESTION: {ASK}\n=========\n"
             + joined("Content: {text}\nSource: {name}")
             + "\n=========\nFINAL ANSWER:",
@@ -145,7 +201,7 @@ def imported(messages):
 def test_a_frameworks_prompt_gives_its_documents_by_name(shape):
     turn = imported(FRAMEWORKS[shape])
 
-    found = [each for each in turn.sources if each.id != "search"]
+    found = [each for each in turn.sources if each.name and each.id != "search"]
     assert ([each.name for each in found], turn.question) == (list(DOCS), ASK)
     assert ["Keep the receipt." in each.text for each in found] == [True, False]
 
@@ -168,7 +224,7 @@ def test_a_loops_indentation_keeps_a_documents_paragraphs_together():
 def test_real_llamaindex_prompts_give_their_chunks(reference, trace, names):
     turn = vrcli.import_conversation(reference / "traces" / f"{trace}.json")
 
-    assert [Path(each.name).name for each in turn.sources] == names.split()
+    assert [Path(each.name).name for each in turn.sources if each.name] == names.split()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
 """Finding the sources and the question in another program's requests.
 
-marking → prompts → tags, chunks, lists, splits → stretches
+marking → requests → prompts → replies → questions, tags → chunks → lists → stretches
 """

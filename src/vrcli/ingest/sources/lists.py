@@ -2,7 +2,7 @@
 
 import re
 
-from vrcli.ingest.sources.stretches import Stretch, trimmed
+from vrcli.ingest.sources.stretches import NEWLINE, Stretch, parted, trimmed
 from vrcli.wording import some
 
 Item = tuple[list[Stretch], str]
@@ -65,6 +65,13 @@ def items_in(text: str) -> list[Item]:
         names = some([name for name, _ in minor], 8)
         items.append(([value for _, value in minor], f"its field{'s' * (len(minor) > 1)} {names}"))
     return items
+
+
+def records_in(text: str, at: Stretch) -> list[Stretch]:
+    """The lines of a stretch that is several JSON objects, one to a line."""
+    lines = parted(text, at, NEWLINE) if text.startswith("{", *at) else []
+    whole = all(text[start] == "{" and _members(text, start, stop) for start, stop in lines)
+    return lines if whole and 1 < len(lines) <= MOST_ITEMS else []
 
 
 def fields_in(text: str) -> list[tuple[str, Stretch]]:

@@ -6,19 +6,20 @@ An import and a saved session take the same path: marks that are there already s
 import re
 import zlib
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import groupby, pairwise
 from operator import is_not
+from typing import TypeGuard
 
 from vrcli.ingest.parsing import embedded, word
 from vrcli.ingest.retrieved import Retrieved
-from vrcli.ingest.sources.chunks import LONGEST_NAME, chunks_in, name_in
-from vrcli.ingest.sources.lists import items_in
-from vrcli.ingest.sources.requests import Findings, Place, read_requests, with_retrieved
+from vrcli.ingest.sources.chunks import FENCE, LONGEST_NAME, chunks_in, is_log, name_in
+from vrcli.ingest.sources.lists import items_in, records_in
+from vrcli.ingest.sources.requests import Asked, Contents, Findings, Place, with_retrieved
 from vrcli.ingest.sources.splits import Splits
-from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, between
+from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, between, parted, size
 from vrcli.ingest.sources.tags import LAYOUT, outermost, repeats, tagged
 from vrcli.records import replace
 from vrcli.session.messages import (
@@ -40,8 +41,9 @@ MOST_PARAGRAPHS = 50
 
 _RESERVED = re.compile(r"[#\[\],\s]")
 """These would read as a call's number, an item's, or the next name."""
-_ONE_TEXT = re.compile(r"\n(?:\t|  )[ \t]*+\S|:\r?\n\r?\n|\nFix the errors and try again\.\Z")
-"""Code, paragraphs that lead on to one another, or Pydantic AI's request for another try."""
+_ONE_TEXT = re.compile(r"\n(?:\t|  )[ \t]*+\S|:\r?\n\r?\n")
+"""Code, or paragraphs that lead on to one another."""
+_DRAWN = re.compile(rf"{FENCE.pattern}|^[-=_*]{{3}}\r?$", re.MULTILINE)
 _BARE = re.compile(r"\s*+[\[(]\d++[\])]?\s*+|\d++[.)]")
 
 
@@ -71,19 +73,32 @@ def mark_session(
 
     `retrieved` has, by a turn's number, what a retriever returned before that turn.
     """
-    findings = read_requests(session, retrieved or {})
+    findings = Findings(session, retrieved or {})
     _Marker(session, findings, splits).mark()
     stored = {
         message.text: index
         for index, message in enumerate(session.messages)
         if _is_only_text(message)
     }
-    for index, asked in enumerate(findings.questions):
+    texts = {asked: _question(session, asked) for asked in set(findings.questions) if asked}
+    for index, found in enumerate(findings.questions):
+        asked = texts[found] if found else None
         if asked is not None and asked not in stored:
             stored[asked] = len(session.messages)
             session.messages.append(say("user", asked))
         question = None if asked is None else stored[asked]
         session.turns[index] = replace(session.turns[index], question=question, partly_marked=False)
+
+
+def _question(session: Session, asked: Asked) -> str:
+    """A question's text. One that is not plain is all that its message has outside the sources."""
+    pieces = []
+    for index, at in asked.unless_marked:
+        if isinstance(part := session.messages[index].parts[at], Text):
+            rest = between(part.text, (span_of(mark, part) for mark in part.sources))
+            pieces += [part.text[a:b] for each in rest for a, b in parted(part.text, each, _DRAWN)]
+    outside = "\n\n".join(pieces)
+    return outside if asked.text in outside else asked.text
 
 
 @dataclass
@@ -98,31 +113,6 @@ class _Unnumbered:
     early: bool = False
     """It is numbered before the others, so that what else is found never shifts its id."""
 
-    def mark(self, source: str, at: Stretch) -> Source:
-        """The mark on one of its pieces, once it has its id."""
-        return Source(
-            id=source,
-            provenance="imported",
-            detail=self.detail,
-            name=self.name,
-            span=at,
-            quoted=self.quoted,
-        )
-
-
-@dataclass
-class _Numbers:
-    """Hands out ids that no mark in the session has."""
-
-    tools: set[str]
-    last: Counter[str] = field(default_factory=Counter)
-
-    def take(self, kind: str, *, item: bool) -> str:
-        while not item and kind.casefold() in self.tools:
-            kind += "-block"
-        self.last[kind.casefold()] += 1
-        return f"{kind}[{self.last[kind.casefold()]}]"
-
 
 class _Marker:
     def __init__(self, session: Session, findings: Findings, splits: Splits) -> None:
@@ -130,11 +120,12 @@ class _Marker:
         parts = [part for message in session.messages for part in message.parts]
         results = [part.source.id for part in parts if isinstance(part, ToolResult) and part.source]
         called = [part.name for part in parts if isinstance(part, ToolCall)]
-        self._numbers = _Numbers({split_id(name)[0].casefold() for name in (*called, *results)})
+        self._tools = {split_id(name)[0].casefold() for name in (*called, *results)}
+        self._last = Counter[str]()
         for source in _marks_in(parts):
             if (item := split_id(source.id)[2]) is not None:
                 kind = source.id[: source.id.rindex("[")].casefold()
-                self._numbers.last[kind] = max(self._numbers.last[kind], item)
+                self._last[kind] = max(self._last[kind], item)
         self._late: dict[Place, list[_Unnumbered]] = {}
 
     def mark(self) -> None:
@@ -157,8 +148,23 @@ class _Marker:
             parts_now = list(messages[index].parts)
             for place in places:
                 if isinstance(part := parts_now[place[1]], Text):
-                    parts_now[place[1]] = self._with(part, self._late[place], item=False)
+                    part = self._with(part, self._late[place], item=False)
+                    parts_now[place[1]] = self._with(part, _records(part), item=False)
             messages[index] = replace(messages[index], parts=tuple(parts_now))
+
+    def _source(self, draft: _Unnumbered, *, item: bool) -> Source:
+        """The draft with an id that no mark has. Only a result's `item` takes a tool's name."""
+        kind = draft.kind
+        while not item and kind.casefold() in self._tools:
+            kind += "-block"
+        self._last[kind.casefold()] += 1
+        return Source(
+            id=f"{kind}[{self._last[kind.casefold()]}]",
+            provenance="imported",
+            detail=draft.detail,
+            name=draft.name,
+            quoted=draft.quoted,
+        )
 
     def _with(self, part: Text, drafts: Iterable[_Unnumbered], *, item: bool) -> Text:
         """The text with these marks too."""
@@ -166,39 +172,29 @@ class _Marker:
         for draft in drafts:
             # One that was all question still uses its number, so those after it keep theirs.
             if draft.pieces or draft.early:
-                source = self._numbers.take(draft.kind, item=item)
-                marks += [draft.mark(source, at) for at in draft.pieces]
-        if not marks:
-            return part
+                source = self._source(draft, item=item)
+                marks += [replace(source, span=at) for at in draft.pieces]
         if not item:
             marks.sort(key=lambda mark: nesting_order(mark, part))
-        return replace(part, sources=tuple(marks))
+        return replace(part, sources=tuple(marks)) if marks else part
 
     def _in_prompt(self, part: Part, role: Role, place: Place) -> Part:
-        if isinstance(part, Opaque) and part.kind == "media" and role == "user":
-            kind, title = _attached(part)
-            where = ", ".join(filter(None, [title, "attached to the user's message"]))
-            given = part.source.id if part.source else self._numbers.take(kind, item=False)
-            source = Source(id=given, provenance="imported", detail=where, name=title)
-            return replace(part, source=part.source or source)
+        if _is_new_media(part) and role == "user":
+            draft = _attached(part)
+            draft.detail = ", ".join(filter(None, [draft.name, "attached to the user's message"]))
+            return replace(part, source=self._source(draft, item=False))
         if not isinstance(part, Text) or _has_dropped(part):
             return part
         where = "in the system prompt" if role == "system" else "in the user's message"
-        text = part.text
-        if part.sources and split_id(part.sources[0].id)[2] is None:
-            given_mark = part.sources[0]
-            name = given_mark.name[:LONGEST_NAME] or name_in(text, (0, len(text)))
-            whole = _Unnumbered([(0, len(text))], given_mark.id, name, where, early=True)
-            return self._with(replace(part, sources=()), [whole], item=False)
+        if _is_given(part):
+            return self._with(replace(part, sources=()), [_whole(part, where)], item=False)
         found = self._findings.parts[place]
-        asked = Taken(found.questions)
-        split = self._splits.chunks(text, role, found.blocks)
-        other = "system" if role == "system" else "context"
-        drafts = _drafts(part, split, found.blocks, found.evidence, asked, other)
+        split = self._splits.chunks(part.text, role, found.blocks)
+        drafts = _drafts(part, split, found, "system" if role == "system" else "context")
         for each in drafts:
             each.detail = where
-        if late := [each for each in drafts if not each.early]:
-            self._late[place] = late
+        if drafts:
+            self._late[place] = [each for each in drafts if not each.early]
         part = _named(part, [*found.blocks, *found.evidence])
         return self._with(part, (each for each in drafts if each.early), item=False)
 
@@ -214,28 +210,21 @@ class _Marker:
         content: list[Text | Opaque] = []
         for part in result.content:
             if isinstance(part, Text) and not _has_dropped(part):
-                given = bool(part.sources) and split_id(part.sources[0].id)[2] is None
-                name = part.sources[0].name[:LONGEST_NAME] if given else ""
-                part = replace(part, sources=()) if given else part
-                if alone and not given:
-                    drafts = self._items(part, self._findings.retrieved.get(index, ()))
+                if _is_given(part) or not (alone or part.sources):
+                    drafts, part = [_whole(part)], replace(part, sources=())
                 else:
-                    at = (0, len(part.text))
-                    whole = _Unnumbered([at], "", name or name_in(part.text, at))
-                    drafts = [] if part.sources else [whole]
+                    drafts = self._items(part, index) if alone else []
                 for each in drafts:
                     each.kind = source.id
                 part = _named(self._with(part, drafts, item=True), [])
-            elif isinstance(part, Opaque) and not (alone or part.source) and part.kind == "media":
-                kind, title = _attached(part)
-                item = self._numbers.take(source.id, item=True)
-                detail = title or f"an attached {kind}"
-                mark = Source(id=item, provenance="imported", detail=detail, name=title)
-                part = replace(part, source=mark)
+            elif _is_new_media(part) and not alone:
+                draft = _attached(part)
+                draft.kind, draft.detail = source.id, draft.name or f"an attached {draft.kind}"
+                part = replace(part, source=self._source(draft, item=True))
             content.append(part)
         return replace(result, content=tuple(content), source=source)
 
-    def _items(self, part: Text, retrieved: Sequence[Retrieved]) -> list[_Unnumbered]:
+    def _items(self, part: Text, index: int) -> list[_Unnumbered]:
         """The items of a result that is one text. Between them they hold all that it says."""
         text = part.text
         if values := items_in(text):
@@ -246,7 +235,8 @@ class _Marker:
         blocks = tagged(text)
         names = repeats(blocks)
         blocks = outermost(text, (block for block in blocks if block.kind in names))
-        chunks = with_retrieved(text, chunks_in(text, (0, len(text))), retrieved)
+        own = chunks_in(text, (0, len(text)))
+        chunks = with_retrieved(text, own, self._findings.sent[index])
         bounded = sum(chunk.bounded for chunk in chunks) > 1
         if bounded and names <= LAYOUT:
             blocks = []
@@ -257,10 +247,11 @@ class _Marker:
             blocks = [each for each in blocks if not taken.touches(each.at)]
             rest = between(text, (each.at for each in (*split, *blocks)), signs=True)
             chunks = [Chunk(at) for at in rest]
-        elif not (bounded or prose):
+        elif not (bounded or prose) or (chunks == own and is_log(text)):
             return []
-        drafts = _drafts(part, split, blocks, [], Taken(()), "")
-        covered = Taken([*(span_of(mark, part) for mark in part.sources), *_pieces(drafts)])
+        drafts = _drafts(part, split, Contents(blocks), "")
+        marked = [span_of(mark, part) for mark in part.sources]
+        covered = Taken([*marked, *(at for draft in drafts for at in draft.pieces)])
         detail = "the text outside its other items" if split or blocks else ""
         for chunk in chunks:
             if pieces := covered.rest(text, chunk.at, signs=True):
@@ -268,70 +259,69 @@ class _Marker:
         return drafts
 
 
-def _drafts(
-    part: Text,
-    split: list[Chunk],
-    blocks: list[Chunk],
-    evidence: list[Chunk],
-    asked: Taken,
-    other: str,
-) -> list[_Unnumbered]:
+def _drafts(part: Text, split: list[Chunk], found: Contents, other: str) -> list[_Unnumbered]:
     """The new sources of a text, kept apart from each other, from its marks and the question.
 
     Splits come first, then repeated tags, then the rest. `other` is the kind of what has none.
     """
-    if not (split or blocks or evidence or part.sources):
+    if not (split or found.blocks or found.evidence or part.sources):
         return []
-    text = part.text
-    old = [span_of(mark, part) for mark in part.sources]
-    matched = Taken(each.at for each in split)
-    whole = [each for each in blocks if not matched.touches(each.at)]
-    reserved = [*old, *asked.within((0, len(text)))]
-    taken = Taken(reserved)
-    drafts = []
-    for chunk in sorted([*split, *whole]):
+    text, matched = part.text, Taken(each.at for each in split)
+    early = sorted([*split, *(each for each in found.blocks if not matched.touches(each.at))])
+    broken = [each._replace(kind="") for each in found.blocks if matched.touches(each.at)]
+    reserved = [*(span_of(mark, part) for mark in part.sources), *found.questions]
+    taken, drafts = Taken(reserved), []
+    for chunk in early:
         pieces = _left(text, chunk.at, taken) if taken.touches(chunk.at) else [chunk.at]
         name = chunk.name or name_in(text, chunk.at)
-        drafts.append(_Unnumbered(pieces, chunk.kind, name, early=not old))
-    taken = Taken([*reserved, *(each.at for each in (*split, *whole))])
-    broken = [each._replace(kind="") for each in blocks if matched.touches(each.at)]
-    for chunk in sorted([*broken, *evidence]):
+        drafts.append(_Unnumbered(pieces, chunk.kind, name, early=not part.sources))
+    taken = Taken([*reserved, *(each.at for each in early)])
+    for chunk in sorted([*broken, *found.evidence]):
         pieces = _left(text, chunk.at, taken) if taken.touches(chunk.at) else [chunk.at]
         quoted = chunk.quoted and pieces == [chunk.at]
         drafts.append(_Unnumbered(pieces, chunk.kind or other, chunk.name, quoted=quoted))
-    return drafts + list(_divided(part, split, asked, other))
+    return drafts + list(_divided(part, split, found.questions, other))
 
 
-def _divided(part: Text, split: list[Chunk], asked: Taken, other: str) -> Iterator[_Unnumbered]:
+def _divided(
+    part: Text, split: list[Chunk], questions: list[Stretch], other: str
+) -> Iterator[_Unnumbered]:
     """Items for each saved mark that a split or the question cuts into. It stays as a whole."""
-    text = part.text
-    marks = sorted(part.sources, key=lambda mark: nesting_order(mark, part))
-    spans = [span_of(mark, part) for mark in marks]
+    text, asked = part.text, Taken(questions)
     matched, starts = Taken(each.at for each in split), [each.at[0] for each in split]
-    pieces: dict[str, list[Stretch]] = defaultdict(list)
-    wholes = set()
-    for mark, at, following in zip(marks, spans, [*spans[1:], None], strict=False):
-        pieces[mark.id].append(at)
-        if following and following[0] < at[1]:
-            wholes.add(mark.id)
-    taken = Taken([*(each.at for each in split), *asked.within((0, len(text)))])
-    for source, own in pieces.items():
+    taken = Taken([*(each.at for each in split), *questions])
+    for mark, own in _undivided(part):
         inner = [each for at in own for each in matched.within(at)]
         rest = [each for at in own for each in _left(text, at, taken)]
-        holds_question = any(map(asked.touches, own))
-        if source in wholes or not (holds_question or (inner and (rest or len(inner) > len(own)))):
-            continue
-        name = next(mark.name for mark in marks if mark.id == source)
-        for at in inner:
-            kind = split[bisect_right(starts, at[0]) - 1].kind
-            yield _Unnumbered(_left(text, at, asked), kind, name_in(text, at) or name)
-        yield _Unnumbered(rest, other, name)
+        if any(map(asked.touches, own)) or (inner and (rest or len(inner) > len(own))):
+            for at in inner:
+                kind = split[bisect_right(starts, at[0]) - 1].kind
+                yield _Unnumbered(_left(text, at, asked), kind, name_in(text, at) or mark.name)
+            yield _Unnumbered(rest, other, mark.name)
+
+
+def _records(part: Text) -> Iterator[_Unnumbered]:
+    """An item for each line of a source that is JSON Lines. The source stays, as their whole."""
+    for mark, own in _undivided(part) if "}" in part.text else ():
+        if len(own) == 1 and split_id(mark.id)[0] in ("system", "context"):
+            for at in records_in(part.text, own[0]):
+                yield _Unnumbered([at], "record", name_in(part.text, at), mark.detail, quoted=True)
+
+
+def _undivided(part: Text) -> list[tuple[Source, list[Stretch]]]:
+    """The sources of a text that have no items, each with its pieces."""
+    marks = sorted(part.sources, key=lambda mark: nesting_order(mark, part))
+    wholes = {a.id for a, b in pairwise(marks) if span_of(b, part)[0] < span_of(a, part)[1]}
+    found: dict[str, tuple[Source, list[Stretch]]] = {}
+    for mark in marks:
+        found.setdefault(mark.id, (mark, []))[1].append(span_of(mark, part))
+    return [each for source, each in found.items() if source not in wholes]
 
 
 def _left(text: str, at: Stretch, taken: Taken) -> list[Stretch]:
     """What is left of a chunk that was cut into, but for a bare number such as `[1]`."""
     rest = taken.rest(text, at)
-    return [each for each in rest if each[1] - each[0] > 8 or not _BARE.fullmatch(text, *each)]
+    return [each for each in rest if size(each) > 8 or not _BARE.fullmatch(text, *each)]
 
 
 def _marks_in(parts: Iterable[Part]) -> Iterator[Source]:
@@ -344,16 +334,28 @@ def _marks_in(parts: Iterable[Part]) -> Iterator[Source]:
             yield from _marks_in(part.content)
 
 
-def _pieces(drafts: Iterable[_Unnumbered]) -> Iterator[Stretch]:
-    return (at for draft in drafts for at in draft.pieces)
-
-
 def _is_only_text(message: Message) -> bool:
     """Whether a message is one text from the user, with no mark or field, as a question is."""
     if message.role != "user" or len(message.parts) != 1 or message.extra:
         return False
     [part] = message.parts
     return isinstance(part, Text) and not part.sources and not part.extra
+
+
+def _is_given(part: Text) -> bool:
+    """Whether the record says that this text is a source, and it has no number yet."""
+    return bool(part.sources) and split_id(part.sources[0].id)[2] is None
+
+
+def _whole(part: Text, detail: str = "") -> _Unnumbered:
+    """All of a text, with the kind and the name that the record gave it, if any."""
+    at = (0, len(part.text))
+    kind, name = (part.sources[0].id, part.sources[0].name) if part.sources else ("", "")
+    return _Unnumbered([at], kind, name[:LONGEST_NAME] or name_in(part.text, at), detail)
+
+
+def _is_new_media(part: Part) -> TypeGuard[Opaque]:
+    return isinstance(part, Opaque) and part.kind == "media" and not part.source
 
 
 def _has_dropped(part: Text) -> bool:
@@ -393,8 +395,9 @@ def _spelt(call: ToolCall) -> str:
     return "".join(filter(str.isprintable, f"{call.name}({written})"))
 
 
-def _attached(part: Opaque) -> tuple[str, str]:
-    """What kind of attachment it is, and its title if it has one."""
+def _attached(part: Opaque) -> _Unnumbered:
+    """An attachment as a source of its kind, named by its title."""
     written = word(part.data, "type")
     kind = next((each for each in ("image", "audio", "video") if each in written), "document")
-    return kind, word(part.data, "title", "filename", "file/filename")[:LONGEST_NAME]
+    title = word(part.data, "title", "filename", "file/filename")
+    return _Unnumbered([], kind, title[:LONGEST_NAME])

@@ -1,16 +1,34 @@
-"""A prompt taken apart into its question, its instructions and its evidence.
+"""A prompt taken apart into its question, the lines that frame it, and its sources.
 
-The question and the instructions are known by their place and shape, and all else is evidence.
-The manual's "Sources" section states the rules that this follows.
+This only settles what has an id. The manual's "Sources" section states the rules.
 """
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from vrcli.ingest.sources.chunks import HEADING, RULE, chunks_in, name_in, opens_chunk, values_in
-from vrcli.ingest.sources.instructions import PREFIX, AnswerForm, sentences, templates_in
+from vrcli.ingest.sources.chunks import (
+    FENCE,
+    HEADING,
+    RULE,
+    chunks_in,
+    name_in,
+    opens_chunk,
+    values_in,
+)
 from vrcli.ingest.sources.lists import fields_in
-from vrcli.ingest.sources.questions import LABEL, SHORT, is_question_tag, question_in, statements
+from vrcli.ingest.sources.questions import (
+    ASKING,
+    LABEL,
+    MARKER,
+    SHORT,
+    Question,
+    by_label,
+    by_place,
+    is_short_question,
+    sentences,
+    statements,
+)
+from vrcli.ingest.sources.replies import AnswerForm
 from vrcli.ingest.sources.stretches import (
     Chunk,
     Stretch,
@@ -23,7 +41,6 @@ from vrcli.ingest.sources.stretches import (
 )
 from vrcli.ingest.sources.tags import LAYOUT, in_a_sentence, inside, tagged
 
-_FENCE = re.compile(r"""^[ \t]*+(([-=_*#~])\2{3,}+|```|\"\"\")\w*+[ \t\r]*+$""", re.MULTILINE)
 _ONE_QUESTION = re.compile(r"[^\W_][^\n<.:\uff1a]*\?")
 """The commonest message of all, which has no room for anything else."""
 _PHRASE = 25
@@ -33,55 +50,43 @@ _INTRODUCES = re.compile(r"[:\uff1a][ \t]++(?=\S)|\uff1a(?=\S)")
 _BOUNDS = re.compile(rf"\n(?:[ \t\r]*+\n)++|{RULE.pattern}", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Prompt:
+class Prompt(NamedTuple):
     """What a prompt holds besides the blocks that were known already."""
 
-    question: Stretch | None
+    question: Question | None
     evidence: list[Chunk]
 
 
 def read_user(text: str, blocks: list[Chunk], form: AnswerForm) -> Prompt:
     """The question and the evidence in what a user sent, around the `blocks` that are known."""
     if not blocks and len(text) <= SHORT and _ONE_QUESTION.fullmatch(text):
-        return Prompt((0, len(text)), [])
+        return Prompt(Question((0, len(text)), []), [])
     if not blocks and (record := _as_record(text)):
         return record
-    layout = _Layout(text, blocks)
-    question = layout.question(form)
-    if question == trimmed(text, 0, len(text)):
-        return Prompt(question, [])
-    layout.keep_frame(form)
-    evidence = layout.evidence(bullets=True)
+    layout = _Layout(text, blocks, form)
+    prompt = layout.as_user()
+    evidence = prompt.evidence
     drawn = [each.at for each in layout.fences if text[each.at[0]] not in '`"']
     runs_on = drawn and evidence and evidence[-1].at[0] > drawn[-1][1] and not evidence[0].bounded
-    if runs_on or (layout.fences and question is None):
+    if runs_on or (layout.fences and prompt.question is None):
         # The lines were drawn between chunks, or round the whole message.
-        layout = _Layout(text, blocks, fenced=False)
-        question = layout.question(form)
-        layout.keep_frame(form)
-        evidence = layout.evidence(bullets=True)
-    return Prompt(question, evidence)
+        return _Layout(text, blocks, form, fenced=False).as_user()
+    return prompt
 
 
 def read_system(
     text: str, blocks: list[Chunk], form: AnswerForm, *, first: bool, asks: bool
 ) -> Prompt:
     """The evidence in a system prompt. With `asks`, no user spoke, so it may hold the question."""
-    layout = _Layout(text, blocks)
-    question = layout.question(form, labelled_only=True) if asks else None
-    if first:
-        layout.keep_opening()
-    layout.keep_frame(form, anywhere=True)
-    return Prompt(question, layout.evidence(bullets=False))
+    return _Layout(text, blocks, form).as_system(first=first, asks=asks)
 
 
 def _as_record(text: str) -> Prompt | None:
     """A prompt that is one JSON object. A field of it may be the question."""
     fields = [(name, at) for name, at in fields_in(text) if size(at)]
     strings = [(name, at) for name, at in fields if size(at) > 2 and text[at[0]] in "\"'"]
-    asking = [at for name, at in strings if is_question_tag(name.lower())]
-    asking += [at for _, at in strings if size(at) <= SHORT and text[at[1] - 2] in "?\uff1f"]
+    asking = [at for name, at in strings if ASKING.fullmatch(name)]
+    asking += [at for _, at in strings if is_short_question(text, at)]
     if not asking and len(fields) < 2:
         return None
     evidence = [
@@ -90,149 +95,159 @@ def _as_record(text: str) -> Prompt | None:
         if at not in asking[:1]
         for chunk in values_in(text, at) or [Chunk(at, quoted=True)]
     ]
-    return Prompt((asking[0][0] + 1, asking[0][1] - 1) if asking else None, evidence)
+    return Prompt(Question((asking[0][0] + 1, asking[0][1] - 1), []) if asking else None, evidence)
 
 
 class _Layout:
-    """A text, and what has so far been set aside in it."""
+    """A text, and what has so far been set aside in it as no source."""
 
-    def __init__(self, text: str, blocks: list[Chunk], *, fenced: bool = True) -> None:
-        self._text = text
-        self._parted: dict[Stretch, list[Stretch]] = {}
+    def __init__(
+        self, text: str, blocks: list[Chunk], form: AnswerForm, *, fenced: bool = True
+    ) -> None:
+        self._text, self._form = text, form
         self._blocks = [each.at for each in blocks]
         known = Taken(self._blocks)
-        self._kept = [at for at in templates_in(text) if not known.touches(at)]
-        self._asked: Stretch | None = None
-        """The question, with its label."""
-        fences = _fences(text, Taken([*self._blocks, *self._kept])) if fenced else []
-        self._enclosures = apart([*_lone_tags(text, known), *fences])
+        self._enclosures = apart([*_lone_tags(text, known), *(_fences(text, known) * fenced)])
         self.fences = [each for each in self._enclosures if not each.kind]
+        closed = Taken(self._closed())
+        self._markers = [each for each in MARKER.finditer(text) if not closed.touches(each.span())]
+        self._aside = [each.span() for each in self._markers]
+        gaps = between(text, self._closed())
+        self._paragraphs = [each for gap in gaps for each in parted(text, gap, _BOUNDS)]
+
+    def as_user(self) -> Prompt:
+        """Read it as a user's message."""
+        text, closed = self._text, bool(self._closed())
+        found = self._labelled() or by_place(text, self._loose(), self._form.is_in, closed=closed)
+        if not (found and found.plain):
+            found = self._in_lone_tag() or found
+        self._set_aside(found)
+        self._cue()
+        self._introduction(fields=bool(found and LABEL.match(text, *found.aside[0])))
+        loose = self._loose()
+        self._aside += [*self._forms([*loose[:1], *loose[-2:]]), *self._closing(found)]
+        return Prompt(found, self._evidence(bullets=True))
+
+    def as_system(self, *, first: bool, asks: bool) -> Prompt:
+        """Read it as a system prompt, or with `first` unset as a later part of one."""
+        found = self._labelled() if asks else None
+        self._set_aside(found)
+        if first:
+            self._opening()
+        self._cue()
+        forms = self._forms(self._loose())
+        if not (forms or self._forms(self._aside)):
+            tags = [inside(self._text, each) for each in self._enclosures if each.kind]
+            forms = self._forms(tags)[:1]
+        self._aside += [*forms, *self._closing(found)]
+        return Prompt(found, self._evidence(bullets=False))
 
     def _closed(self) -> list[Stretch]:
         return sorted([*self._blocks, *(each.at for each in self._enclosures)])
 
     def _loose(self) -> list[Stretch]:
         """The paragraphs that nothing encloses, and that have not been set aside."""
-        gaps = between(self._text, [*self._closed(), *self._kept])
-        for gap in gaps:
-            if gap not in self._parted:
-                self._parted[gap] = parted(self._text, gap, _BOUNDS)
-        return [each for gap in gaps for each in self._parted[gap]]
+        aside = Taken(self._aside)
+        return [each for at in self._paragraphs for each in aside.left(self._text, at)]
 
-    def question(self, form: AnswerForm, *, labelled_only: bool = False) -> Stretch | None:
-        """Find the question, and set it aside with whatever else might be the question."""
-        text, loose = self._text, self._loose()
-        tags = [each for each in tagged(text) if is_question_tag(each.kind)]
-        outermost = set(self._closed())
-        tags = [each for each in tags if each.at in outermost]
-        found = None
-        if not tags:
-            found = question_in(text, loose, self._closed(), form, labelled_only=labelled_only)
-        if not (tags or labelled_only or (found and found.sure)):
-            lone = [each for each in self._enclosures if each.kind]
-            tags = [each for each in lone if self._is_asking(each)]
-            # With nothing else in the message, one short block is what the user wants done.
-            alone = not loose and len(lone) == len(outermost) == 1
-            tags = tags or [each for each in lone if alone and size(each.at) <= SHORT]
-        if tags:
-            self._enclosures = [each for each in self._enclosures if each.at != tags[-1].at]
-            self._asked = tags[-1].at
-            self._kept.append(self._asked)
-            return trimmed(text, *inside(text, tags[-1]))
-        if found is None:
-            return None
-        self._asked = found.whole
-        self._kept += [found.whole, *found.rivals]
-        return found.at
+    def _labelled(self) -> Question | None:
+        """The question that a tag, a field marker or a label names."""
+        text, loose, closed = self._text, self._loose(), dict(self._closed())
+        named = (each for each in tagged(text) if ASKING.fullmatch(each.kind))
+        if tags := [each for each in named if closed.get(each.at[0]) == each.at[1]]:
+            return Question(trimmed(text, *inside(text, tags[-1])), [tags[-1].at])
+        markers = [each.end() for each in self._markers if ASKING.fullmatch(each[2])]
+        under = [at for at in loose if markers and at[0] > markers[-1]]
+        if under:
+            return Question(under[0], under[:1])
+        return by_label(text, loose, max(closed.values(), default=0))
 
-    def _is_asking(self, block: Chunk) -> bool:
-        said = self._text[slice(*inside(self._text, block))].strip()
-        return len(said) <= SHORT and "\n" not in said and said.endswith(("?", "\uff1f"))
+    def _in_lone_tag(self) -> Question | None:
+        """The last block that is one line with a question mark, or a message's only block."""
+        text, alone = self._text, len(self._closed()) == 1 and not self._loose()
+        for block in reversed([each for each in self._enclosures if each.kind]):
+            at = trimmed(text, *inside(text, block))
+            asks = is_short_question(text, at) and text.find("\n", *at) < 0
+            if asks or (alone and size(block.at) <= SHORT):
+                return Question(at, [block.at])
+        return None
 
-    def keep_opening(self) -> None:
+    def _set_aside(self, question: Question | None) -> None:
+        if question:
+            self._enclosures = [each for each in self._enclosures if each.at != question.aside[0]]
+            self._aside += question.aside
+
+    def _opening(self) -> None:
         """Set aside a system prompt's first line, up to any colon that introduces something."""
         text, loose = self._text, self._loose()
-        if not loose or opens_chunk(text, loose[0]) or values_in(text, loose[0]):
+        if not _opens_with_prose(text, loose) or values_in(text, loose[0]):
             return
-        if text[: loose[0][0]].strip() and not text.startswith(PREFIX):
-            return
-        line = statements(text, loose[0])[0]
+        line, *under = [each for at in loose[:2] for each in statements(text, at)]
         if text.startswith("#", line[0]):
             # A heading says nothing until the line under it.
-            under = [each for at in loose[:2] for each in statements(text, at)][1:2]
-            self._kept.append(line)
+            self._aside.append(line)
             if not under or LABEL.fullmatch(text, *line) or text.count(" ", *line) < 2:
                 return
             line = under[0]
         line = sentences(text, line)[0] if size(line) > SHORT else line
         colon = _INTRODUCES.search(text, *line)
-        self._kept.append((line[0], colon.end()) if colon else line)
+        self._aside.append((line[0], colon.end()) if colon else line)
 
-    def keep_frame(self, form: AnswerForm, *, anywhere: bool = False) -> None:
-        """Set aside the lines around the evidence, and those that give the answer's form."""
-        text, loose = self._text, self._loose()
-        cue = statements(text, loose[-1])[-1] if loose else (0, 0)
-        if LABEL.fullmatch(text, *cue) and not text[cue[1] :].strip():
-            self._kept.append(cue)
-        if not anywhere:
-            self._keep_introduction()
-        edges = loose if anywhere else [*loose[:1], *loose[-2:]]
-        said = [each for at in edges if not opens_chunk(text, at) for each in sentences(text, at)]
-        forms = [at for at in said if size(at) <= SHORT and form.is_in(text[slice(*at)])]
-        if anywhere and not forms and not any(form.is_in(text[slice(*at)]) for at in self._kept):
-            tags = [inside(text, each) for each in self._enclosures if each.kind]
-            said = [each for at in tags for each in sentences(text, at)]
-            forms = [at for at in said if size(at) <= SHORT and form.is_in(text[slice(*at)])][:1]
-        self._keep_closing()
-        self._kept += forms
+    def _introduction(self, *, fields: bool) -> None:
+        """Set aside a user's first lines, if what comes straight after is marked as evidence.
 
-    def _keep_closing(self) -> None:
-        """Set aside one last line after enclosed evidence, which closes its author's frame."""
-        text, closed, asked = self._text, self._closed(), self._asked
-        after = [at for at in self._loose() if closed and at[0] >= closed[-1][1]]
-        if len(after) != 1 or not _is_line(text, after[0]) or opens_chunk(text, after[0]):
-            return
-        line = after[0]
-        if _is_field(text, line):
-            return
-        if asked is None or closed[-1][1] <= asked[0] < line[0]:
-            self._kept.append(line)
-        elif line[1] <= asked[0]:
-            # Before the question, it must lead straight into the question's label or tag.
-            breaks = text.count("\n", line[1], asked[0])
-            labelled = breaks == 1 and self.fences and LABEL.match(text, *asked)
-            if labelled or (not breaks and text[asked[0]] == "<"):
-                self._kept.append(line)
-
-    def _keep_introduction(self) -> None:
-        """Set aside a user's first lines, if what comes straight after is marked as evidence."""
+        With `fields`, the question has a label, so any label is such a mark.
+        """
         text, loose, closed = self._text, self._loose(), self._closed()
-        if not loose or text[: loose[0][0]].strip() or opens_chunk(text, loose[0]):
+        if not _opens_with_prose(text, loose):
             return
         lines = [each for at in loose[:2] for each in statements(text, at)]
-        for count, line in enumerate(lines[:4]):
-            if line[1] - lines[0][0] > SHORT or line[1] > loose[0][1]:
+        start = lines[0][0]
+        for line, following in zip(lines[:4], [*lines[1:], (len(text), len(text))], strict=False):
+            if line[1] - start > SHORT or line[1] > loose[0][1]:
                 return
             if _is_field(text, line):
-                self._kept += [(lines[0][0], lines[count - 1][1])] if count else []
+                self._aside.append((start, line[0]))
                 return
-            following = lines[count + 1] if count + 1 < len(lines) else (len(text), len(text))
-            fields = self._asked and LABEL.match(text, *self._asked)
             if (
                 text.endswith((":", "\uff1a"), *line)
                 or (closed and line[1] <= closed[0][0] < following[0])
                 or opens_chunk(text, (following[0], len(text)))
-                or LABEL.fullmatch(text, *following)
-                or (fields and LABEL.match(text, *following))
+                or (LABEL.match if fields else LABEL.fullmatch)(text, *following)
             ):
-                self._kept.append((lines[0][0], line[1]))
+                self._aside.append((start, line[1]))
                 return
 
-    def evidence(self, *, bullets: bool) -> list[Chunk]:
+    def _cue(self) -> None:
+        """Set aside a label that ends the text, for the model to write after."""
+        text, loose = self._text, self._loose()
+        cue = statements(text, loose[-1])[-1] if loose else (0, 0)
+        if LABEL.fullmatch(text, *cue) and not text[cue[1] :].strip():
+            self._aside.append(cue)
+
+    def _closing(self, question: Question | None) -> list[Stretch]:
+        """The one line after enclosed evidence, if it closes its author's frame."""
+        text, closed = self._text, self._closed()
+        after = [at for at in self._loose() if closed and at[0] >= closed[-1][1]]
+        if len(after) != 1 or size(line := after[0]) > SHORT or text.find("\n", *line) >= 0:
+            return []
+        if question and not closed[-1][1] <= (asked := question.aside[0])[0] < line[0]:
+            # Before the question, it must lead from a fence straight into the question's label.
+            leads = self.fences and text.count("\n", line[1], asked[0]) == 1
+            after = after if leads and LABEL.match(text, *asked) else []
+        return [] if opens_chunk(text, line) or _is_field(text, line) else after
+
+    def _forms(self, among: list[Stretch]) -> list[Stretch]:
+        """The sentences that give the answer's form."""
+        text = self._text
+        said = (each for at in among if not opens_chunk(text, at) for each in sentences(text, at))
+        return [at for at in said if size(at) <= SHORT and self._form.is_in(text[slice(*at)])]
+
+    def _evidence(self, *, bullets: bool) -> list[Chunk]:
         """Everything that is left, as chunks."""
         text, found = self._text, list[Chunk]()
-        aside = Taken([*self._blocks, *self._kept])
-        for gap in between(text, [*self._closed(), *self._kept]):
+        aside = Taken([*self._blocks, *self._aside])
+        for gap in between(text, [*self._closed(), *self._aside]):
             found += chunks_in(text, _unlabelled(text, gap), bullets=bullets)
         for each in self._enclosures:
             within = inside(text, each) if each.kind else _fenced(text, each.at)
@@ -256,21 +271,26 @@ def _lone_tags(text: str, known: Taken) -> list[Chunk]:
         each
         for each in blocks
         if each.kind not in _PAGE
-        and (each.at[0] < headed or is_question_tag(each.kind))
+        and (each.at[0] < headed or ASKING.fullmatch(each.kind))
         and not (in_a_sentence(text, each.at[0]) and size(inside(text, each)) < _PHRASE)
     ]
 
 
 def _fences(text: str, known: Taken) -> list[Chunk]:
-    """What lies between the first line drawn across a text and the last one like it."""
-    drawn = [each for each in _FENCE.finditer(text) if not known.touches(each.span())]
+    """What lies between the lines that are drawn across a text like its first one."""
+    drawn = [each for each in FENCE.finditer(text) if not known.touches(each.span())]
     alike = [each for each in drawn if each[1] == drawn[0][1]]
-    if alike and alike[0][1] in ("```", '"""'):
+    after = [trimmed(text, each.end(), each.end() + SHORT) for each in alike]
+    labels = [label[0] if (label := LABEL.match(text, *at)) else "" for at in after]
+    # In a prompt with worked examples, the same label follows every second line.
+    repeated = len(set(labels[1::2])) == 1 and labels[-1] not in ("", *labels[::2])
+    if repeated or (alike and alike[0][1] in ("```", '"""')):
         pairs = list(zip(alike[::2], alike[1::2], strict=False))
     else:
-        # Three or more lines are between chunks, unless the chunks have marks of their own.
-        marked = len(alike) > 2 and opens_chunk(text, (alike[0].end() + 1, len(text)))
-        pairs = [(alike[0], alike[-1])] if len(alike) == 2 or marked else []
+        # Lines are between chunks if one follows each, or if there are many and no marks.
+        opens = [opens_chunk(text, at) for at in after]
+        encloses = (len(alike) == 2 or (len(alike) > 2 and opens[0])) and not all(opens)
+        pairs = [(alike[0], alike[-1])] if encloses else []
     return [Chunk((first.start(), last.end())) for first, last in pairs]
 
 
@@ -294,10 +314,10 @@ def _unlabelled(text: str, at: Stretch) -> Stretch:
     return at if recurs else rest
 
 
-def _is_line(text: str, at: Stretch) -> bool:
-    return size(at) <= SHORT and text.find("\n", *at) < 0
-
-
 def _is_field(text: str, line: Stretch) -> bool:
     """Whether a line is a label and its value, as `Tier: Gold` is, and so may be data."""
     return bool(LABEL.match(text, *line)) and not text.endswith((":", "\uff1a", "**"), *line)
+
+
+def _opens_with_prose(text: str, loose: list[Stretch]) -> bool:
+    return bool(loose) and not text[: loose[0][0]].strip() and not opens_chunk(text, loose[0])

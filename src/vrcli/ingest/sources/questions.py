@@ -1,54 +1,48 @@
-"""Which part of a user's message is the question, and which messages ask nothing at all."""
+"""Where a message has its question, by its label, its question mark or its place."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from itertools import groupby
+from typing import NamedTuple
 
-from vrcli.ingest.sources.chunks import opens_chunk, values_in
-from vrcli.ingest.sources.instructions import AnswerForm, sentences
-from vrcli.ingest.sources.stretches import Stretch, parted, size, trimmed
-from vrcli.records import replace
+from vrcli.ingest.sources.chunks import HEADING, opens_chunk, values_in
+from vrcli.ingest.sources.stretches import Stretch, Taken, parted, size, trimmed
 
 SHORT = 600
 """Text longer than this is more than a question or a line of instructions."""
+MARKER = re.compile(
+    r"^[\[<{]{1,3}+ ?([#*=|~]{1,4}+) ?(\w{1,60}+) ?\1 ?[\]>}]{1,3}+(?=[ \t\r]*+$)", re.MULTILINE
+)
+"""A line that only names the field under it, as `[[ ## notes ## ]]` and `<|notes|>` do."""
 LABEL = re.compile(
     r"[#* ]{0,6}+[^\W\d][\w'-]{0,24}+(?: [^\W\d][\w'-]{0,24}+){0,2}+\**+(?::\**+(?!\S)|\uff1a)"
 )
 """Up to three words and a colon, as in `Context:`."""
+ASKING = re.compile(r"(?:(?:user|user's|original|customer)[ _-])?(?:question|query)", re.IGNORECASE)
+"""The name of a tag, field or label that holds the question."""
+ENDS_ASKING = re.compile(r"[?\uff1f\u061f][\"')*”]*+\Z")
 
-_ASKING = r"(?:(?:user|user's|original|customer)[ _])?(?:question|query)"
 _LABELLED = re.compile(
-    rf"(?:^[ \t#*]*+|(?<=[.!?] )){_ASKING}\**+(?::\**+|[ \t\r]*+$)"
-    r"|^[ \t]*+Q:|^(?:问题|質問)[:\uff1a]",
+    rf"(?:^[ \t#*]*+|(?<=[.!?] )){ASKING.pattern}\**+(?::\**+|[ \t\r]*+$)|^[ \t]*+Q:",
     re.IGNORECASE | re.MULTILINE,
 )
 _CONTEXT = re.compile(r"context:", re.IGNORECASE)
-_TAGGED = re.compile(rf"<{_ASKING}>", re.IGNORECASE)
 _ANSWERED = re.compile(r"\s*+\**+(?:answer|a):\**+[ \t]*+\S", re.IGNORECASE)
-_ENDS_ASKING = re.compile(r"[?\uff1f\u061f][\"')*”]*+\Z")
 _ASKS = re.compile(r"[?\u061f](?![\w=&])|\uff1f")
 _LINE = re.compile(r"(?<=[.!?:])[ \t\r]*+\n|\n(?![ \t]*+[a-z])")
 """The end of a line, unless it was only wrapped."""
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。\uff01\uff1f]|$)", re.MULTILINE)
 _OPTION = re.compile(r"\(?[A-Ha-h][.)] ")
-_ACTION = re.compile(r"^(?:Action(?: Input| \d+)?: \S.*+|[\w.]++\(.*\))\s*+\Z", re.MULTILINE)
-_OBSERVATION = re.compile(r"\s*+Observation(?: \d++)?:", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(NamedTuple):
     """Where a question is in its prompt."""
 
     at: Stretch
-    whole: Stretch
-    """With its label."""
-    sure: bool = True
-    """It has a label or a question mark."""
-    rivals: tuple[Stretch, ...] = ()
-    """What could as well be the question, and so must not be dropped either."""
-
-
-def is_question_tag(name: str) -> bool:
-    """Whether a tag is one that templates put the question in."""
-    return re.fullmatch(_ASKING, name.replace("-", "_")) is not None
+    aside: list[Stretch]
+    """What is no source: the question with its label, then whatever else could be it."""
+    plain: bool = True
+    """Its label or its question mark leaves no doubt."""
 
 
 def statements(text: str, at: Stretch) -> list[Stretch]:
@@ -56,176 +50,133 @@ def statements(text: str, at: Stretch) -> list[Stretch]:
     return parted(text, at, _LINE) or [at]
 
 
-def question_in(
-    text: str, loose: list[Stretch], closed: list[Stretch], form: AnswerForm, *, labelled_only: bool
-) -> Question | None:
-    """The question among the `loose` paragraphs, which lie outside the `closed` blocks."""
-    labelled = _labelled(text, loose, closed)
-    if labelled or labelled_only:
-        return labelled
-    ends = loose if len(loose) < 4 else [loose[0], *loose[-2:]]
-    edges = [statements(text, at) for at in ends if len(loose) == 1 or not values_in(text, at)]
-
-    def only_frames(line: Stretch) -> bool:
-        said = (text[slice(*each)] for each in sentences(text, line))
-        gives_form = size(line) <= SHORT and all(map(form.is_in, said))
-        frames = gives_form or text.startswith(("# ", "## ", "### "), *line)
-        return bool(LABEL.fullmatch(text, *line)) or (frames and not _ASKS.search(text, *line))
-
-    def is_evidence(line: Stretch) -> bool:
-        context = _CONTEXT.match(text, *line) and not _ENDS_ASKING.search(text, *line)
-        return bool(context or opens_chunk(text, line) or values_in(text, line))
-
-    paragraphs = [
-        kept
-        for lines in edges
-        if (kept := [at for at in lines if not (only_frames(at) or is_evidence(at))])
-    ]
-    if not paragraphs:
-        paragraphs = [lines for lines in edges if not opens_chunk(text, lines[0])]
-    if not paragraphs and not closed and len(loose) == 1 and _is_short_question(text, loose[0]):
-        # A message of one line that asks is no chunk, though it opens like one: "Order 5. Why?"
-        paragraphs = [lines for lines in edges if len(lines) == 1]
-    if not paragraphs:
-        return None
-    return _with_mark(text, paragraphs) or _by_place(text, paragraphs, closed)
+def sentences(text: str, at: Stretch) -> list[Stretch]:
+    """A stretch's sentences. None runs over the end of a line."""
+    return [trimmed(text, *each.span()) for each in _SENTENCE.finditer(text, *at)]
 
 
-def _labelled(text: str, loose: list[Stretch], closed: list[Stretch]) -> Question | None:
-    """What follows `Question:` or `Query:`. One that has its answer is an example or a FAQ."""
+def is_short_question(text: str, at: Stretch) -> bool:
+    """Whether a stretch is short, and ends in a question mark."""
+    return size(at) <= SHORT and bool(ENDS_ASKING.search(text, *at))
+
+
+def by_label(text: str, paragraphs: list[Stretch], closed: int = 0) -> Question | None:
+    """What follows `Question:` or `Query:`. One that has its answer is an example or a FAQ.
+
+    `closed` is where the last tagged or fenced evidence ends, if there is any.
+    """
     found: list[tuple[int, Question]] = []
-    for index, (start, stop) in enumerate(loose):
-        begins = start - len(text[max(0, start - 40) : start].rpartition("\n")[2])
-        labels = [each for each in _LABELLED.finditer(text, begins, stop) if each.end() > start]
-        for label, following in zip(labels, [*labels[1:], None], strict=False):
-            at = trimmed(text, label.end(), following.start() if following else stop)
-            if not size(at) and not following and index + 1 < len(loose):
-                at = loose[index + 1]
-            first, *more = statements(text, at)
-            # Unless the evidence came first, it may follow a finished question on the next line.
-            finished = not (index or closed) and _ENDS_ASKING.search(text, *first)
-            ends = (
-                line
-                for line in more
-                if LABEL.match(text, *line)
-                or opens_chunk(text, line)
-                or (finished and not _goes_on(text, line))
-            )
-            at = trimmed(text, first[0], next(ends, (at[1], 0))[0])
+    for index, (start, stop) in enumerate(paragraphs):
+        matches = _LABELLED.finditer(text[start:stop])
+        labels = [(start + each.start(), start + each.end()) for each in matches]
+        for label, (end, _) in zip(labels, [*labels[1:], (stop, stop)], strict=False):
+            at = trimmed(text, label[1], end)
+            if label[1] == stop and index + 1 < len(paragraphs):
+                at = paragraphs[index + 1]
+            at = _first_field(text, at, opens=not (index or closed))
             if size(at) and not _ANSWERED.match(text, at[1]):
-                found.append((index, Question(at, (max(label.start(), start), at[1]))))
+                found.append((index, Question(at, [(label[0], at[1])])))
     if not found:
         return None
     marked = [each for each in found if _ASKS.search(text, *each[1].at)]
-    at_end = found[-1][0] >= len(loose) - 2
-    index, question = found[-1] if at_end else (marked or found)[0]
-    if question.at[1] < loose[-1][0] and _is_short_question(text, loose[-1]):
-        return None if index > 1 or len(found) > 1 else replace(question, rivals=(loose[-1],))
+    index, question = found[-1] if found[-1][0] >= len(paragraphs) - 2 else (marked or found)[0]
+    at, whole, last = question.at, question.aside[0], paragraphs[-1]
+    if at[1] < last[0] and is_short_question(text, last):
+        return None if index > 1 or len(found) > 1 else Question(at, [whole, last], plain=False)
     if len(found) == 2:
         # One may only show the format, as in a ReAct prompt, and nothing says which.
-        other = next(each for _, each in found if each != question)
-        return replace(question, rivals=(statements(text, other.whole)[0],))
-    cue = statements(text, loose[-1])[-1]
-    if closed and closed[-1][1] <= question.whole[0] and LABEL.fullmatch(text, *cue):
-        # Between the evidence and the cue to answer, a question may have several paragraphs.
-        rest = parted(text, (question.at[1], cue[0]), _LINE)
-        if rest and not any(LABEL.match(text, *line) for line in rest):
-            return Question((question.at[0], rest[-1][1]), (question.whole[0], rest[-1][1]))
+        return Question(at, [whole, *(statements(text, each.aside[0])[0] for _, each in found)])
+    # Between the evidence and the cue to answer, a question may have several paragraphs.
+    *rest, cue = statements(text, (at[1], last[1]))
+    goes_on = rest and 0 < closed <= whole[0] and not any(LABEL.match(text, *each) for each in rest)
+    if goes_on and LABEL.fullmatch(text, *cue):
+        return Question((at[0], rest[-1][1]), [(whole[0], rest[-1][1])])
     return question
 
 
-def _is_short_question(text: str, at: Stretch) -> bool:
-    return size(at) <= SHORT and bool(_ENDS_ASKING.search(text, *at))
+def _first_field(text: str, at: Stretch, *, opens: bool) -> Stretch:
+    """A stretch up to its next label or chunk. If it `opens` the prompt, only while it asks."""
+    first, *more = statements(text, at)
+    finished = opens and ENDS_ASKING.search(text, *first)
+    for line in more:
+        labelled = LABEL.match(text, *line) or opens_chunk(text, line)
+        if labelled or (finished and not _goes_on(text, line)):
+            return trimmed(text, at[0], line[0])
+    return at
+
+
+def by_place(
+    text: str, paragraphs: list[Stretch], gives_form: Callable[[str], bool], *, closed: bool
+) -> Question | None:
+    """The line near an end of the prompt that has a question mark, or else both its ends.
+
+    With `closed`, the prompt has tagged or fenced evidence besides these paragraphs.
+    """
+
+    def may_ask(line: Stretch) -> bool:
+        if LABEL.fullmatch(text, *line) or opens_chunk(text, line) or values_in(text, line):
+            return False
+        if _CONTEXT.match(text, *line):
+            return bool(ENDS_ASKING.search(text, *line))
+        said = (text[slice(*each)] for each in sentences(text, line))
+        frames = HEADING.match(text, *line) or (size(line) <= SHORT and all(map(gives_form, said)))
+        return not frames or bool(_ASKS.search(text, *line))
+
+    ends = paragraphs if len(paragraphs) < 4 else [paragraphs[0], *paragraphs[-2:]]
+    edges = [statements(text, at) for at in ends if len(ends) == 1 or not values_in(text, at)]
+    if not edges:
+        return None
+    kept = [lines for each in edges if (lines := list(filter(may_ask, each)))]
+    # One line that asks is no chunk, though it opens like one: "Order 5. Why?"
+    alone = not closed and len(ends) == len(edges[0]) == 1 and is_short_question(text, ends[0])
+    kept = kept or [lines for lines in edges if alone or not opens_chunk(text, lines[0])]
+    return (_with_mark(text, kept) or _both_ends(text, kept, closed=closed)) if kept else None
 
 
 def _with_mark(text: str, paragraphs: list[list[Stretch]]) -> Question | None:
-    """The line with a question mark that is nearest an end of the prompt."""
+    """The run of lines that ask, nearest an end of the prompt."""
     first, last = paragraphs[0], paragraphs[-1]
-    places = [(last, len(last) - 1), (first, 0), (first, len(first) - 1)]
-    places += [(last, index) for index in range(len(last) - 2, max(len(last) - 12, -1), -1)]
-    places += [(lines, 0) for lines in paragraphs[-2:-1] if len(lines) == 1]
-    asking = [
-        (lines, index)
-        for pattern, among in ((_ENDS_ASKING, places[:2]), (_ASKS, places))
-        for lines, index in among
-        if pattern.search(text, *lines[index])
-    ]
+    ends = [(last, last[-1]), (first, first[0])]
+    inner = [(first, first[-1]), *((last, line) for line in last[-2:-12:-1])]
+    inner += [(lines, lines[0]) for lines in paragraphs[-2:-1] if len(lines) == 1]
+    asking = [each for each in ends if ENDS_ASKING.search(text, *each[1])]
+    asking += [each for each in (*ends, *inner) if _ASKS.search(text, *each[1])]
     if not asking:
         return None
-    lines, begin = asking[0]
-    end = begin
-    while begin and _ENDS_ASKING.search(text, *lines[begin - 1]):
+    lines, line = asking[0]
+    begin = end = lines.index(line)
+    while begin and ENDS_ASKING.search(text, *lines[begin - 1]):
         begin -= 1
     while end + 1 < len(lines) and _goes_on(text, lines[end + 1]):
         end += 1
     at = (lines[begin][0], lines[end][1])
     if size(at) > SHORT or LABEL.match(text, *at):
-        at = _asking_sentences(text, at)
-    rivals = [lines[index] for lines, index in asking if (lines, index) in places[:2]]
-    rivals = [each for each in rivals if not LABEL.match(text, *each)]
-    rivals = [each for each in rivals if size(each) <= SHORT and not each[0] < at[1] <= each[1]]
-    if not text[at[1] :].strip() or asking[0] in places[:3]:
-        return Question(at, at, rivals=tuple(rivals))
+        # The line holds evidence as well.
+        said = groupby(sentences(text, at), lambda each: bool(_ASKS.search(text, *each)))
+        runs = [(run[0][0], run[-1][1]) for asks, group in said if asks and (run := list(group))]
+        at = runs[0] if runs[0][0] == at[0] and runs[-1][1] < at[1] else runs[-1]
+    others = [end for _, end in ends if _ASKS.search(text, *end) and not LABEL.match(text, *end)]
     # With a question in the middle, the last line may be what the user really wants.
-    return Question(at, at, rivals=tuple(each for each in last[-1:] if size(each) <= SHORT))
+    others = others if asking[0] in (*ends, inner[0]) else last[-1:]
+    others = [each for each in others if size(each) <= SHORT and not Taken([at]).touches(each)]
+    return Question(at, [at, *others], plain=not others)
 
 
 def _goes_on(text: str, line: Stretch) -> bool:
     """Whether a line belongs to the question above it, as a lettered option or a further one."""
-    return bool(_OPTION.match(text, *line) or _ENDS_ASKING.search(text, *line))
+    return bool(_OPTION.match(text, *line) or ENDS_ASKING.search(text, *line))
 
 
-def _asking_sentences(text: str, at: Stretch) -> Stretch:
-    """The run of sentences that ask, where one line holds evidence as well."""
-    said = sentences(text, at)
-    asks = [bool(_ASKS.search(text, *each)) for each in said]
-    begin = end = 0 if asks[0] and not asks[-1] else max(i for i, ask in enumerate(asks) if ask)
-    while begin and asks[begin - 1]:
-        begin -= 1
-    while end + 1 < len(said) and asks[end + 1]:
-        end += 1
-    return said[begin][0], said[end][1]
-
-
-def _by_place(text: str, paragraphs: list[list[Stretch]], closed: list[Stretch]) -> Question:
-    """With no label and no question mark, the request is at one end. Both ends are kept."""
+def _both_ends(text: str, paragraphs: list[list[Stretch]], *, closed: bool) -> Question:
+    """The first and the last line, where they stand by themselves."""
     first, last = paragraphs[0][0], paragraphs[-1][-1]
-    # The last line of a longer paragraph is the end of a chunk, and no request.
-    last_stands = size(last) <= SHORT and (len(paragraphs[-1]) == 1 or len(paragraphs) == 1)
+    ends = [last] if size(last) <= SHORT and 1 in (len(paragraphs), len(paragraphs[-1])) else []
     if size(first) > SHORT:
-        opening = sentences(text, first)[0]
-        if (colon := text.find(": ", *opening)) > 0:
-            opening = (opening[0], colon + 1)
-        elif first == last:
-            last, last_stands = sentences(text, last)[-1], True
-        first = opening
+        opening, *more = sentences(text, first)
+        colon = text.find(": ", *opening)
+        ends = more[-1:] if first == last and colon < 0 else ends
+        first = (opening[0], colon + 1) if colon > 0 else opening
     # What follows a label such as `Documents:` is not what the user wants done.
-    first_stands = size(first) <= SHORT and (bool(closed) or not text[: first[0]].strip())
-    if closed and closed[-1][1] <= last[0]:
-        at_end = size(last) <= SHORT
-    else:
-        leads = text.endswith(":", *first) or (first_stands and size(last) > 2 * size(first) + 80)
-        at_end = last_stands and not closed and not leads
-    chosen, other, stands = (last, first, first_stands) if at_end else (first, last, last_stands)
-    return Question(chosen, chosen, sure=False, rivals=(other,) * stands)
-
-
-def observation_in(text: str, previous: str, template: str) -> Stretch | None:
-    """What a program observed, if that is what it sent as this user's message.
-
-    `previous` is the reply before it, and `template` is the conversation's first user message.
-    """
-    at = trimmed(text, 0, len(text))
-    if literal := _OBSERVATION.match(text):
-        return trimmed(text, literal.end(), at[1])
-    label = LABEL.match(text, *at)
-    body = trimmed(text, label.end(), at[1]) if label else at
-    if not size(at) or text[at[0] : at[0] + 8] == template.lstrip()[:8]:
-        return None
-    if _ACTION.search(previous[-2000:]) or previous.rstrip().endswith("PAUSE"):
-        return body
-    if _ENDS_ASKING.search(text, *at) or _LABELLED.search(text) or _TAGGED.search(text):
-        return None
-    ends = text[at[0]] + text[at[1] - 1]
-    called = previous.rstrip().endswith(("```", "}", ">"))
-    return body if called and (label or ends in ("<>", "{}", "[]")) else None
+    if not ends or (size(first) <= SHORT and (closed or not text[: first[0]].strip())):
+        ends.insert(0 if text.endswith(":", *first) else len(ends), first)
+    return Question(ends[0], ends, plain=False)

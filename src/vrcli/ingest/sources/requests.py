@@ -4,13 +4,15 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from vrcli.ingest.retrieved import Retrieved
-from vrcli.ingest.sources.chunks import LONGEST_NAME, chunks_in
-from vrcli.ingest.sources.instructions import AnswerForm
+from vrcli.ingest.sources.chunks import LONGEST_NAME, chunks_in, is_log
 from vrcli.ingest.sources.prompts import Prompt, read_system, read_user
-from vrcli.ingest.sources.questions import SHORT, observation_in
+from vrcli.ingest.sources.questions import SHORT
+from vrcli.ingest.sources.replies import AnswerForm, observation_in
 from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, apart, size
 from vrcli.ingest.sources.tags import LAYOUT, outermost, repeats, tagged
 from vrcli.session.messages import Text
@@ -35,24 +37,19 @@ class Contents:
     questions: list[Stretch] = field(default_factory=list)
 
 
-@dataclass
-class Findings:
-    """What a session's requests hold."""
+class Asked(NamedTuple):
+    """A turn's question."""
 
-    parts: dict[Place, Contents] = field(default_factory=lambda: defaultdict(Contents))
-    questions: list[str | None] = field(default_factory=list)
-    """One for each turn."""
-    sent: set[int] = field(default_factory=set)
-    """The messages that are in some request."""
-    retrieved: dict[int, Sequence[Retrieved]] = field(default_factory=dict)
-    """By a message's index, what a retriever had returned when it was first sent."""
+    text: str
+    unless_marked: tuple[Place, ...] = ()
+    """Where it is not plain, the texts that are all question outside their sources."""
 
 
 @dataclass
 class _ReadSoFar:
     """How far a history has been read."""
 
-    question: str | None = None
+    question: Asked | None = None
     template: str = ""
     """Its first user message."""
     previous: str | None = None
@@ -62,11 +59,6 @@ class _ReadSoFar:
 _Read = Callable[[str, list[Chunk]], Prompt]
 _Run = tuple[str, tuple[int, ...]]
 """A role, and messages of that role that follow one another."""
-
-
-def read_requests(session: Session, retrieved: Mapping[int, Sequence[Retrieved]]) -> Findings:
-    """Find the evidence and the question in every turn's request."""
-    return _Reader(session, retrieved).findings
 
 
 def with_retrieved(text: str, chunks: list[Chunk], retrieved: Sequence[Retrieved]) -> list[Chunk]:
@@ -83,9 +75,7 @@ def with_retrieved(text: str, chunks: list[Chunk], retrieved: Sequence[Retrieved
         else:
             found.append(each)
     taken = Taken(each.at for each in found)
-    for chunk in chunks:
-        rest = taken.rest(text, chunk.at) if taken.touches(chunk.at) else [chunk.at]
-        found += [chunk._replace(at=at) for at in rest]
+    found += [chunk._replace(at=at) for chunk in chunks for at in taken.left(text, chunk.at)]
     return sorted(found)
 
 
@@ -103,17 +93,22 @@ def _located(text: str, retrieved: Sequence[Retrieved]) -> list[Chunk]:
     return apart(found)
 
 
-class _Reader:
+class Findings:
+    """The evidence and the question in every turn's request."""
+
     def __init__(self, session: Session, retrieved: Mapping[int, Sequence[Retrieved]]) -> None:
-        self.findings = Findings()
+        self.parts: dict[Place, Contents] = defaultdict(Contents)
+        self.questions: list[Asked | None] = []
+        self.sent: dict[int, Sequence[Retrieved]] = {}
+        """The messages in some request, with what a retriever had returned when they were sent."""
         self._messages = messages = session.messages
         turns = session.turns
         self._form = AnswerForm(
             (messages[turn.reply].text for turn in turns if turn.reply is not None),
             {turn.outcome for turn in turns if turn.outcome},
         )
-        self._tagged: dict[Place, list[Chunk]] = {}
-        self._read: dict[tuple[int, ...], str | None] = {}
+        self._tagged = cache(tagged)
+        self._read: dict[tuple[int, ...], Asked | None] = {}
         self._settled: set[Place] = set()
         requests = list(self._new_runs(session))
         self._tags = set[str]().union(*(self._repeated(*each) for each in requests))
@@ -121,10 +116,12 @@ class _Reader:
         for number, (system, runs, continues) in enumerate(requests, 1):
             self._retrieved = retrieved.get(number, ())
             progress = progress if continues else _ReadSoFar()
+            for index in (*system, *(index for _, indexes in runs for index in indexes)):
+                self.sent.setdefault(index, self._retrieved)
             for run in runs:
                 self._take(run, progress)
             asked = self._system(system, first=True, asks=progress.question is None)
-            self.findings.questions.append(progress.question or asked)
+            self.questions.append(progress.question or asked)
 
     def _new_runs(self, session: Session) -> Iterator[tuple[tuple[int, ...], list[_Run], bool]]:
         """For each turn, its system prompt, what its history adds, and whether that continues."""
@@ -140,7 +137,6 @@ class _Reader:
             )
             new = [(before[last][1], ranges[last][1]), *ranges[last + 1 :]] if continues else ranges
             indexes = [index for start, stop in new for index in range(start, stop)]
-            self.findings.sent.update(system, indexes)
             runs = groupby(indexes, lambda index: self._messages[index].role)
             yield system, [(role, tuple(group)) for role, group in runs], continues
             before = ranges
@@ -162,10 +158,8 @@ class _Reader:
             if isinstance(part, Text)
         ]
 
-    def _blocks(self, place: Place, part: Text) -> list[Chunk]:
-        if place not in self._tagged:
-            self._tagged[place] = [] if _is_given(part) else tagged(part.text)
-        return self._tagged[place]
+    def _blocks(self, part: Text) -> list[Chunk]:
+        return [] if _is_given(part) else self._tagged(part.text)
 
     def _repeated(self, system: tuple[int, ...], runs: list[_Run], continues: bool) -> set[str]:
         """Tags that come twice in one prompt. A `<question>` in each of two is not among them."""
@@ -174,8 +168,7 @@ class _Reader:
         for is_prompt, group in groupby(runs, lambda run: run[0] in ("system", "user")):
             if is_prompt:
                 texts = self._texts([index for _, indexes in group for index in indexes])
-                if blocks := [block for each in texts for block in self._blocks(*each)]:
-                    found |= repeats(blocks)
+                found |= repeats(block for _, part in texts for block in self._blocks(part))
         return found
 
     def _take(self, run: _Run, progress: _ReadSoFar) -> None:
@@ -183,30 +176,23 @@ class _Reader:
         if role == "assistant":
             last = self._messages[indexes[-1]]
             progress.previous = None if last.tool_calls else last.text
-        elif role == "tool":
-            for index in indexes:
-                self.findings.retrieved.setdefault(index, self._retrieved)
         elif role == "system":
             self._system(indexes, first=False, asks=False)
-        else:
+        elif role == "user":
             if indexes not in self._read:
                 self._read[indexes] = self._user(self._texts(indexes), progress)
             progress.question = self._read[indexes] or progress.question
             progress.template = progress.template or self._messages[indexes[0]].text[:200]
 
-    def _system(self, indexes: tuple[int, ...], *, first: bool, asks: bool) -> str | None:
+    def _system(self, indexes: tuple[int, ...], *, first: bool, asks: bool) -> Asked | None:
         if indexes not in self._read:
             self._read[indexes] = None
             for count, each in enumerate(self._texts(indexes)):
-                opens = first and not count
-
-                def read(text: str, blocks: list[Chunk], opens: bool = opens) -> Prompt:
-                    return read_system(text, blocks, self._form, first=opens, asks=asks)
-
+                read = partial(read_system, form=self._form, first=first and not count, asks=asks)
                 self._read[indexes] = self._prompt([each], read) or self._read[indexes]
         return self._read[indexes]
 
-    def _user(self, texts: list[tuple[Place, Text]], progress: _ReadSoFar) -> str | None:
+    def _user(self, texts: list[tuple[Place, Text]], progress: _ReadSoFar) -> Asked | None:
         def read(text: str, blocks: list[Chunk]) -> Prompt:
             previous = progress.previous
             if previous is not None and (seen := observation_in(text, previous, progress.template)):
@@ -216,35 +202,36 @@ class _Reader:
         if len(texts) > 1 and all(_is_given(part) for _, part in texts[:-1]):
             # The record has set the evidence apart, so all of what is left is the question.
             place, last = texts[-1]
-            if not _is_given(last) and not self._blocks(place, last) and len(last.text) <= SHORT:
-                self.findings.parts[place].questions.append((0, len(last.text)))
-                return last.text.strip() or None
+            if not _is_given(last) and not self._blocks(last) and len(last.text) <= SHORT:
+                self.parts[place].questions.append((0, len(last.text)))
+                return Asked(last.text.strip()) if last.text.strip() else None
         return self._prompt(texts, read)
 
-    def _prompt(self, texts: list[tuple[Place, Text]], read: _Read) -> str | None:
+    def _prompt(self, texts: list[tuple[Place, Text]], read: _Read) -> Asked | None:
         """Read texts as one prompt, and note what each holds. Returns the question."""
         text = _JOIN.join(part.text for _, part in texts)
         starts = list(accumulate((len(part.text) + len(_JOIN) for _, part in texts), initial=0))
         given, blocks = [], []
-        for (place, part), start in zip(texts, starts, strict=False):
+        for (_, part), start in zip(texts, starts, strict=False):
             if _is_given(part):
                 given.append(Chunk((start, start + len(part.text))))
-            own = [each for each in self._blocks(place, part) if each.kind in self._tags]
+            own = [each for each in self._blocks(part) if each.kind in self._tags]
             blocks += [_moved(each, start) for each in outermost(part.text, own)]
         prompt, blocks = self._best(text, given, blocks, read)
 
         # A text that was first sent beside other texts keeps the reading that it got then.
-        fresh = [Contents() if at in self._settled else self.findings.parts[at] for at, _ in texts]
+        fresh = [Contents() if at in self._settled else self.parts[at] for at, _ in texts]
         for index, chunk in _shared_out(text, blocks, starts):
             fresh[index].blocks.append(chunk)
         for index, chunk in _shared_out(text, prompt.evidence, starts):
             fresh[index].evidence.append(chunk)
         self._settled.update(place for place, _ in texts)
-        if prompt.question is None:
+        if prompt.question is None or not size(prompt.question.at):
             return None
-        for index, chunk in _shared_out(text, [Chunk(prompt.question)], starts):
-            self.findings.parts[texts[index][0]].questions.append(chunk.at)
-        return text[slice(*prompt.question)]
+        for index, chunk in _shared_out(text, [Chunk(prompt.question.at)], starts):
+            self.parts[texts[index][0]].questions.append(chunk.at)
+        places = () if prompt.question.plain else tuple(place for place, _ in texts)
+        return Asked(text[slice(*prompt.question.at)], places)
 
     def _best(
         self, text: str, given: list[Chunk], blocks: list[Chunk], read: _Read
@@ -271,13 +258,13 @@ class _Reader:
             prompt = read(text, [*given, *blocks, *known])
             taken = Taken(each.at for each in known)
             mended = [*known, *(each for each in prompt.evidence if not taken.touches(each.at))]
-        return Prompt(prompt.question, sorted(mended)), blocks
+        return prompt._replace(evidence=sorted(mended)), blocks
 
 
 def _observed(text: str, at: Stretch) -> list[Chunk]:
     """An observation is one source, unless it is a list or its chunks have marks of their own."""
     chunks = chunks_in(text, at)
-    if sum(each.bounded for each in chunks) < 2:
+    if sum(each.bounded for each in chunks) < 2 or is_log(text[slice(*at)]):
         chunks = [Chunk(at)] * bool(size(at))
     return [each._replace(kind="observation") for each in chunks]
 

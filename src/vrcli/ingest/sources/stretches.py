@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 Stretch = tuple[int, int]
@@ -11,6 +10,7 @@ Stretch = tuple[int, int]
 TAG = re.compile(r"<(/?)([A-Za-z][\w.:-]{0,60}+)(?:\s[^<>]*+)?>")
 WORD = re.compile(r"[^\W_]")
 BLANK_LINE = re.compile(r"\n(?:[ \t\r]*+\n)++")
+NEWLINE = re.compile(r"\n")
 _BARE_TAG = re.compile(r"</?[A-Za-z][\w.:-]{0,60}+>")
 _SIGN = re.compile(r"[^\W_]|[^\s\x00-\x7f]")
 
@@ -67,6 +67,10 @@ class Taken:
             start = following
         return found
 
+    def left(self, text: str, at: Stretch) -> list[Stretch]:
+        """A stretch as it is if none of it is taken, and else its `rest`."""
+        return self.rest(text, at) if self.touches(at) else [at]
+
 
 def between(text: str, taken: Iterable[Stretch], *, signs: bool = False) -> list[Stretch]:
     """The stretches of a whole text that say something outside those taken."""
@@ -76,11 +80,6 @@ def between(text: str, taken: Iterable[Stretch], *, signs: bool = False) -> list
 def parted(text: str, at: Stretch, separator: re.Pattern[str] = BLANK_LINE) -> list[Stretch]:
     """What says something between a stretch's separators. By default, its paragraphs."""
     return Taken(map(re.Match.span, separator.finditer(text, *at))).rest(text, at, signs=True)
-
-
-def cut(text: str, starts: Iterable[int], stop: int) -> list[Stretch]:
-    """The stretches that run from each start to the next."""
-    return [trimmed(text, *each) for each in pairwise([*starts, stop])]
 
 
 def apart(chunks: Iterable[Chunk]) -> list[Chunk]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
 
+from vrcli.ingest.sources.chunks import is_header
 from vrcli.ingest.sources.stretches import TAG, WORD, Chunk, Stretch, Taken, lead_in, size
 
 LAYOUT = {"p", "li", "tr", "div", "ul", "ol", "dt", "dd", "pre", "h1", "h2", "h3", "h4"}
@@ -17,19 +18,26 @@ _Tag = re.Match[str]
 
 
 def tagged(text: str) -> list[Chunk]:
-    """Every closed block that holds something, outer ones first. A mention of a tag is none."""
+    """Every closed block that holds something, outer ones first.
+
+    A mention of a tag is none, and nor is the metadata at the head of a numbered chunk.
+    """
     if "</" not in text:
         return []
     tags: dict[str, list[_Tag]] = defaultdict(list)
     for tag in TAG.finditer(text):
         if tag[2].lower() not in _MARKUP and not tag[0].endswith("/>"):
             tags[tag[2].lower()].append(tag)
-    return sorted(
-        Chunk((opening.start(), closing.end()), name, bounded=True)
-        for name, each in tags.items()
-        for opening, closing in _pairs(text, each)
-        if closing.start() - opening.end() > 8 or WORD.search(text, opening.end(), closing.start())
-    )
+    found: list[Chunk] = []
+    for name, each in tags.items():
+        blocks = [
+            Chunk((first.start(), last.end()), name, bounded=True)
+            for first, last in _pairs(text, each)
+            if last.start() - first.end() > 8 or WORD.search(text, first.end(), last.start())
+        ]
+        if not all(is_header(text, block.at, inside(text, block)) for block in blocks):
+            found += blocks
+    return sorted(found)
 
 
 def _pairs(text: str, tags: list[_Tag]) -> list[tuple[_Tag, _Tag]]:
