@@ -232,9 +232,10 @@ class _Layout:
         if len(after) != 1 or size(line := after[0]) > SHORT or text.find("\n", *line) >= 0:
             return []
         if question and not closed[-1][1] <= (asked := question.aside[0])[0] < line[0]:
-            # Before the question, it must lead from a fence straight into the question's label.
-            leads = self.fences and text.count("\n", line[1], asked[0]) == 1
-            after = after if leads and LABEL.match(text, *asked) else []
+            # Before the question, it must lead straight into the question's label or tag.
+            breaks = text.count("\n", line[1], asked[0]) if line[1] <= asked[0] else None
+            labelled = breaks == 1 and self.fences and LABEL.match(text, *asked)
+            after = after if labelled or (breaks == 0 and text[asked[0]] == "<") else []
         return [] if opens_chunk(text, line) or _is_field(text, line) else after
 
     def _forms(self, among: list[Stretch]) -> list[Stretch]:
