@@ -57,6 +57,24 @@ def searched(found, arguments):
     ]
 
 
+VALUE = "CANARYq7Zk2pLm9"
+LABELLED = [
+    f"API key: {VALUE}",
+    f"Password:\n{VALUE}",
+    f"## Access token\r\n\r\n```\r\n{VALUE}\r\n```",
+    "| user | password |\n|---|---|\n| ann | - |\n| bob | CANARY22 |",
+    f"| host | db |\n| password | {VALUE} |",
+    "user;Passwort;role\nann;CANARY22;admin",
+    "NAME    TOKEN\nci      CANARY22",
+    "CREATE USER app WITH PASSWORD 'CANARY';",
+    "ALTER USER 'app'@'%' IDENTIFIED BY 'CANARY';",
+    "The password for the admin account is CANARY22.",
+    f"Use {VALUE} as the password, or else {VALUE}x.",
+    "Mot de passe : CANARY",
+    "Пароль: CANARY",
+    f"La contraseña del servidor es {VALUE}.",
+    f"数据库密码是{VALUE}。",
+]
 SECRET_FIELDS = [
     {"token": "CANARY12345"},
     {"Authorization": "Token CANARY12345"},
@@ -75,7 +93,7 @@ SECRET_FIELDS = [
 ]
 
 
-@pytest.mark.parametrize("fields", [*SECRET_FIELDS, *({"log": leak} for leak in LEAKS)])
+@pytest.mark.parametrize("fields", [*SECRET_FIELDS, *({"log": leak} for leak in LEAKS + LABELLED)])
 def test_a_credential_goes_however_deeply_it_is_quoted(fields):
     text = json.dumps(fields | {"after": "stays"})
     for depth in (1, 2):
@@ -106,6 +124,12 @@ def test_a_credential_goes_however_deeply_it_is_quoted(fields):
         "https://example.com:8080/ann@example.com?key=PROJ-1234 postgres://app:${PASSWORD}@db",
         "client = OpenAI(api_key=api_key); npm_config_registry_url_for_the_whole_company_2",
         "BSA-compliance-training-module-2026, xoxo-from-all-of-us, s.getElementsByClassNameOrId()",
+        "--- PASS: TestFare_SkipsFreeChildren (0.00s)\n--- PASS: TestH2C_v1/x7Qm2Zp9x7Qm2Zp9 (1s)",
+        "def f(token: CancellationToken, auth: WorkloadIdentityAuth):\n  token = cast(object, x)",
+        "Reset your Office365 password on Windows11, an iPhone15Pro or in 1Password.",
+        "The password bug was fixed in 9fceb02d0ae598e95dc970b74767f19372d61af8. See aB3dE5fG7h.",
+        "| plan | password |\n|---|---|\n| Free | optional |\n| Pro | 2026-01-02 |",
+        "id,topic,order\n1,password,A\n2,hub2000x,B\nNext page token: CiAKGjBpNDd2",
         "The password is stored safely, and the token is renewed. Use curl -u to log in.",
     ],
 )
@@ -114,9 +138,9 @@ def test_ordinary_evidence_is_not_taken_for_a_credential(text):
 
 
 @given(
-    st.lists(st.sampled_from(["password", "auth", "token", "a1b2c3d4", *"\"'\\:= \n,"])).map(
-        "".join
-    )
+    st.lists(
+        st.sampled_from(["password", "密码", "auth", "token", "a1b2c3d4", VALUE, *"\"'\\:= \n,|é"])
+    ).map("".join)
 )
 def test_redacting_keeps_json_valid(text):
     assert json.loads(Redactor()(json.dumps({"log": text, "after": 1})))["after"] == 1
@@ -140,12 +164,23 @@ def test_no_credential_reaches_a_session_or_an_export():
     assert [json.loads(each.text) for each in turn.sources[1:]][-1] == "last"
 
 
-@pytest.mark.parametrize("leak", LEAKS)
+@pytest.mark.parametrize("leak", LEAKS + LABELLED)
 def test_a_credential_in_plain_text_goes_and_its_neighbours_stay(leak):
     left = Redactor()(f"Before.\n{leak}\nAfter.")
 
     assert "CANARY" not in left
     assert left.startswith("Before.\n") and left.endswith("\nAfter.") and MARK in left
+
+
+def test_no_labelled_secret_reaches_the_report():
+    path = Path(__file__).parents[1] / "fixtures" / "cases" / "labelled-secrets.json"
+    secrets = re.findall(r"(?<!\\)[A-Z][a-z]+\d\w{7,}|Sommer\w+", path.read_text())
+
+    vrcli.report(vrcli.import_conversation(path), output="page.html")
+
+    page = Path("page.html").read_text()
+    assert (len(secrets), [each for each in secrets if each in page]) == (7, [])
+    assert "Parcels leave on weekdays." in page
 
 
 def test_an_encoded_file_is_not_damaged():

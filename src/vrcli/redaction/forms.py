@@ -78,6 +78,15 @@ _PATTERNS = (
     ("sshpass", rf"sshpass +-p *{_QUOTED}({_VALUE}+)"),
     ("docker login", rf"docker login\b{_COMMAND}-p +{_QUOTED}({_VALUE}+)"),
     ("redis-cli", rf"redis-cli\b{_COMMAND}-a +{_QUOTED}({_VALUE}+)"),
+    (
+        "password ",
+        r"(?i:\bpassword) E?'((?:[^\s'\"\\]|''){1,200})'(?=\s*(?:;|[A-Z]{2}|$)|\\*[\"n])",
+    ),
+    (
+        "identified ",
+        r"(?i:\b(?:(?:create|alter) user|grant) [^;]{1,200}?identified (?:with \w+ )?by) "
+        r"""(?:'|\\*+"(?![,:}\]]))([^\n"'\\]{1,200})""",
+    ),
     ("machine ", rf"machine \S{{1,200}}\s+login \S{{1,200}}\s+password +({_VALUE}+)"),
 )
 
