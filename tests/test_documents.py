@@ -70,6 +70,27 @@ def test_a_word_file_is_read_by_heading_with_its_tables_and_without_deleted_text
     assert (delivery[0], "| UK | 2 days |" in delivery[1]) == ("a.docx#Delivery", True)
 
 
+RAISED = '<w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>6</w:t></w:r>'
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "text"),
+    [
+        ("a.docx", docx(paragraph("Up to 10").replace("</w:p>", f"{RAISED}</w:p>")), "Up to 10^6"),
+        ("a.pdf", pdf("Up to 10) Tj /F 8 Tf 4 Ts (6"), "Up to 10^6"),
+        ("a.pdf", pdf("Up to 10) Tj /F 12 Tf (6"), "Up to 106"),
+        (
+            "a.html",
+            b"2<sup>n+1</sup> of H<sub>2</sub>O, 101<sub>2</sub><sup><a>[1]</a></sup>",
+            "2^(n+1) of H2O, 101_2[1]",
+        ),
+    ],
+    ids=["word", "pdf", "pdf-level", "html"],
+)
+def test_raised_digits_do_not_join_the_number_before_them(name, data, text):
+    assert passages(name, data)[0][1] == text
+
+
 @pytest.mark.parametrize("charset", ["utf-8", "windows-1252", "utf-16"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_html_is_read_as_text_by_heading_however_it_was_saved(charset, ending):

@@ -1,6 +1,7 @@
 """The text of a PDF, Word or HTML file, by page or heading. Each library is imported on use."""
 
 import logging
+import math
 import re
 import unicodedata
 import warnings
@@ -8,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from vrcli.desks.sources import passages
 from vrcli.desks.sources.base import Unavailable
@@ -72,9 +74,26 @@ def _pdf(path: Path) -> Iterator[tuple[str, str]]:
         for number, page in enumerate(reader.pages, 1):
             code = page.get_contents()
             _limit(0 if code is None else len(code.get_data()), MAX_PAGE_CODE)
-            text = page.extract_text().replace("\r\n", "\n")
+            text = _page_text(page).replace("\r\n", "\n")
             if text.strip() or len(page.images):
                 yield f"page={number}", text
+
+
+def _page_text(page: Any) -> str:
+    """Small digits straight after a number are a power or a footnote, and must not join it."""
+    pieces: list[tuple[str, float]] = []
+    powers = 0
+
+    def add(text: str, outer: list[float], inner: list[float], font: object, size: float) -> None:
+        nonlocal powers
+        size *= math.hypot(*outer[2:4]) * math.hypot(*inner[2:4])
+        before, usual = pieces[-1] if pieces else ("", 0)
+        power = before[-1:].isdigit() and size < 0.85 * usual and re.match(r" ?[-\u2212]?\d", text)
+        powers += bool(power)
+        pieces.extend([("^" + text.lstrip() if power else text, size)] if text else [])
+
+    text: str = page.extract_text(visitor_text=add)
+    return "".join(piece for piece, _ in pieces) if powers else text
 
 
 def _word(path: Path) -> Iterator[tuple[str, str]]:
@@ -107,6 +126,12 @@ def _by_heading(markup: str | bytes) -> Iterator[tuple[str, str]]:
         soup = BeautifulSoup(markup, "html.parser")
     for unseen in soup(["script", "style", "template", "title"]):
         unseen.extract()
+    # Raised digits would join the number before them, as would lowered ones after a digit.
+    for moved in reversed(soup(["sup", "sub"])):
+        inner, before = moved.get_text().strip(), moved.find_previous(string=True) or ""
+        if inner and inner[0] != "[" and (moved.name == "sup" or before[-1:].isdigit()):
+            sign = "^" if moved.name == "sup" else "_"
+            moved.string = moved.get_text().replace(inner, _shifted(sign, inner))
     converter = MarkdownConverter(
         heading_style="atx",
         bullets="-",
@@ -123,6 +148,11 @@ def _by_heading(markup: str | bytes) -> Iterator[tuple[str, str]]:
         opening = re.match(r"(?:\s*#{1,6} (.*))*", block)
         if block.strip():
             yield passages.shorten(opening[1] or "", 80) if opening else "", block
+
+
+def _shifted(sign: str, text: str) -> str:
+    """Raised or lowered text as it is typed: `^6`, `^(n+1)`."""
+    return sign + (text if re.fullmatch(r"[-\u2212]?\w+", text) else f"({text})")
 
 
 def _limit(size: int, most: int) -> None:
