@@ -1,5 +1,6 @@
 """What each format's log says that the model was shown, where that is not simply its order."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -70,6 +71,144 @@ READ = [
     line("3", "2", "user", got("a", GOLD)),
     line("4", "3", "assistant", "Read it."),
 ]
+
+
+def digest(role, content):
+    text = json.dumps({"content": content, "role": role}, separators=(",", ":"), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_claude_codes_logged_request_is_the_request(whole):
+    reminder = {"role": "system", "content": "It is Monday."}
+    shape = {"system": [{"type": "text", "text": "Help."}], "tools": [{"name": "Grep"}]}
+    request = {"type": "api-request", "shapeHash": "s", "params": {"model": "claude-x", "top_k": 5}}
+    asked = digest("user", [{"type": "text", "text": "Go?"}])
+    worked = [digest("assistant", use("a")), digest("user", got("a", GOLD)) if whole else "lost"]
+    log = [
+        READ[0],
+        {"type": "api-request-shape", "shapeHash": "s", "shape": shape},
+        {"type": "api-request-blob", "hash": "m", "message": reminder},
+        request | {"id": "r1", "keep": 0, "tail": [asked, "m"]},
+        READ[1] | {"requestRef": "r1"},
+        READ[2],
+        request | {"id": "r2", "base": "r1", "keep": 2, "tail": worked},
+        READ[3] | {"requestRef": "r2"},
+    ]
+
+    [last] = ends(log)
+
+    assert shown(last) == ["Help.", "Go?", "It is Monday.", "Read", GOLD]
+    assert (last.number, is_rebuilt(last)) == (2, not whole)
+    assert (last.request.setup.tools[0].name, last.request.setup.settings["top_k"]) == ("Grep", 5)
+
+
+def test_a_reminder_that_claude_code_sent_as_a_system_message_is_one():
+    reminder = {"type": "attachment", "uuid": "r", "parentUuid": "1", "renderedRole": "system"}
+    log = [
+        READ[0],
+        reminder | {"rendered": [{"content": "Monday."}]},
+        line("2", "r", "assistant", "YES"),
+    ]
+
+    assert [each.role for each in ends(log)[0].request.messages] == ["user", "system"]
+
+
+def test_codexs_prompt_is_sent_once_and_with_its_tools():
+    def item(role, text):
+        said = {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
+        return {"type": "response_item", "payload": said}
+
+    space = {"type": "namespace", "name": "clock", "tools": [{"type": "function", "name": "wait"}]}
+    [last] = ends(
+        [
+            {
+                "type": "session_meta",
+                "payload": {"id": "1", "base_instructions": {"text": "Help."}},
+            },
+            {"type": "response_item", "payload": {"type": "additional_tools", "tools": [space]}},
+            item("developer", "Help."),
+            {"type": "turn_context", "payload": {"model": "gpt-x"}},
+            item("user", "Go?"),
+            item("assistant", "YES"),
+        ]
+    )
+
+    assert shown(last) == ["Help.", "Go?"]
+    assert [tool.name for tool in last.request.setup.tools] == ["clock.wait"]
+
+
+def generation(**fields):
+    seen = {"id": "o", "traceId": "t", "type": "GENERATION", "startTime": "2026-03-09T10:00:00Z"}
+    return seen | {"model": "m", "input": [ASK], "output": YES} | fields
+
+
+INSTRUCTED = {"gen_ai.system_instructions": GOLD}
+BRIEF = {"role": "system", "content": "Be brief."}
+PROMPT = {"part_kind": "system-prompt", "content": GOLD}
+GO = {"part_kind": "user-prompt", "content": "Go?"}
+SAID = {"kind": "response", "parts": [{"part_kind": "text", "content": "YES"}]}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        generation(metadata={"attributes": INSTRUCTED}),
+        generation(metadata={"attributes": INSTRUCTED}, input=[BRIEF, ASK]),
+        generation(metadata={"attributes": INSTRUCTED}, input=[BRIEF | {"content": GOLD}, ASK]),
+        generation(
+            input=None, metadata={"attributes": INSTRUCTED | {"gen_ai.input.messages": [ASK]}}
+        ),
+        generation(input={"prompt": "Go?", "instructions": GOLD}),
+        {"systemPrompt": GOLD, "messages": [ASK, YES]},
+        [{"role": "user", "content": "", "parts": [GOLD, "Go?"]}, YES],
+        [{"kind": "request", "parts": [GO, PROMPT]}, SAID],
+        [*({"kind": "request", "parts": [GO], "instructions": i} for i in ("Old.", GOLD)), SAID],
+    ],
+)
+def test_a_prompt_is_read_once_wherever_a_record_keeps_it(record):
+    said = shown(ends(record)[0])
+
+    assert (said.count(GOLD), "Go?" in said) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("langfuse-system-instructions.json", "17 euros"), ("phoenix-otlp.json", "You are support.")],
+)
+def test_a_tracing_tools_own_reply_is_one_conversation_with_its_system_prompt(name, text):
+    [last] = ends(case(name))
+
+    assert text in last.request.messages[0].text
+
+
+def test_langfuses_tools_may_be_text_and_its_defaults_were_never_sent():
+    unset = {"max_tokens": "Infinity", "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
+    tools = json.dumps([{"type": "function", "function": {"name": "find"}}])
+
+    [last] = ends(generation(modelParameters=unset | {"temperature": 0}, metadata={"tools": tools}))
+
+    assert last.request.setup.settings == {"temperature": 0, "model": "m"}
+    assert [tool.name for tool in last.request.setup.tools] == ["find"]
+
+
+def test_langsmiths_second_api_is_read():
+    call = {"id": "2", "run_type": "LLM", "parent_run_ids": ["1"], "trace_id": "1"}
+    call |= {"inputs": {"messages": [ASK]}, "outputs": {"choices": [{"message": YES}]}}
+
+    [last] = ends({"items": [{"id": "1", "run_type": "CHAIN"}, call], "next_cursor": None})
+
+    assert (shown(last), last.answer) == (["Go?"], "YES")
+
+
+def test_contexts_that_are_joined_by_bars_are_each_a_source_and_a_table_stays_whole():
+    table = "Fees:\n| UK | 2 |\n| EU | 3 |\nif a || b"
+
+    [last] = ends(
+        [{"input": "Go?", "retrieval_context": f"{GOLD}|{table} | Last.", "output": "YES"}]
+    )
+
+    assert shown(last)[1:-1] == [GOLD, table, "Last."]
 
 
 def test_a_rewound_branch_is_not_in_the_last_request():

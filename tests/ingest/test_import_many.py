@@ -14,7 +14,10 @@ from vrcli.session import codec
 def write(name, answer="YES"):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    messages = [{"role": "user", "content": "Go?"}, {"role": "assistant", "content": answer}]
+    messages = [
+        {"role": "user", "content": f"Go, {name}?"},
+        {"role": "assistant", "content": answer},
+    ]
     path.write_text(json.dumps(messages))
     return path
 
@@ -51,6 +54,47 @@ def test_a_name_numbers_the_sessions_of_all_the_files():
     imported = vrcli.import_conversation([write("a.json"), write("b.json")], name="day")
 
     assert names(imported) == ["day-1", "day-2"]
+
+
+@pytest.mark.parametrize("name", [None, "day"])
+def test_an_import_that_is_repeated_or_resumed_saves_each_conversation_once(vr, name):
+    first = vrcli.import_conversation([write("a.json"), write("b.json")], name=name)
+
+    again = vrcli.import_conversation(["a.json", "b.json", write("c.json")], name=name)
+
+    assert names(again)[:2] == names(first)
+    assert [each.new for each in again.sessions] == [False, False, True]
+    assert "Already imported" in vr("import", "a.json").out
+    assert len(list(Path("sessions").glob("*.json"))) == 3
+
+
+def test_a_conversation_that_one_file_holds_twice_came_twice():
+    Path("rows.csv").write_text("question,contexts,answer\n" + "Go?,Sunny.,YES\n" * 2)
+
+    assert [names(vrcli.import_conversation("rows.csv")) for _ in "12"] == [
+        ["rows-1", "rows-2"]
+    ] * 2
+
+
+def test_a_repeated_import_applies_its_options_and_keeps_what_was_paid_for(provider):
+    provider.respond = lambda seen: "YES"
+    text = "<doc>Sunny.</doc>\n<doc>FACT Dry. More.</doc>\nGo?"
+    said = [{"role": "user", "content": text}, {"role": "assistant", "content": "YES"}]
+    first = vrcli.import_conversation(said, model="openai", name="mine")
+    vrcli.rerun(first, without=first.sources[0].id)
+
+    for _ in "12":
+        again = vrcli.import_conversation(said, outcome="choice:YES,NO", split="FACT", name="mine")
+
+    assert (again.session, again.decision) == ("mine", "YES")
+    assert [each.text for each in again.sources].count("FACT") == 1
+    assert len(codec.decode(Path(again.path).read_bytes(), "mine").reruns) == 1
+
+
+def test_an_outcome_that_rules_cannot_read_is_not_shown_as_none(vr):
+    ran = vr("import", write("a.json", "I would rather not."), "--outcome", "choice:YES,NO")
+
+    assert "Outcome of turn 1: choice:YES,NO, not yet read." in ran.out
 
 
 def test_vrs_own_file_may_be_among_them():

@@ -311,3 +311,163 @@ def test_a_limit_that_is_no_whole_number_is_named_as_not_replayed(written):
     turn = turn_of({"model": "m", "messages": [ASK, YES], "max_tokens": written})
 
     assert "Kept, but not replayed: max_tokens." in turn.turn.notes
+
+
+def exchanged(request, wire="chat"):
+    """A request beside its provider's own response, which makes the record exact."""
+    said = [{"type": "output_text" if wire == "responses" else "text", "text": "YES"}]
+    response = {
+        "chat": {"object": "chat.completion", "choices": [{"message": YES}]},
+        "responses": {"object": "response", "output": [YES | {"type": "message", "content": said}]},
+        "anthropic": {"type": "message", "content": said, "stop_reason": "end_turn"},
+    }
+    return {"request": {"model": "m"} | request, "response": response[wire]}
+
+
+def rerun_of(provider, record, model, refuses=None):
+    """The last request that a test of a record sends."""
+    refusal = error(400, f"Unknown field: {refuses}")
+    provider.respond = lambda seen: refusal if refuses in seen.body else "YES"
+    turn = vrcli.import_conversation(record, outcome="choice:YES,NO", model=model)
+    vrcli.rerun(turn, without=turn.sources[-1].id)
+    return provider.seen[-1]
+
+
+DOCS = ASK | {"content": "<doc>Sunny.</doc>\n<doc>Dry.</doc>\nGo?"}
+OWN = {
+    "chat_template_kwargs": {"enable_thinking": False},
+    "thinking": {"type": "disabled"},
+    "logit_bias": {"17": -100},
+    "stop": ["END"],
+    "made_up_next_year": [1],
+}
+NEVER = {"seed": 7, "n": 3, "store": True, "user": "ann", "api_base": "http://127.0.0.1:1"}
+
+
+@pytest.mark.parametrize("model", ["compatible:m", "deepseek:m", "openai:m"])
+def test_the_recorded_model_gets_its_own_fields_in_its_own_format(provider, model):
+    two = [{"type": "text", "text": "Be brief."}, {"type": "text", "text": "Be kind."}]
+    video = ASK | {"content": [{"type": "video_url", "video_url": {"url": "data:,"}}]}
+    opening = [{"role": "developer", "content": two, "weight": 2}, video]
+
+    seen = rerun_of(provider, exchanged({"messages": [*opening, DOCS]} | OWN | NEVER), model)
+
+    assert seen.body["messages"][:2] == opening
+    assert {name: seen.body.get(name) for name in OWN | NEVER} == OWN | dict.fromkeys(NEVER)
+
+
+def test_an_sdks_extra_body_goes_to_the_recorded_model_and_no_other():
+    body = {"model": "m", "messages": [ASK, YES], "extra_body": OWN | {"messages": [YES]}}
+
+    assert sent(body, "chat")["messages"] == [ASK]
+    assert sent(body, "chat").items() >= OWN.items()
+    assert sent(body, "chat", "other").keys() & OWN.keys() == {"stop"}
+    assert "chat_template_kwargs" in " ".join(turn_of(body).turn.notes)
+
+
+def test_geminis_thinking_stays_off():
+    contents = [{"role": role, "parts": [{"text": "Hi"}]} for role in ("user", "model")]
+    body = {"model": "m", "contents": contents, "config": {"thinkingConfig": {"thinkingBudget": 0}}}
+
+    assert sent(body, "chat")["extra_body"] == {
+        "google": {"thinking_config": {"thinking_budget": 0}}
+    }
+
+
+@pytest.mark.parametrize("field", ["temperature", "made_up"])
+def test_there_is_no_verdict_if_the_recorded_model_refuses_what_it_was_sent(provider, field):
+    with pytest.raises(vrcli.ProviderError, match=f"without the recorded {field}"):
+        rerun_of(provider, exchanged({"messages": [DOCS], field: 1}), "compatible:m", field)
+
+    assert all(field in seen.body for seen in provider.seen)
+
+
+def test_a_logs_own_field_that_the_model_refuses_was_never_sent(provider):
+    log = {"model": "m", "messages": [DOCS, YES], "run_name": "nightly", "top_k": 5}
+
+    body = rerun_of(provider, log, "compatible:m", "run_name").body
+
+    assert (body["top_k"], "run_name" in body) == (5, False)
+
+
+FLAGS = {"continue_final_message": True, "add_generation_prompt": False}
+OPENING = YES | {"content": "Verdict:"}
+
+
+@pytest.mark.parametrize(
+    ("given", "model", "flags", "last"),
+    [
+        ({"messages": [DOCS, OPENING]} | FLAGS, "compatible:m", FLAGS, OPENING),
+        ({"messages": [DOCS, OPENING]} | FLAGS, "compatible:other", FLAGS, OPENING),
+        ({"messages": [DOCS, OPENING | {"prefix": True}]}, "compatible:m", {}, {"prefix": True}),
+    ],
+)
+def test_a_prefill_goes_with_what_has_the_server_carry_it_on(provider, given, model, flags, last):
+    body = rerun_of(provider, exchanged(given), model).body
+
+    assert {name: body[name] for name in FLAGS if name in body} == flags
+    assert body["messages"][-1] == OPENING | last
+
+
+def test_a_prefill_is_not_tested_on_a_model_that_would_start_afresh(provider):
+    with pytest.raises(vrcli.ProviderError, match="would start afresh"):
+        rerun_of(provider, exchanged({"messages": [DOCS, OPENING]}, "anthropic"), "openai")
+
+    assert not provider.seen
+
+
+def test_anthropic_gets_its_betas_its_own_tools_and_room_for_the_recorded_thinking(provider):
+    own = {"thinking": {"type": "enabled", "budget_tokens": 30_000}, "top_k": 5}
+    own |= {"tools": [{"type": "bash_20250124", "name": "bash"}], "temperature": 1}
+    request = {"messages": [DOCS], "max_tokens": 64_000, "betas": ["a-2026", "b-2026"]} | own
+
+    seen = rerun_of(provider, exchanged(request, "anthropic"), "anthropic:m")
+
+    assert {name: seen.body.get(name) for name in own} == own
+    assert (seen.headers["anthropic-beta"], "betas" in seen.body) == ("a-2026,b-2026", False)
+    assert seen.body["max_tokens"] > 30_000
+
+
+@pytest.mark.parametrize(("model", "role"), [("m", "system"), ("other", "user")])
+def test_a_later_system_message_stays_in_its_place(model, role):
+    later = {"role": "system", "content": "It is Monday."}
+    record = exchanged({"system": "Help.", "messages": [ASK, later]}, "anthropic")
+
+    body = sent(record, "anthropic", model)
+
+    assert [block["text"] for block in body["system"]] == ["Help."]
+    last = body["messages"][-1]
+    assert (last["role"], last["content"][-1]["text"]) == (role, "It is Monday.")
+
+
+def test_namespaced_and_custom_tools_go_back_as_they_were_declared():
+    find = {"type": "function", "name": "find", "description": "Finds.", "parameters": SCHEMA}
+    run = {"type": "custom", "name": "run", "description": "Runs.", "format": {"type": "text"}}
+    tools = [
+        {"type": "namespace", "name": "crm", "description": "Customers.", "tools": [find, run]},
+        {"type": "namespace", "name": "shop", "description": "Goods.", "tools": [find]},
+    ]
+    items = [
+        ASK,
+        {"type": "function_call", "namespace": "shop", "name": "find", "arguments": "{}"},
+        {"type": "function_call_output", "output": "Tea."},
+        {"type": "custom_tool_call", "namespace": "crm", "name": "run", "input": "ls"},
+        {"type": "custom_tool_call_output", "output": "a.txt"},
+    ]
+    items[1:] = (each | {"call_id": f"c{at // 2}"} for at, each in enumerate(items[1:]))
+    record = exchanged({"input": items, "tools": tools}, "responses")
+
+    assert [sent(record, "responses")[name] for name in ("tools", "input")] == [tools, items]
+    elsewhere = sent(record, "anthropic")
+    assert [tool["description"] for tool in elsewhere["tools"]] == ["Finds.", "Runs.", "Finds."]
+    assert_valid("anthropic", elsewhere)
+    assert responses.decode_item(items[3], {}).name == "crm.run"
+
+
+def test_a_model_that_takes_no_schema_is_given_it_in_its_prompt(provider):
+    log = {"messages": [DOCS, YES], "response_format": BODY["response_format"]}
+
+    seen = rerun_of(provider, log, "deepseek")
+
+    assert seen.body["response_format"] == {"type": "json_object"}
+    assert json.dumps(SCHEMA) in seen.text

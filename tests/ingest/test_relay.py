@@ -51,6 +51,14 @@ def sessions_on(tape):
     ]
 
 
+def test_a_recording_is_exact_and_keeps_its_beta_features(provider):
+    with relayed() as (client, tape):
+        client.post("/chat/completions", json=BODY, headers={"anthropic-beta": "a-1, b-2"})
+
+    [setup] = sessions_on(tape)[0].setups
+    assert (setup.exact, setup.settings["betas"]) == (True, ["a-1", "b-2"])
+
+
 def lenient(seen):
     if seen.tools and not seen.results:
         return [(name, {}) for name in seen.tools]

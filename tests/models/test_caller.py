@@ -251,13 +251,24 @@ def test_a_cap_used_up_by_failures_reports_the_failure(calls):
 
 
 def test_the_cap_on_cost_holds_when_every_call_costs_its_worst(calls, worst):
-    dearest = Reply(message=GO.message, usage=DEAREST)
-    caller = Caller(Scripted(dearest), Budget(99, 3.5 * worst))
+    class Endless(Scripted):
+        async def send(self, request, on_text, sampling=None):
+            most = request.setup.most_output
+            usage = Usage(input=DEAREST.input, output=most or DEAREST.output)
+            return Reply(message=GO.message, usage=usage, stop="length" if most else "end")
+
+    caller = Caller(Endless(), Budget(99, 3.5 * worst))
 
     results = run(*calls(caller, 20))
 
-    assert [error.cap for error in results[3:]] == ["cost"] * 17
-    assert caller.budget.cost == pytest.approx(3 * worst)
+    assert [error.cap for error in results[3:]] == ["cost"] * 17, "a reply cut short is no sample"
+    assert 3.49 * worst < caller.budget.cost <= 3.5 * worst
+
+
+def test_calls_that_fit_the_cap_are_made_though_their_usual_ceiling_does_not(calls):
+    caller = Caller(Scripted(GO), Budget(99, 6.1 * price(NAME, GO.usage)))
+
+    assert run(*calls(caller, 6)) == [GO] * 6
 
 
 def test_calls_wait_for_reservations_to_settle_before_giving_up(calls, worst):
@@ -268,7 +279,7 @@ def test_calls_wait_for_reservations_to_settle_before_giving_up(calls, worst):
 
 
 def test_a_reply_with_no_usage_keeps_its_worst_case_under_the_cap(calls, worst):
-    caller = Caller(Scripted(Reply(message=GO.message)), Budget(99, 2.5 * worst), concurrency=1)
+    caller = Caller(Scripted(Reply(message=GO.message)), Budget(99, 2.01 * worst), concurrency=1)
 
     assert isinstance(run(*calls(caller, 3))[2], CapReached)
     assert 0 < caller.budget.cost < worst

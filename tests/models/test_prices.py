@@ -2,6 +2,7 @@ import pytest
 
 from vrcli.models.choice import normalise
 from vrcli.models.prices import estimate, price
+from vrcli.models.prompt_cache import rules_for
 from vrcli.models.tokens import most_input
 from vrcli.session.messages import Message, Opaque, Request, Setup, Usage, say
 
@@ -45,3 +46,12 @@ def test_the_worst_case_allows_a_token_for_each_digit_but_not_for_each_byte_of_a
     )
 
     assert most_input(image) < 100_000 <= most_input(digits)
+
+
+def test_claudes_tokens_are_shorter_and_geminis_cache_starts_later():
+    request = Request(messages=(say("user", "word " * 2000),))
+
+    claude, gpt = (estimate(model, request).input for model in ("anthropic:claude-x", "openai:x"))
+
+    assert (claude, gpt) == (4004, 2504)
+    assert rules_for("gemini:gemini-3.8-flash").minimum == 4096

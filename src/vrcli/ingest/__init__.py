@@ -3,6 +3,7 @@
 bytes → parsing → formats → steps → threads → building → sessions
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,10 @@ def sessions_in(data: bytes, name: str, options: "ImportOptions") -> list["Sessi
         sessions = [build(waiting.pop(), options) for _ in range(len(waiting))]
     except (Unreadable, RecursionError) as error:
         raise _refusal(name, why_unreadable(error)) from None
+    seen = Counter[str]()
+    for session in sessions:  # A file that holds one conversation twice says that it came twice.
+        seen[session.origin] += 1
+        session.origin += f"-{seen[session.origin]}"
     if all(turn.reply is None for session in sessions for turn in session.turns):
         raise _refusal(
             name,

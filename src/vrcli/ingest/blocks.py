@@ -46,7 +46,7 @@ _SPENT = {
     *("timestamp", "status"),
 }
 _OF_TEXT = _SPENT | {"text", "content", "refusal", "id"}
-_OF_CALL = _SPENT | {*_CALL_ID, *_NAME, *_ARGUMENTS, "function", "custom", "index"}
+_OF_CALL = _SPENT | {*_CALL_ID, *_NAME, *_ARGUMENTS, "function", "custom", "index", "namespace"}
 _OF_RESULT = _SPENT | {*_CALL_ID, *_NAME, *_OUTPUT, "is_error"}
 
 
@@ -100,7 +100,9 @@ def call_of(call: Json) -> ToolCall:
     call = first(call, "tool_call", kind=dict) or call
     function = first(call, "function", "custom", kind=dict) or call
     name = word(function, *_NAME) or string(function["name"])
-    given = first(function, *_ARGUMENTS)
+    name, given = responses.qualified(call.get("namespace"), name), first(function, *_ARGUMENTS)
+    if word(call, "type") == "custom_tool_call":
+        given = {"input": given or ""}  # Its input is free text, and every other call's an object.
     if not isinstance(given, str) or given.count("{") + given.count("[") >= MAX_DEPTH:
         shallow(embedded(given))
     arguments = "{}" if given in (None, "") else written(given)

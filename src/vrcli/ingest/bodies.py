@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from vrcli.ingest.messages import are_messages, joined, read_messages, system_of
-from vrcli.ingest.parsing import Unrecognised, at, first, word, written
+from vrcli.ingest.parsing import Unrecognised, at, first, listed, word, written
 from vrcli.ingest.steps import Step, lasted, moment, reply_of, setup_of
 from vrcli.models.wire import anthropic, chat, responses
 from vrcli.models.wire.common import Events, Failed, Json, count
@@ -13,7 +13,7 @@ from vrcli.records import replace
 from vrcli.session.messages import Message, Reply, Wire, say
 
 _CODECS: dict[Wire, ModuleType] = {"anthropic": anthropic, "responses": responses, "chat": chat}
-_SYSTEM = ("system", "instructions", "system_prompt")
+_SYSTEM = ("system", "instructions", "system_prompt", "systemPrompt", "system_instruction")
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "document", "search_result")
 _HELD = {"input": ("conversation", "prompt"), "messages": ("cachedContent", "promptVariables")}
 """Fields that refer to text which the provider keeps."""
@@ -30,17 +30,21 @@ def messages_key(body: Any) -> str | None:
 
 
 def read_request(body: Json, key: str, wire: Wire | None = None) -> Step:
-    """A request body whose messages are at `key`, as a step with no reply yet."""
-    given = body.get(key) or []
+    """A request body whose messages are at `key`, as a step with no reply yet.
+
+    Give `wire` only for a body that was seen on its way to the provider.
+    """
+    given, described = body.get(key) or [], first(body, "tools", "functions", kind=list) or []
+    if added := [each for each in listed(given) if word(each, "type") == "additional_tools"]:
+        given = [each for each in given if each not in added]
+        described = described + [tool for each in added for tool in each["tools"]]
     messages = [say("user", given)] if isinstance(given, str) else read_messages(given)
     ends = [message.role in ("system", "user") for message in messages[:1] + messages[-1:]]
     if word(body, "object") == "list" and ends == [False, True]:
         messages = read_messages(reversed(given))  # OpenAI lists stored items newest first
-    opening = [message for name in _SYSTEM for message in system_of(body.get(name))]
     settings = {name: value for name, value in body.items() if name not in (key, *_SYSTEM)}
-    described = first(body, "tools", "functions", kind=list)
-    wire = wire or _wire(body, key, described or [])
-    step = Step(opening + messages, setup=setup_of(settings, described, wire))
+    setup = setup_of(settings, described, wire or _wire(body, key, described))
+    step = Step(system_in(body) + messages, setup=replace(setup, exact=wire is not None))
     step.previous = word(settings, "previous_response_id")
     step.group = word(settings, "conversation/id", "conversation") if key == "input" else ""
     if held := next((name for name in _HELD.get(key, ()) if body.get(name)), ""):
@@ -50,12 +54,18 @@ def read_request(body: Json, key: str, wire: Wire | None = None) -> Step:
     return step
 
 
+def system_in(body: Any) -> list[Message]:
+    """The system prompt that a request keeps in a field of its own."""
+    return [message for name in _SYSTEM for message in system_of(first(body, name))]
+
+
 def _wire(body: Json, key: str, described: list[Any]) -> Wire:
     if key == "input":
         return "responses"
     blocks = (b for message in body[key] for b in first(message, "content", kind=list) or [])
     if (
-        any(name in body for name in ("system", "stop_sequences", "output_config", "thinking"))
+        any(name in body for name in ("system", "stop_sequences", "output_config"))
+        or ("thinking" in body and "claude" in (word(body, "model") or "claude"))
         or any(first(tool, "input_schema") for tool in described)
         or any(word(block, "type") in _ANTHROPIC_BLOCKS for block in blocks)
     ):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from hashlib import blake2b
 
 from vrcli.ingest import notes
 from vrcli.ingest.bodies import STORED
@@ -20,7 +21,7 @@ from vrcli.models.choice import normalise
 from vrcli.models.providers import provider_of
 from vrcli.models.wire import settings
 from vrcli.reading.outcomes import Outcome, parse_outcome, typed_outcome
-from vrcli.records import replace
+from vrcli.records import canonical, replace
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message, Opaque, Reply, Setup, Text, ToolResult, Usage
 from vrcli.session.prefill import continued, prefill_of
@@ -76,6 +77,11 @@ def build(conversation: Conversation, options: ImportOptions) -> Session:
     """A session with a turn for each reply, and with its sources marked."""
     session, retrieved = _Builder(conversation, options).build()
     del conversation  # Marking copies most messages, and needs none of the originals.
+    turns = [(turn.at, turn.request, turn.reply, turn.setup) for turn in session.turns]
+    digest = blake2b(canonical([turns, session.setups]), digest_size=12)
+    for message in session.messages:
+        digest.update(message.encode())
+    session.origin = digest.hexdigest()
     mark_session(session, options.splits, retrieved)
     return session
 
@@ -140,14 +146,14 @@ class _Builder:
         rows = [(self._index(each, seen), doubts) for each, doubts in paired(history.messages)]
         noted, runs, fresh = notes.Notes(), list[tuple[int, int]](), list[str]()
         for message in history.marks[0].system:
-            noted.read(message)
+            noted.read(message, history.marks[0].step.setup)
         done = 0
         for mark in history.marks:
             for index, doubts in rows[done : mark.length]:
                 message = self.session.messages[index]
                 add_run(runs, index, index + 1)
                 noted.say([*doubts, *[notes.REDACTED] * (index in self._redacted)])
-                noted.read(message)
+                noted.read(message, mark.step.setup)
                 fresh = [] if message.role == "assistant" else fresh
                 fresh += (
                     p.source.id for p in message.parts if isinstance(p, ToolResult) and p.source

@@ -1,7 +1,9 @@
 """`import`: another program's conversations as sessions, all of a file's or none."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,8 @@ from vrcli.experiments.what_if import answer_at
 from vrcli.files import read_bytes
 from vrcli.ingest import read_conversations, sessions_in
 from vrcli.ingest.parsing import MAX_BYTES
+from vrcli.ingest.sources.marking import mark_session
+from vrcli.ingest.sources.splits import Splits
 from vrcli.models import consent
 from vrcli.models.choice import normalise
 from vrcli.reading.outcomes import NO_CALL, UNDECIDED, parse_outcome
@@ -21,12 +25,13 @@ from vrcli.results import Answer
 from vrcli.session import bundle, codec
 from vrcli.session.refs import Located
 from vrcli.session.schema import Session, Status
-from vrcli.session.store import Folder, Store, all_or_none
+from vrcli.session.store import Folder, Store, all_or_none, edit, load
 from vrcli.session.turn import RecordedTurn, spoken
 from vrcli.wording import count
 
 Importable = str | os.PathLike[str] | bytes | Sequence[object] | Mapping[str, object]
-Saved = list[tuple[Path, Session]]
+Saved = list[tuple[Path, Session, bool]]
+"""Each session with its file, and whether it is new."""
 OPENING = 200
 ENDINGS = (".json", ".jsonl", ".ndjson", ".eval", ".csv")
 """Of the files that are taken from a folder."""
@@ -39,6 +44,7 @@ class TurnSummary(Value, frozen=True):
 
     turn: int
     status: Status
+    outcome: str | None
     decision: str | None
     answer: str
     """Its start."""
@@ -52,6 +58,8 @@ class SessionSummary(Value, frozen=True):
     turns: int
     question: str
     """The start of its first."""
+    new: bool = True
+    """False for a conversation that had been imported before, and was not saved again."""
 
 
 class SkippedFile(Value, frozen=True):
@@ -85,7 +93,8 @@ def import_conversation(
 
     A list holds paths, or messages, which may be the SDKs' and frameworks' own objects. Of several
     files, one that cannot be read is listed in `skipped`, and the rest go on. `model` is remembered
-    as the one that reruns may call. No tool is run.
+    as the one that reruns may call. No tool is run. A conversation that was imported before keeps
+    its session, to which any `outcome`, `split` and `model` are applied. A new `name` makes a copy.
     """
     store, paths = Store(sessions), _paths(conversation)
     if len(paths) > 1 or (paths and os.path.isdir(paths[0])):  # noqa: PTH112
@@ -97,9 +106,12 @@ def import_conversation(
         label = "the input"
     if bundle.is_bundle(data):
         return _result(_restore(store, data, label, model, outcome or split or name), None)
-    check_name(store, name)
     found = read_conversations(data, label, outcome=outcome, split=split, model=model)
-    return keep(store, found, paths[0].stem if paths else "imported", name, model, outcome)
+    earlier = _Earlier(store, outcome, split, name)
+    if not all(earlier.paths(found)):
+        check_name(store, name)
+    named = _named(found, name or (paths[0].stem[:60] if paths else "imported"))
+    return _result(_save(store, named, model, earlier), outcome)
 
 
 def check_name(store: Store, name: str | None) -> None:
@@ -131,12 +143,67 @@ def _named(found: list[Session], stem: str) -> list[tuple[str, Session]]:
     return [(f"{stem}-{n}" if len(found) > 1 else stem, each) for n, each in enumerate(found, 1)]
 
 
-def _save(store: Store, named: list[tuple[str, Session]], model: str | None) -> Saved:
+class _Earlier:
+    """The conversations that a folder already has, known by the first lines of each file."""
+
+    def __init__(
+        self, store: Store, outcome: str | None, split: str | Sequence[str] | None, name: str | None
+    ) -> None:
+        """With a `name`, only the sessions that were given that name count."""
+        self._named = re.compile(rf"{re.escape(name)}(-\d+)*" if name else ".*")
+        self._store, self._outcome, self._split = store, outcome, split
+        self._read: set[str] = set()
+        self._by_origin: dict[str, Path] = {}
+
+    def paths(self, sessions: list[Session]) -> list[Path | None]:
+        """For each conversation, the file that holds it, if there is one."""
+        for name in filter(self._named.fullmatch, sorted(set(self._store.names()) - self._read)):
+            self._read.add(name)
+            with suppress(OSError, UsageError), (path := self._store.path(name)).open("rb") as file:
+                if found := re.search(rb'"origin": "([\w-]+)"', file.read(300)):
+                    self._by_origin.setdefault(found[1].decode(), path)
+        return [self._by_origin.get(each.origin) for each in sessions]
+
+    def updated(self, path: Path, fresh: Session) -> Session:
+        """The saved session, given what this import asks for. Its samples and findings stay."""
+        saved = load(path)
+        asked = ("outcome", "names_only", "decision") if self._outcome else ()
+        changes = [
+            {name: getattr(new, name) for name in (*asked, *["model"] * (old.model == "unknown"))}
+            for old, new in zip(saved.turns, fresh.turns, strict=False)
+        ]
+        turns = [replace(old, **each) for old, each in zip(saved.turns, changes, strict=False)]
+        if self._split or turns != saved.turns[: len(turns)]:
+            with edit(path, saved.id) as saved:
+                saved.turns[: len(turns)] = turns
+                if self._split:
+                    mark_session(saved, Splits(self._split))
+                if next(codec.faults(saved), None):
+                    raise UsageError(
+                        f"Session {path.stem} holds this conversation, and cannot be split "
+                        "further. Remove it, and import it with every --split at once."
+                    )
+        return saved
+
+
+def _save(
+    store: Store,
+    named: list[tuple[str, Session]],
+    model: str | None,
+    earlier: _Earlier | None = None,
+) -> Saved:
+    saved: Saved = []
     with all_or_none() as save, store.change() as state:
-        paths = store.free_paths(wanted for wanted, _ in named)
-        saved = [(path, session) for path, (_, session) in zip(paths, named, strict=True)]
-        for path, session in saved:
-            save(path, session)
+        known = earlier.paths([each for _, each in named]) if earlier else [None] * len(named)
+        wanted = (name for (name, _), path in zip(named, known, strict=True) if not path)
+        free, made = iter(store.free_paths(wanted)), dict[str, Path]()
+        for (_, session), before in zip(named, known, strict=True):
+            if earlier and (before := before or made.get(session.origin)):
+                path, session = before, earlier.updated(before, session)
+            else:
+                path = made[session.origin] = next(free)
+                save(path, session)
+            saved.append((path, session, not before))
             if path.stat().st_size > codec.MAX_BYTES:
                 raise UsageError(
                     f"Nothing was imported: a conversation needs a session file of over "
@@ -144,7 +211,7 @@ def _save(store: Store, named: list[tuple[str, Session]], model: str | None) -> 
                 )
             if model:
                 consent.remember(state, session, normalise(model), substitute=True)
-        state.current, state.turn = paths[-1].stem, None
+        state.current, state.turn = saved[-1][0].stem, None
     return saved
 
 
@@ -161,7 +228,7 @@ def _restore(store: Store, data: bytes, label: str, model: str | None, changes: 
     if chosen:
         with store.change() as state:
             consent.remember(state, at.session, chosen, substitute=True)
-    return [(each.path, each.session) for each in (*others, at)]
+    return [(each.path, each.session, True) for each in (*others, at)]
 
 
 class _Batch:
@@ -180,6 +247,7 @@ class _Batch:
         check_name(store, name)
         self._options = ImportOptions.checked(outcome, split, model)
         self._store, self._outcome, self._model, self._name = store, outcome, model, name
+        self._earlier = _Earlier(store, outcome, split, name)
         self._changes = outcome or split or name
         self._waiting: dict[Path, list[tuple[str, Session]]] = {}
         self._size = self._count = 0
@@ -240,13 +308,18 @@ class _Batch:
         waiting, self._waiting, self._size = self._waiting, {}, 0
         together = [each for named in waiting.values() for each in named]
         try:
-            self._saved(_save(self._store, together, self._model) if together else [])
+            self._saved(self._save(together) if together else [])
         except UsageError:
             for path, named in waiting.items():
-                self._try(path, partial(_save, self._store, named, self._model))
+                self._try(path, partial(self._save, named))
         except DiskError as error:
             before = count(len(self._summaries), "session")
-            raise DiskError(f"{error} The import stopped after saving {before}.") from None
+            raise DiskError(
+                f"{error} The import stopped after saving {before}. Repeat it to add the rest."
+            ) from None
+
+    def _save(self, named: list[tuple[str, Session]]) -> Saved:
+        return _save(self._store, named, self._model, self._earlier)
 
     def _try(self, path: Path, save: Callable[[], Saved]) -> None:
         try:
@@ -266,22 +339,23 @@ class _Batch:
         return UsageError(f"None of the {files} could be read. {self._skipped[0].error}")
 
 
-def _summary(path: Path, session: Session) -> SessionSummary:
+def _summary(path: Path, session: Session, new: bool) -> SessionSummary:
     asked = session.turns[0].question
     question = "" if asked is None else spoken(session.messages[asked])[:OPENING]
     return SessionSummary(
-        session=path.stem, path=str(path), turns=len(session.turns), question=question
+        session=path.stem, path=str(path), turns=len(session.turns), question=question, new=new
     )
 
 
 def _result(saved: Saved, outcome: str | None) -> Imported:
-    path, session = saved[-1]
+    path, session, _ = saved[-1]
     answer = answer_at(Located(path, session, len(session.turns)))
 
     turns = [
         TurnSummary(
             turn=number,
             status=turn.status,
+            outcome=turn.outcome,
             decision=turn.decision,
             answer=RecordedTurn(session, number).answer[:OPENING],
         )

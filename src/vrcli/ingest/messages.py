@@ -20,6 +20,7 @@ _ITEM_ENDINGS = ("_call", "_call_output")
 """Responses items that are not messages."""
 _THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _CONTENT = ("content", "parts", "contents", "blocks")
+_EARLIER = "earlier instructions"
 _USUAL = {"role", "content", "name", "tool_calls", "tool_call_id"}
 _READ = {
     *("role", "type", "kind", "instructions", "refusal", "cache_control", "status", "is_error"),
@@ -99,7 +100,11 @@ def read_messages(values: Iterable[Any], places: list[str] | None = None) -> lis
             if not isinstance(message, dict):
                 raise Unrecognised("it is not a message")
             found += _messages(message)
-            instructions = instructions or word(message, "instructions")
+            # Pydantic AI sends only the latest instructions, and keeps them on each request.
+            if said := word(message, "instructions"):
+                if instructions not in ("", said) and found:
+                    found[0] = replace(found[0], extra=found[0].extra | {_EARLIER: instructions})
+                instructions = said
     return list(merged([*system_of(instructions), *found]))
 
 
@@ -119,7 +124,7 @@ def _messages(message: Json) -> Iterator[Message]:
         said = word(message, "role", "type")[:40]
         what = f"{said!r} is not a role or item that vr knows" if said else "it has no role"
         raise Unrecognised(what)
-    content = first(message, *_CONTENT)
+    content = next(filter(None, map(message.get, _CONTENT)), first(message, *_CONTENT))
     extra = rest(message, _READ)
     if role == "tool" and not _holds_results(content):
         result = result_of(message | {"content": content, "id": None}, rest(extra, {"name"}))
@@ -130,7 +135,7 @@ def _messages(message: Json) -> Iterator[Message]:
     if role == "user" and "kind" in message and isinstance(content, list):
         opening = [each for each in content if word(each, "part_kind") == "system-prompt"]
         yield from system_of(opening)
-        content = content[len(opening) :]
+        content = [each for each in content if each not in opening]
     parts = tuple(parts_of(content))
     if role == "assistant":
         parts = _with_calls(message, parts)

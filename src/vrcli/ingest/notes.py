@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from vrcli import wording
 from vrcli.ingest.parsing import word
-from vrcli.models.wire import media, settings
+from vrcli.models.wire import anthropic, media, settings
 from vrcli.session.messages import Message, Opaque, Part, Setup, Text, ToolResult
 
 MOST_NAMED = 12
@@ -16,6 +16,7 @@ _NEVER_SHOWN = {
     *("model", "model_name", "usage", "usage_metadata", "response_metadata", "object", "strict"),
     *("run_id", "conversation_id", "state", "model_id", "request_timestamp", "duration"),
     *("provider_name", "provider_url", "provider_details", "provider_response_id", "outcome"),
+    "prefix",
 }
 """Fields that are replayed, or that describe a reply and were never part of a request."""
 
@@ -31,8 +32,9 @@ class Notes:
     def __init__(self) -> None:
         self._sentences: dict[str, None] = {}
         self._names: dict[str, dict[str, None]] = {
-            kind: {} for kind in ("field", "hosted", "other", "media")
+            kind: {} for kind in ("field", "hosted", "other", "media", "own")
         }
+        self._begun = False
         self.stored = False
         """The history refers to an item that only the provider has."""
 
@@ -40,15 +42,20 @@ class Notes:
         """Add notes. Each is given once."""
         self._sentences |= dict.fromkeys(sentences)
 
-    def read(self, message: Message) -> None:
-        """Note whatever a rerun cannot send of this message."""
-        self._name("field", (name for name in message.extra if name != "name"))
+    def read(self, message: Message, setup: Setup) -> None:
+        """Note whatever a rerun cannot send of this message, or cannot send to every model."""
+        own = settings.message_fields(message, setup) if setup.wire != "responses" else {}
+        self._name("field", (name for name in message.extra if name not in ("name", *own)))
+        self._name("own", (name for name in own if name != "name"))
+        self._begun |= message.role != "system"
+        if message.role == "system" and self._begun and setup.wire == "anthropic":
+            self._name("own", ["a later system message's role"])
         if "name" in message.extra:
             self.say(["Speakers' names are replayed only in the Chat Completions format."])
         for part in message.parts:
-            self._part(part)
+            self._part(part, setup.exact and setup.wire != "responses")
 
-    def _part(self, part: Part) -> None:
+    def _part(self, part: Part, whole: bool) -> None:
         if isinstance(part, Opaque):
             kind = word(part.data, "type") or "unknown"
             self.stored |= kind == "item_reference"
@@ -56,12 +63,12 @@ class Notes:
                 media.translated(part, wire) for wire in ("anthropic", "responses", "chat")
             )
             if part.kind != "thinking" and not portable:
-                self._name(part.kind, [kind])
+                self._name("own" if whole and part.kind == "other" else part.kind, [kind])
             return
         self._name("field", part.extra)
         if isinstance(part, ToolResult):
             for each in part.content:
-                self._part(each)
+                self._part(each, whole)
         elif isinstance(part, Text) and any(name.endswith(" block") for name in part.extra):
             self.say(["Document and search-result blocks are replayed as tagged text."])
 
@@ -86,6 +93,8 @@ class Notes:
             )
         if attached := self._names["media"]:
             yield f"Some attachments ({_some(attached)}) are replayed only in their own format."
+        if own := self._names["own"]:
+            yield f"Replayed only to the recorded model: {_some(own)}."
         if fields := dict.fromkeys([*unreplayed, *self._names["field"]]):
             yield f"Kept, but not replayed: {_some(fields)}."
 
@@ -106,15 +115,22 @@ def about_setup(setup: Setup, inferred: list[str]) -> Iterator[str]:
             f"The record has no schema for {_some(inferred)}. Reruns describe each from its calls "
             "alone, so the effect of its description, or of a tool never called, cannot be proven."
         )
-    if others := setup.settings.get("tools"):
+    tools = setup.settings.get("tools", [])
+    if others := [each for each in tools if not anthropic.is_run_by_caller(each)]:
         kinds = dict.fromkeys(word(each, "name", "type") or "unknown" for each in others)
-        yield f"Tools that the provider defines or runs are never replayed: {_some(kinds)}."
-    if some := settings.unportable(setup.settings):
+        yield f"Hosted or unknown tools are never replayed: {_some(kinds)}."
+    if some := settings.unportable(setup) + [word(t, "type") for t in tools if t not in others]:
         yield f"Replayed only to a model that takes them: {_some(some)}."
 
 
 def unreplayed(setup: Setup) -> list[str]:
     """The fields of a setup and its tools that are kept but never sent."""
-    of_tools = (name for tool in setup.tools for name in tool.extra if name not in _NEVER_SHOWN)
-    names = dict.fromkeys([*settings.unreplayed(setup.settings), *of_tools])
+    model, wire = word(setup.settings, "model"), setup.wire or "chat"
+    of_tools = (
+        name
+        for tool in setup.tools
+        for name in tool.extra.keys() - settings.tool_fields(tool, setup, wire, model).keys()
+        if name not in (*_NEVER_SHOWN, "type", "format", "namespace")
+    )
+    names = dict.fromkeys([*settings.unreplayed(setup), *sorted(of_tools)])
     return [name for name in names if name != "tools"][:100]

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic_core import to_json
 
 from vrcli.ingest import notes
-from vrcli.ingest.parsing import embedded, shallow
+from vrcli.ingest.parsing import embedded, shallow, word
 from vrcli.ingest.threads import Mark
 from vrcli.models.tokens import DEFAULT_ANSWER
-from vrcli.models.wire import settings
+from vrcli.models.wire import anthropic, settings
 from vrcli.records import replace
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message, Setup, Tool, ToolCall
@@ -65,9 +65,14 @@ class Setups:
     def _store(self, given: Setup, inferred: list[str]) -> Prepared:
         limit = settings.safe(given.settings).get("limit", 0)
         wanted = limit if 0 < limit < self._room else self._room
+        defined = filter(anthropic.is_run_by_caller, given.settings.get("tools", []))
+        stubs = (
+            self.called.get(name) or Tool(name=name, description="", parameters={"type": "object"})
+            for name in dict.fromkeys([*inferred, *(word(each, "name") for each in defined)])
+        )
         setup = replace(
             given,
-            tools=(*given.tools, *(self.called[name] for name in inferred)),
+            tools=(*given.tools, *stubs),
             tools_off=settings.tool_choice(given.settings)[0] == "none",
             answer_tokens=None if wanted == DEFAULT_ANSWER else int(wanted),
         )

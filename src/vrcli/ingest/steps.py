@@ -1,13 +1,14 @@
 """What every format is read into: one recorded request, with its reply if there is one."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from vrcli.ingest.parsing import embedded, first, rest, word
 from vrcli.ingest.retrieved import Retrieved
-from vrcli.models.wire import anthropic
+from vrcli.models.wire import anthropic, responses
 from vrcli.models.wire.common import Json, count
 from vrcli.models.wire.settings import typed
 from vrcli.session.messages import (
@@ -97,21 +98,22 @@ def reply_of(message: Message, facts: Json | None = None) -> Reply:
 def setup_of(settings: Json, described: Any, wire: Wire) -> Setup:
     """A request's tools and settings. Tools that a provider runs stay among the settings."""
     tools, others = [], []
-    for each in map(embedded, described or []):
+    for each in _ungrouped(described):
         function = first(each, "function", "toolSpec", kind=dict) or each
         schema = embedded(first(function, "inputSchema/json", *_SCHEMA))
         kind = word(each, "type") or "function"
-        if not word(function, "name") or not (kind == "function" or (kind == "custom" and schema)):
+        if not word(function, "name") or kind not in ("function", "custom"):
             others.append(each)
             continue
-        schema = schema if isinstance(schema, dict) and schema else {"properties": {}}
         extra = rest(function, {"type", "name", "description", "cache_control", *_SCHEMA})
-        schema = schema if "type" in schema else {"type": "object"} | schema
+        if kind == "custom" and not schema:
+            schema, extra["type"] = {"properties": {"input": {"type": "string"}}}, kind
+        schema = schema if isinstance(schema, dict) and schema else {"properties": {}}
         tools.append(
             Tool(
-                name=word(function, "name"),
+                name=responses.qualified(word(extra, "namespace/name"), word(function, "name")),
                 description=word(function, "description"),
-                parameters=schema,
+                parameters=schema if "type" in schema else {"type": "object"} | schema,
                 extra=extra,
             )
         )
@@ -119,6 +121,17 @@ def setup_of(settings: Json, described: Any, wire: Wire) -> Setup:
     return Setup(
         tools=tuple(tools), wire=wire, settings=kept | ({"tools": others} if others else {})
     )
+
+
+def _ungrouped(described: Any) -> Iterator[Any]:
+    """Each tool. One in a namespace is given that as a field."""
+    for each in map(embedded, described or []):
+        if word(each, "type") != "namespace":
+            yield each
+            continue
+        space = {name: word(each, name) for name in ("name", "description")}
+        for tool in each["tools"]:
+            yield tool | {"namespace": space | {"tool": word(tool, "name")}}
 
 
 def moment(value: Any) -> float | None:

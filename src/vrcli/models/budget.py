@@ -38,6 +38,11 @@ class Budget:
         self._reserved: list[float] = []
         self._waiters: list[asyncio.Future[None]] = []
 
+    @property
+    def left(self) -> float:
+        """The dollars under the cap that no ended call has used."""
+        return math.inf if self.max_cost is None else self.max_cost - self._charged
+
     def reserve(self, worst: float, likely: float) -> bool:
         """Count a call that may cost up to `worst`. False: ask again once another has settled.
 
@@ -48,7 +53,7 @@ class Budget:
                 return False  # one of those may be turned away, and give its place back
             raise CapReached("calls", f"The cap of {self.max_calls} model calls was reached.")
         if self.max_cost is not None and worst:
-            left = self.max_cost - self._charged
+            left = self.left
             if self._reserved and worst + sum(self._reserved) > left:
                 return False
             if likely > left:

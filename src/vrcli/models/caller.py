@@ -102,11 +102,11 @@ class Caller:
     ) -> Reply:
         retries = _Retries(self._pace, self._timeout)
         writes = bool(sampling and sampling.breakpoints)
-        worst = await self._admit(request, writes, 0.0, known)
+        fitted, worst = await self._admit(request, writes, 0.0, known)
         while True:
             listener = _Listener(self._redact, on_text, self._pace)
             try:
-                return await self._attempt(request, log, listener, sampling, worst)
+                return await self._attempt(fitted, log, listener, sampling, worst)
             except ProviderError as error:
                 if not error.retry or listener.shown:
                     raise
@@ -114,7 +114,7 @@ class Caller:
                 if isinstance(error, Discarded):
                     request = error.instead or request
                 try:
-                    worst = await self._admit(request, writes, at, known)
+                    fitted, worst = await self._admit(request, writes, at, known)
                 except CapReached:
                     if self._pace.replies:
                         raise
@@ -123,8 +123,8 @@ class Caller:
 
     async def _admit(
         self, request: Request, writes: bool, not_before: float, known: ProviderError | None
-    ) -> float:
-        """Return once the call may be sent at once, with the dollars reserved for it."""
+    ) -> tuple[Request, float]:
+        """Wait until the call may go. Gives it as it fits the cap, and the dollars reserved."""
         pace, budget = self._pace, self.budget
         while True:
             self._check(known)
@@ -133,9 +133,9 @@ class Caller:
                 await self._wait(asyncio.sleep(delay), known)
                 continue
             if pace.in_flight + 1 <= pace.level:
-                worst, likely = self._quotes.quote(request, writes=writes)
+                fitted, worst, likely = self._quotes.quote(request, budget.left, writes=writes)
                 if budget.reserve(worst, likely):
-                    return worst
+                    return fitted, worst
             await self._wait(budget.next_settlement(), known)
 
     async def _attempt(
@@ -152,6 +152,9 @@ class Caller:
         counts = True
         try:
             sent = await self._send(request, listener, sampling)
+            if sent.stop == "length" and 0 < (request.setup.most_output or 0) <= sent.usage.output:
+                message = "The reply needed more tokens than --max-cost had left. Raise it."
+                raise Discarded(message, "ceiling", usage=sent.usage, counts=True)
             reply, problem = self._redact.reply(sent), ""
             self._quotes.learn(request, reply.usage)
             listener.finish(reply, self._timeout)
@@ -169,7 +172,9 @@ class Caller:
             raise error from None
         finally:
             ms = round((clock() - listener.sent) * 1000)
-            usage, certain = (reported, True) if reported else _usage(request, reply, listener)
+            usage, certain = (
+                (reported, True) if reported else _usage(request, self.model.name, reply, listener)
+            )
             cost = price(self.model.name, usage)
             self.budget.settle(worst, cost, certain=certain, counts=counts)
             log(Exchange(id=new_id(), at=at, ms=ms, reply=reply, error=problem, cost=cost))
@@ -297,7 +302,9 @@ class _Listener:
             self._on_text(rest)
 
 
-def _usage(request: Request, reply: Reply | None, listener: _Listener) -> tuple[Usage, bool]:
+def _usage(
+    request: Request, model: str, reply: Reply | None, listener: _Listener
+) -> tuple[Usage, bool]:
     """What to charge for, and whether the provider said so. A broken stream reports nothing."""
     if reply is None:
         output = listener.characters // tokens.CHARACTERS_PER_TOKEN
@@ -305,4 +312,4 @@ def _usage(request: Request, reply: Reply | None, listener: _Listener) -> tuple[
         return reply.usage, True
     else:
         output = tokens.likely_size(reply.message)
-    return Usage(input=tokens.likely_input(request), output=output), False
+    return Usage(input=tokens.likely_input(request, model), output=output), False

@@ -3,10 +3,12 @@
 A gateway hides who is behind it, so each quirk in the table of providers can also be learnt.
 """
 
+import json
 import re
 import secrets
 from collections.abc import Iterator
 
+from vrcli.errors import ProviderError
 from vrcli.models import prompt_cache, tokens
 from vrcli.models.failures import ErrorReport
 from vrcli.models.interface import Discarded, Sampling
@@ -14,7 +16,7 @@ from vrcli.models.providers import SMALL_ROOM, Quirk, provider_of
 from vrcli.models.wire import anthropic, chat, responses, settings
 from vrcli.models.wire.common import Json
 from vrcli.records import replace
-from vrcli.session.messages import Opaque, Reply, Request
+from vrcli.session.messages import Opaque, Reply, Request, Wire
 
 UNSIGNED = "skip_thought_signature_validator"
 """What Gemini takes in place of a signature, for a call that it did not make as it stands."""
@@ -31,10 +33,10 @@ _ECHOES = ("reasoning_content", "reasoning_details", "reasoning", "extra_content
 class Dialect:
     """Writes the bodies for one model, and adapts them to what it refuses."""
 
-    def __init__(self, stamp: str, notes: list[str]) -> None:
+    def __init__(self, stamp: str, notes: list[str], wire: Wire) -> None:
         self._stamp, self._id, self._notes = stamp, stamp.partition(":")[2], notes
         self._provider = provider_of(stamp)
-        self._wire = self._provider.wire or "chat"
+        self._wire = wire
         self.codec = _CODECS[self._wire]
         self.cache = prompt_cache.rules_for(stamp)
         self.quirks = set(self._provider.quirks)
@@ -54,20 +56,21 @@ class Dialect:
             request = replace(request, setup=replace(request.setup, tools=()))
         ceiling = 1 if one_token else self._ceiling(request)
         body: Json = self.codec.encode(request, self._id, ceiling) | {"stream": True}
-        for name in settings.unsendable(request.setup, self._wire):
+        for name in settings.unsendable(request.setup, self._wire, self._id):
             self._note(f"{self._provider.title} has no field for the recorded {name}")
+        self._prefill(request, body)
         if self.codec is chat:
-            self._adapt_chat(body)
+            self._adapt_chat(request, body)
         if self.cache and not self._refused & {self.cache.marker, "prompt_cache_options"}:
             prompt_cache.mark(body, self.cache, sampling.breakpoints if sampling else frozenset())
         if sampling and self.against_caches is not None:
             body |= self.against_caches | self._nonce()
-        for holder, name in list(_optional(body)):
+        for holder, name in list(self._optional(request, body)):
             if name in self._refused:
                 del holder[name]
         return body
 
-    def learn(self, report: ErrorReport, request: Request, sent: Json) -> bool:
+    def learn(self, report: ErrorReport, request: Request, sent: Json, error: str) -> bool:
         """Adapt to an error, and say whether the request is now worth sending again at once."""
         if "TPM" in report.said or "tokens" in report.names:
             # The whole ceiling counts against the tokens of a minute, used or not.
@@ -85,8 +88,15 @@ class Dialect:
             return _quirk_named(words, self.body(request)) is not quirk
         if words & set(_CEILINGS) and _ceiling_of(sent) > tokens.DEFAULT_ANSWER:
             return self._lower_ceiling(request, sent, tokens.DEFAULT_ANSWER)
-        refused = words & {*(name for _, name in _optional(sent)), *prompt_cache.markers(sent)}
-        for name in sorted(refused.intersection(settings.REFUSABLE, sent)):
+        optional = (name for _, name in self._optional(request, sent))
+        refused = words & {*optional, *prompt_cache.markers(sent)}
+        if not refused and (needed := words & self._returned(request) & sent.keys()):
+            raise ProviderError(
+                f"{error} A rerun without the recorded {min(needed)} would test another request, "
+                "so use the server that took it, or import the record without it.",
+                "rejected",
+            )
+        for name in sorted(refused.intersection(sent) - set(_EXTRAS)):
             self._note(f"{self._stamp} refuses the recorded {name}")
         self._refused |= refused
         return bool(refused)
@@ -121,8 +131,51 @@ class Dialect:
         return tokens.most_room(self._provider)
 
     def _ceiling(self, request: Request) -> int:
-        wanted = tokens.answer_ceiling(request) + self._room
-        return min(wanted, self._most_output or wanted)
+        room = max(self._room, settings.thinking_budget(request.setup))
+        wanted = tokens.answer_ceiling(request) + room
+        return min(wanted, self._most_output or wanted, request.setup.most_output or wanted)
+
+    def _is_own(self, request: Request) -> bool:
+        return settings.is_own(request.setup, self._wire, self._id)
+
+    def _returned(self, request: Request) -> set[str]:
+        """The names of the recorded fields that this model gets back."""
+        paths = settings.returned(request.setup) if self._is_own(request) else ()
+        return {path.partition(".")[0] for path in paths}
+
+    def _optional(self, request: Request, body: Json) -> Iterator[tuple[Json, str]]:
+        """Each field that could be left out, with what holds it.
+
+        One that the recorded model refuses cannot have been sent to it, unless the record is exact.
+        """
+        names = {*settings.REFUSABLE, *self._returned(request)} - settings.PREFILL.keys()
+        if request.setup.exact and self._is_own(request):
+            names = set()
+        for name in body.keys() & {*names, *_EXTRAS}:
+            if not (name == "tool_choice" and body[name] in _TOOLS_OFF):
+                yield body, name
+        for message in _replies(body):
+            for holder in (message, *message.get("tool_calls", [])):
+                yield from ((holder, name) for name in _ECHOES if name in holder)
+
+    def _prefill(self, request: Request, body: Json) -> None:
+        """Have the model carry on a reply's opening if the recorded one did, and only then."""
+        setup, ending = request.setup, request.messages[-1:]
+        if not any(each.role == "assistant" for each in ending):
+            if body.pop("continue_final_message", None):
+                body.pop("add_generation_prompt", None)
+            return
+        flagged = setup.settings.get("continue_final_message") or ending[0].extra.get("prefix")
+        if self._is_own(request) or not (flagged or setup.wire == "anthropic"):
+            return
+        if Quirk.NO_PREFILL in self.quirks:
+            raise ProviderError(
+                f"This request ends with a prefill, the opening of the reply, and {self._stamp} "
+                "would start afresh. Choose the recorded model, or another, with --model.",
+                "rejected",
+            )
+        if Quirk.PREFILL_ON_REQUEST in self.quirks:
+            body |= settings.PREFILL
 
     def _lower_ceiling(self, request: Request, sent: Json, most: int) -> bool:
         if most < LEAST_CEILING:
@@ -130,11 +183,20 @@ class Dialect:
         self._most_output = min(most, self._most_output or most)
         return self._ceiling(request) < _ceiling_of(sent)
 
-    def _adapt_chat(self, body: Json) -> None:
+    def _adapt_chat(self, request: Request, body: Json) -> None:
         body["stream_options"] = {"include_usage": True}
-        if Quirk.NEW_CEILING_FIELD in self.quirks:
+        own = request.setup.exact and self._is_own(request)
+        if Quirk.NO_SCHEMA in self.quirks and not own and (schema := _schema_of(body)):
+            body["response_format"] = {"type": "json_object"}
+            wish = f"Reply in JSON that fits this schema: {json.dumps(schema)}"
+            body["messages"].insert(0, {"role": "system", "content": wish})
+            if "model" in request.setup.settings:
+                self._note(f"{self._stamp} takes no JSON schema", ", so it was put in the prompt")
+        if Quirk.NEW_CEILING_FIELD in self.quirks or (
+            own and "max_completion_tokens" in request.setup.settings
+        ):
             body["max_completion_tokens"] = body.pop("max_tokens")
-        if Quirk.TOOLS_WITHOUT_REASONING in self.quirks and body.get("tools"):
+        if Quirk.TOOLS_WITHOUT_REASONING in self.quirks and body.get("tools") and not own:
             body["reasoning_effort"] = "none"
         for message in _replies(body):
             if Quirk.NEEDS_REASONING in self.quirks:
@@ -166,6 +228,8 @@ def _quirk_named(words: set[str], sent: Json) -> Quirk | None:
         return Quirk.NEW_CEILING_FIELD
     if {"reasoning_effort", "tools"} <= words and sent.get("reasoning_effort") != "none":
         return Quirk.TOOLS_WITHOUT_REASONING
+    if words & {"response_format", "json_schema"} and "unavailable" in words and _schema_of(sent):
+        return Quirk.NO_SCHEMA
     if "thought_signature" in words:
         if not all("extra_content" in each["tool_calls"][0] for each in calling):
             return Quirk.NEEDS_SIGNATURE
@@ -182,14 +246,9 @@ def _replies(body: Json) -> Iterator[Json]:
     return (each for each in body.get("messages", []) if each["role"] == "assistant")
 
 
-def _optional(body: Json) -> Iterator[tuple[Json, str]]:
-    """Each field that could be left out, with what holds it. Switching tools off has to stay."""
-    for name in (*settings.REFUSABLE, *_EXTRAS):
-        if name in body and not (name == "tool_choice" and body[name] in _TOOLS_OFF):
-            yield body, name
-    for message in _replies(body):
-        for holder in (message, *message.get("tool_calls", [])):
-            yield from ((holder, name) for name in _ECHOES if name in holder)
+def _schema_of(body: Json) -> object:
+    wanted = body.get("response_format")
+    return wanted.get("json_schema", {}).get("schema") if isinstance(wanted, dict) else None
 
 
 _TOOLS_OFF = ("none", {"type": "none"})

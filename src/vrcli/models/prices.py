@@ -3,6 +3,7 @@
 from vrcli.models import tokens
 from vrcli.models.prompt_cache import rules_for
 from vrcli.models.providers import provider_of
+from vrcli.models.wire.settings import thinking_budget
 from vrcli.records import replace
 from vrcli.session.messages import Request, Usage
 
@@ -40,7 +41,7 @@ def estimate(model: str, request: Request) -> Usage:
     if not provider_of(model).is_ai:
         return Usage()
     output = request.setup.answer_tokens or TYPICAL_ANSWER
-    return Usage(input=tokens.likely_input(request), output=output)
+    return Usage(input=tokens.likely_input(request, model), output=output)
 
 
 def of_repeats(model: str, request: Request, times: int) -> float | None:
@@ -62,21 +63,32 @@ class Quotes:
         self._largest = (0, 0)
         """Of the largest request answered, its pessimistic count and the one reported."""
 
-    def quote(self, request: Request, *, writes: bool) -> tuple[float, float]:
-        """The worst cost and the highest likely one. Both allow for the whole output ceiling."""
+    def quote(self, request: Request, left: float, *, writes: bool) -> tuple[Request, float, float]:
+        """The request to send with `left` dollars, its worst cost and its highest likely one.
+
+        Both allow for its whole output ceiling. That is lowered to what the dollars cover, but
+        never below a likely answer.
+        """
         provider = provider_of(self._model)
         if not provider.price_list:
-            return 0.0, 0.0
+            return request, 0.0, 0.0
         most, (size, reported) = tokens.most_input(request), self._largest
-        likely = min(most, round(MARGIN * tokens.likely_input(request)))
+        likely = min(most, round(MARGIN * tokens.likely_input(request, self._model)))
         if reported and most <= MARGIN * size:
             most = likely = min(most, reported + max(most - size, 0))
-        output = tokens.answer_ceiling(request) + tokens.most_room(provider)
-        worst, high = (
-            price(self._model, Usage(input=count, cache_write=count * writes, output=output)) or 0.0
-            for count in (most, likely)
-        )
-        return worst, high
+
+        def cost(count: int, output: int) -> float:
+            usage = Usage(input=count, cache_write=count * writes, output=output)
+            return price(self._model, usage) or 0.0
+
+        thinking = thinking_budget(request.setup)
+        output = tokens.answer_ceiling(request) + max(tokens.most_room(provider), thinking)
+        if (high := cost(likely, output)) > max(left, bare := cost(likely, 0)):
+            covered = int(output * (left - bare) / (high - bare)) - 1
+            output = max(covered, min(TYPICAL_ANSWER, tokens.answer_ceiling(request)) + thinking)
+            request = replace(request, setup=replace(request.setup, most_output=output))
+            high = cost(likely, output)
+        return request, cost(most, output), high
 
     def learn(self, request: Request, usage: Usage) -> None:
         """Note the count that a provider reported for a request."""

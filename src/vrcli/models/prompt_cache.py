@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from vrcli.models.interface import Prefix
 from vrcli.models.providers import provider_of
-from vrcli.models.tokens import CHARACTERS_PER_TOKEN
+from vrcli.models.tokens import CHARACTERS_PER_TOKEN, characters_per_token
 from vrcli.models.wire.common import Json
 from vrcli.records import canonical
 
@@ -38,6 +38,7 @@ class CacheRules(NamedTuple):
     """Shorter prefixes are silently left uncached."""
     marker: str = ""
     """The field that sets a breakpoint. Empty where caching is automatic, and writing is free."""
+    characters_per_token: float = CHARACTERS_PER_TOKEN
 
 
 def rules_for(stamp: str) -> CacheRules | None:
@@ -46,11 +47,11 @@ def rules_for(stamp: str) -> CacheRules | None:
     gateway = stamp.startswith(("openrouter:", "compatible:"))
     if provider.wire == "anthropic" or (gateway and "claude" in model_id):
         found = (least for ids, least in _CLAUDE_MINIMUMS.items() if re.search(ids, model_id))
-        return CacheRules(next(found, 1024), "cache_control")
+        return CacheRules(next(found, 1024), "cache_control", characters_per_token(stamp))
     if provider.wire == "responses" or (gateway and re.search(r"gpt-\d", model_id)):
         older = _BEFORE_BREAKPOINTS.search(model_id)
         return CacheRules(marker="" if older else "prompt_cache_breakpoint")
-    return CacheRules() if provider.price_list else None
+    return CacheRules(4096 if "gemini" in model_id else 1024) if provider.price_list else None
 
 
 def prefixes(body: Json, rules: CacheRules) -> list[Prefix]:
@@ -88,7 +89,7 @@ def _boundaries(body: Json, rules: CacheRules) -> Iterator[tuple[Prefix, Any, in
         digest.update(data := canonical(value))
         media = isinstance(value, dict) and not value.keys().isdisjoint(_MEDIA_FIELDS)
         size += min(len(data), _MEDIA_BYTES) if media else len(data)
-        return Prefix(digest.hexdigest(), size // CHARACTERS_PER_TOKEN)
+        return Prefix(digest.hexdigest(), int(size / rules.characters_per_token))
 
     add(body.get("tools"))
     system = [{"role": "system", "content": body["system"]}] if "system" in body else []

@@ -35,6 +35,12 @@ class Quirk(Enum):
     """The same, in OpenRouter's `reasoning_details`."""
     TOOLS_WITHOUT_REASONING = auto()
     """Tools need `reasoning_effort: none`."""
+    NO_SCHEMA = auto()
+    """It has a JSON mode, but takes no schema for it."""
+    NO_PREFILL = auto()
+    """An assistant's message at the end is taken as finished, and another is begun."""
+    PREFILL_ON_REQUEST = auto()
+    """The same, unless the request says otherwise."""
 
 
 class Provider(NamedTuple):
@@ -105,6 +111,7 @@ PROVIDERS = {
         variable="OPENAI_BASE_URL",
         url="https://api.openai.com/v1",
         key_variable="OPENAI_API_KEY",
+        quirks=(Quirk.NO_PREFILL,),
     ),
     "azure": Provider(
         "Azure OpenAI",
@@ -115,6 +122,7 @@ PROVIDERS = {
         url="https://RESOURCE.openai.azure.com",
         required=True,
         key_variable="AZURE_OPENAI_API_KEY",
+        quirks=(Quirk.NO_PREFILL,),
     ),
     "gemini": Provider(
         "Gemini",
@@ -147,7 +155,7 @@ PROVIDERS = {
         url="https://api.deepseek.com",
         key_variable="DEEPSEEK_API_KEY",
         room=LARGE_ROOM,
-        quirks=(Quirk.NEEDS_REASONING,),
+        quirks=(Quirk.NEEDS_REASONING, Quirk.NO_SCHEMA, Quirk.NO_PREFILL),
     ),
     "groq": Provider(
         "Groq",
@@ -186,6 +194,7 @@ PROVIDERS = {
         room=SMALL_ROOM,
         self_hosted=True,
         raise_context=f"raise the server's context length. For example, {_OLLAMA_CONTEXT}",
+        quirks=(Quirk.PREFILL_ON_REQUEST,),
     ),
     "local": Provider(
         "The local model",

@@ -14,6 +14,7 @@ from vrcli.models.interface import Connection, Discarded, OnText, Prefix, Sampli
 from vrcli.models.providers import Quirk
 from vrcli.models.transport import Disconnected, Response, Transport
 from vrcli.models.validity import ContextCheck, ReplayCheck, receipt
+from vrcli.models.wire import settings
 from vrcli.models.wire.common import Events, Failed, Json, Malformed, parse
 from vrcli.models.wire.portable import with_own_names
 from vrcli.records import replace
@@ -30,7 +31,10 @@ class RemoteModel(Connection):
 
     def __init__(self, endpoint: Endpoint, model_id: str) -> None:
         super().__init__(f"{endpoint.name}:{model_id}")
-        self._dialect = Dialect(self.name, self.notes)
+        self._id, self._wire = model_id, endpoint.provider.wire or "chat"
+        self._dialects = {
+            wire: Dialect(self.name, self.notes, wire) for wire in (self._wire, "chat")
+        }
         self._failures = Failures(endpoint, model_id)
         self._context = ContextCheck(endpoint.provider)
         self._replays = ReplayCheck(endpoint.host)
@@ -39,7 +43,7 @@ class RemoteModel(Connection):
     async def send(
         self, request: Request, on_text: OnText, sampling: Sampling | None = None
     ) -> Reply:
-        dialect = self._dialect
+        dialect = self._dialect(request)
         drops = Quirk.DROPS_MESSAGES in dialect.quirks
         probe = self._context.probe(request) if drops else None
         body = dialect.body(probe or request, sampling, one_token=bool(probe))
@@ -58,8 +62,13 @@ class RemoteModel(Connection):
         return reply
 
     def prefixes(self, request: Request) -> list[Prefix]:
-        rules = self._dialect.cache
-        return prompt_cache.prefixes(self._dialect.body(request), rules) if rules else []
+        dialect = self._dialect(request)
+        return prompt_cache.prefixes(dialect.body(request), dialect.cache) if dialect.cache else []
+
+    def _dialect(self, request: Request) -> Dialect:
+        """OpenAI takes two formats, and gets a request back in the one that it was sent in."""
+        as_chat = request.setup.exact and settings.is_own(request.setup, "chat", self._id)
+        return self._dialects["chat" if as_chat and self._wire == "responses" else self._wire]
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -68,7 +77,7 @@ class RemoteModel(Connection):
         self, request: Request, body: Json, on_text: OnText, sampling: Sampling | None
     ) -> tuple[Reply, Json, Mapping[str, str]]:
         """The reply, with the data and the headers that it came in."""
-        codec = self._dialect.codec
+        codec = self._dialect(request).codec
         reader = _ResponseReader(codec, self._failures, on_text, request.setup.answer_tokens)
         try:
             async with self._transport.post(codec.PATH, body) as response:
@@ -94,12 +103,12 @@ class RemoteModel(Connection):
             return self._failures.reported(report, prefilled=prefilled)
         except ProviderError as error:
             if "tool_use_failed" in report.names:
-                instead = self._dialect.without_tools(request, sent)
+                instead = self._dialect(request).without_tools(request, sent)
                 if sampling and not instead:
                     # It is what the model did, so it makes a void sample.
                     return Reply(message=Message(role="assistant", parts=()), stop="length")
                 raise Discarded(str(error), error.kind, counts=True, instead=instead) from None
-            if self._dialect.learn(report, request, sent):
+            if self._dialect(request).learn(report, request, sent, str(error)):
                 raise Discarded(str(error), error.kind) from None
             raise
 

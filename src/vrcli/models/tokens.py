@@ -31,9 +31,14 @@ def most_room(provider: Provider) -> int:
     return max(provider.room, HOSTED_ROOM) if provider.price_list else LARGE_ROOM
 
 
-def likely_input(request: Request) -> int:
+def characters_per_token(model: str) -> float:
+    """About how many characters of prose make a token for the model with this stamp."""
+    return 2.5 if "claude" in model.lower() else CHARACTERS_PER_TOKEN
+
+
+def likely_input(request: Request, model: str = "") -> int:
     """The best guess at a request's input tokens."""
-    return sum(map(_likely, _pieces(request)))
+    return sum(_likely(piece, characters_per_token(model)) for piece in _pieces(request))
 
 
 def likely_size(message: Message) -> int:
@@ -58,8 +63,8 @@ def least_input(request: Request) -> int:
     return total
 
 
-def _likely(piece: bytes | None) -> int:
-    return _MEDIA if piece is None else len(piece) // CHARACTERS_PER_TOKEN + _FRAMING // 2
+def _likely(piece: bytes | None, per_token: float = CHARACTERS_PER_TOKEN) -> int:
+    return _MEDIA if piece is None else int(len(piece) / per_token) + _FRAMING // 2
 
 
 def _at_most(piece: bytes | None) -> int:

@@ -1,6 +1,7 @@
 """One HTTP request through an official SDK. No other module touches an SDK."""
 
 import json
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -53,6 +54,7 @@ class Transport:
             "max_retries": 0,
             "timeout": _TIMEOUT,
         }
+        self._betas = [v for k, v in endpoint.headers.items() if k.lower() == "anthropic-beta"]
         self._sdk: ModuleType
         self._client: Any
         if endpoint.provider.wire == "anthropic":
@@ -70,6 +72,11 @@ class Transport:
     @asynccontextmanager
     async def post(self, path: str, body: Json) -> AsyncIterator[Response]:
         """The response, whatever its status. Leaving the block closes its stream."""
+        headers, body = dict(_NO_CACHE), dict(body)
+        if betas := re.findall(r"[A-Za-z0-9][A-Za-z0-9.-]+", str(body.pop("betas", ""))):
+            # As in the SDK, this field is a header. A login's feature does not go with a key.
+            betas += self._betas
+            headers["anthropic-beta"] = ",".join(b for b in betas if not b.startswith("oauth"))
         content = json.dumps(body, separators=(",", ":")).encode()
         with self._connection():
             try:
@@ -78,7 +85,7 @@ class Transport:
                     cast_to=httpx2.Response,
                     content=content,
                     stream=True,
-                    options={"headers": _NO_CACHE},
+                    options={"headers": headers},
                 )
             except self._sdk.APIStatusError as error:
                 raw = error.response

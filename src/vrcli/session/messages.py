@@ -146,7 +146,11 @@ class Setup(Record, frozen=True):
     wire: Wire | None = None
     """The format that `settings` and every `extra` in the request are written in."""
     settings: dict[str, Any] = {}
-    """Another program's request fields. Adapters send only those known to be safe."""
+    """Another program's request fields."""
+    exact: bool = False
+    """They are what its provider was sent, and not a log's account of that."""
+    most_output: int | None = None
+    """A ceiling on all output, reasoning included, where the cost cap leaves room for no more."""
 
 
 class Request(Record, frozen=True):

@@ -526,6 +526,8 @@ class Session(BaseModel, extra="forbid", defer_build=True):
     """The version that began this session."""
     id: str = Field(default_factory=new_id)
     created: str = Field(default_factory=now)
+    origin: str = ""
+    """A digest of the conversation that was imported, by which a later import knows it."""
     desk: str = ""
     """A label, never something to load. Empty for another program's conversation."""
     desk_key: str = ""

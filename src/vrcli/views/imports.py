@@ -25,6 +25,10 @@ def show_imported(screen: Screen, imported: Imported) -> None:
             label = f"{each.session}  {count(each.turns, 'turn')}  "
             screen.line(label, (_fitted(each.question, width - len(label) - 2), "dim"), indent=2)
         screen.line()
+    if known := sum(not each.new for each in imported.sessions):
+        screen.line(
+            (f"Already imported, and not saved again: {count(known, 'conversation')}.", "dim")
+        )
     model = (
         "a model that the record does not name" if imported.model == "unknown" else imported.model
     )
@@ -43,6 +47,8 @@ def show_imported(screen: Screen, imported: Imported) -> None:
         screen.line((f"Outcome of turn {focus.turn}: ", "dim"), one_line(focus.decision))
     elif focus.status == "complete":
         hint = "none. For verdicts, give --outcome, such as choice:YES,NO or contains:TEXT."
+        if focus.outcome:
+            hint = f"{one_line(focus.outcome)}, not yet read. A test reads it from the answer."
         screen.line((f"Outcome of turn {focus.turn}: ", "dim"), hint)
     for note in imported.notes:
         screen.line((note, "yellow"))

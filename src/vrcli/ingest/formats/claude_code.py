@@ -2,24 +2,28 @@
 
 The order of the file is not what the model saw. A rewind leaves its abandoned branch in place, a
 reply is spread over several lines, and parallel calls' results sit on branches of their own.
+Newer versions also log each request as it was sent, and that is used where it is whole.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any
 
 from vrcli.ingest.blocks import evidence, parts_of
 from vrcli.ingest.formats.transcript import NO_REQUEST
-from vrcli.ingest.parsing import Records, Unreadable, at, first, listed, word
+from vrcli.ingest.messages import read_messages, system_of
+from vrcli.ingest.parsing import Records, Unreadable, at, first, listed, word, written
 from vrcli.ingest.steps import Step, lasted, moment, rebuilt, reply_of, setup_of
 from vrcli.models.wire.common import Json
-from vrcli.records import replace
-from vrcli.session.messages import Message, Part, Setup, Text, ToolCall, ToolResult
+from vrcli.records import canonical, replace
+from vrcli.session.messages import Message, Part, Role, Setup, Text, ToolCall, ToolResult
 
 _REBUILT = rebuilt(
-    "Claude Code's log lacks its system prompt, its tools' descriptions and most of its reminders"
+    "the log lacks Claude Code's system prompt, its tools' descriptions and most of its reminders"
 )
+_SOME = rebuilt("the log lacks some of this request's messages as they were sent")
 _MIDWAY = "The log starts after this conversation did. Import the file that holds its start too."
 _CLEARED = (Text(text="[Old tool result content cleared]"),)
 
@@ -41,13 +45,13 @@ class _Window:
     since: tuple[Message, ...] = ()
     gap: str = ""
 
-    def with_parts(self, parts: list[Part], *, joins: bool = False) -> "_Window":
+    def with_parts(self, parts: list[Part], role: Role = "user", joins: bool = False) -> "_Window":
         if not parts:
             return self
         earlier = self.since
-        if joins and earlier and earlier[-1].role == "user":
+        if joins and earlier and earlier[-1].role == role:
             earlier, parts = earlier[:-1], [*earlier[-1].parts, *parts]
-        return replace(self, since=(*earlier, Message(role="user", parts=tuple(parts))))
+        return replace(self, since=(*earlier, Message(role=role, parts=tuple(parts))))
 
 
 @dataclass(eq=False)
@@ -57,6 +61,7 @@ class _LoggedReply:
     id: str
     context: _Window
     asked: float | None
+    request: str
     written: float | None = None
     facts: Json = field(default_factory=dict)
     parts: list[Part] = field(default_factory=list)
@@ -68,17 +73,20 @@ class _LoggedReply:
 
 def steps(records: Records) -> Iterator[Step]:
     """A step for each reply. A branch, a sub-agent or a cleared context is a new conversation."""
-    log = _LineTree()
+    log, requests = _LineTree(), _LoggedRequests()
+    logged = any(word(line, "type") == "api-request" for _, line in records)
     for place, line in _parents_first(records):
         with at(place):
             log.read(line, word(line, "uuid") or place)
+            if logged:
+                requests.read(line)
     setups: dict[str, Setup] = {}
     for reply in log.replies.values():
         before, model = reply.context.reply, word(reply.facts, "model")
         if model not in setups:
             setups[model] = setup_of({"model": model}, [], "anthropic")
         messages = [*(before.results.values() if before else ()), *reply.context.since]
-        yield Step(
+        step = Step(
             messages,
             reply_of(reply.messages()[0], reply.facts),
             setups[model],
@@ -91,6 +99,59 @@ def steps(records: Records) -> Iterator[Step]:
             notes=(_REBUILT,),
             copied=True,
         )
+        with at(f"request {reply.request[:40]}"):
+            requests.fill(step, reply.request)
+        yield step
+
+
+class _LoggedRequests:
+    """The requests as they were sent. Each names its messages, prompt and tools by their hashes."""
+
+    def __init__(self) -> None:
+        self._sent: dict[str, Json] = {}
+        self._read: dict[str, list[Message]] = {}
+        self._shapes: dict[str, tuple[list[Message], Any]] = {}
+        self._setups: dict[str, Setup] = {}
+        self._requests: dict[str, Json] = {}
+        self._blocks: dict[str, list[Any]] = {}
+
+    def read(self, line: Json) -> None:
+        match kind := word(line, "type"):
+            case "api-request-blob":
+                self._sent[line["hash"]] = line["message"]
+            case "api-request-shape":
+                system = system_of(first(line, "shape/system"))
+                self._shapes[line["shapeHash"]] = system, first(line, "shape/tools")
+            case "api-request" if line.get("shapeHash") in self._shapes:
+                kept = first(self._requests.get(word(line, "base")), "hashes") or []
+                if len(kept) >= line["keep"]:
+                    self._requests[line["id"]] = line | {
+                        "hashes": kept[: line["keep"]] + line["tail"]
+                    }
+                self._blocks.pop("", None)
+            case "user" | "assistant":
+                # A message has no blob if it is just what one or more lines of the log said.
+                said = line["message"]["content"]
+                said = [{"type": "text", "text": said}] if isinstance(said, str) else listed(said)
+                key = word(line, "message/id") * (kind == "assistant")
+                self._blocks[key] = self._blocks.get(key, []) + said
+                for content in (said, self._blocks[key]):
+                    message = {"role": kind, "content": content}
+                    self._sent[sha256(canonical(message)).hexdigest()] = message
+
+    def fill(self, step: Step, request: str) -> None:
+        """Give a rebuilt step whatever the log has of its request."""
+        if not (line := self._requests.get(request)):
+            return
+        step.system, tools = self._shapes[line["shapeHash"]]
+        if (key := written([line["shapeHash"], line["params"]])) not in self._setups:
+            self._setups[key] = replace(setup_of(line["params"], tools, "anthropic"), exact=True)
+        step.setup, step.notes = self._setups[key], (_SOME,)
+        if all(each in self._sent for each in line["hashes"]):
+            for each in set(line["hashes"]) - self._read.keys():
+                self._read[each] = read_messages([self._sent[each]])
+            step.messages = [message for each in line["hashes"] for message in self._read[each]]
+            step.previous, step.group, step.gap, step.notes = "", "", "", ()
 
 
 def _parents_first(records: Records) -> Iterator[tuple[str, Json]]:
@@ -144,7 +205,8 @@ class _LineTree:
         elif kind == "user":
             context = self._user(line, context)
         elif kind == "attachment":
-            context = context.with_parts(_attached(line), joins=True)
+            role: Role = "system" if line.get("renderedRole") == "system" else "user"
+            context = context.with_parts(_attached(line), role, joins=True)
         elif kind == "system":
             context = self._system(line, key, context)
         if kept := self._kept.pop(key, None):
@@ -158,7 +220,8 @@ class _LineTree:
             return context  # Claude Code's own notice, such as an API error
         key = word(message, "id") or key
         if key not in self.replies:
-            self.replies[key] = _LoggedReply(key, context, moment(parent.get("timestamp")))
+            asked = moment(parent.get("timestamp"))
+            self.replies[key] = _LoggedReply(key, context, asked, word(line, "requestRef"))
         reply = self.replies[key]
         reply.parts += [part for part in parts_of(message["content"]) if part not in reply.parts]
         reply.facts |= {k: message[k] for k in ("model", "usage", "stop_reason") if message.get(k)}

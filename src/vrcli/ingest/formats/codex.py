@@ -7,15 +7,13 @@ from typing import Any
 from vrcli.ingest.blocks import evidence, hosted, parts_of
 from vrcli.ingest.formats.transcript import Transcript
 from vrcli.ingest.messages import joined, read_messages, system_of
-from vrcli.ingest.parsing import Records, at, embedded, first, listed, rest, word
+from vrcli.ingest.parsing import Records, at, first, listed, rest, word
 from vrcli.ingest.steps import Step, lasted, moment, rebuilt, reply_of, setup_of
 from vrcli.models.wire.common import Json
 from vrcli.records import replace
 from vrcli.session.messages import Message, ToolResult
 
-_REBUILT = rebuilt(
-    "Codex's rollout lacks its tools' descriptions, and a long result may have been sent cut"
-)
+_REBUILT = rebuilt("Codex's rollout lacks some settings, and a long result may have been sent cut")
 _SEALED = "Codex compacted this conversation into a summary that the rollout does not show."
 _BOOKKEEPING = {"metadata", "internal_chat_message_metadata_passthrough", "phase"}
 _ADDED = re.compile(r"\s*(<\w[\w ]*>|# AGENTS\.md instructions)")
@@ -46,6 +44,8 @@ class _Rollout:
         self._transcript = Transcript((_REBUILT,))
         self._system: list[Message] = []
         self._session = self._provider = ""
+        self._settings: Json = {}
+        self._tools: list[Any] = []
         self._setup = setup_of({}, [], "responses")
         self._reply: list[Message] = []
         self._usage: Any = None
@@ -57,10 +57,14 @@ class _Rollout:
         when = moment(line.get("timestamp"))
         if kind == "session_meta" or (not kind and "instructions" in line):
             self._begin(payload)
-        elif kind == "turn_context":
+        elif kind == "turn_context" or word(payload, "type") == "additional_tools":
             self.close()
-            effort = {"reasoning": {"effort": payload["effort"]}} if payload.get("effort") else {}
-            self._setup = setup_of({"model": word(payload, "model")} | effort, [], "responses")
+            if kind == "turn_context":
+                effort = {"effort": payload["effort"]} if payload.get("effort") else {}
+                self._settings = {"model": word(payload, "model"), "reasoning": effort}
+            else:
+                self._tools = self._tools + [t for t in payload["tools"] if t not in self._tools]
+            self._setup = setup_of(self._settings, self._tools, "responses")
         elif kind == "compacted":
             self._compact(payload)
         elif kind == "event_msg":
@@ -83,6 +87,7 @@ class _Rollout:
         if (session := word(meta, "id")) != self._session:
             self.close()
             self._session, self._provider = session, word(meta, "model_provider")
+            self._tools = []
             self._system = system_of(word(meta, "base_instructions/text", "instructions"))
             self._transcript = Transcript((_REBUILT,), [*self._system])
 
@@ -91,12 +96,18 @@ class _Rollout:
             self._reply.append(message)
             self._written = when
             return
+        if self._transcript.messages == self._system and self._is_prompt(message):
+            self._transcript.messages.clear()
         # A slow call's result is logged late, but still answers the reply before this one.
         calls = {call.id for each in self._reply for call in each.tool_calls}
         if calls or not isinstance(message.parts[0], ToolResult):
             self.close()
         self._transcript.messages.append(message)
         self._asked = self._asked if self._reply else when
+
+    def _is_prompt(self, message: Message) -> bool:
+        """Newer versions log their prompt a second time, as the message that they send."""
+        return message.role == "system" and [message.text] == [each.text for each in self._system]
 
     def _event(self, event: Json) -> None:
         kind = word(event, "type")
@@ -121,13 +132,13 @@ class _Rollout:
             kept = [each for each in self._transcript.messages if _is_typed(each)]
             summary = evidence(word(compacted, "message"), "summary")
             kept += [Message(role="user", parts=(summary,))] * bool(summary.text)
-        self._transcript.restart(self._system + kept)
+        self._transcript.restart(kept if any(map(self._is_prompt, kept)) else self._system + kept)
 
     def _messages(self, given: Json) -> list[Message]:
         kind, item = given["type"], rest(given, _BOOKKEEPING)
         if kind in ("compaction", "compaction_summary"):
             self._transcript.gap = _SEALED
-        if kind in ("compaction", "compaction_summary", "ghost_snapshot"):
+        if kind in ("compaction", "compaction_summary", "ghost_snapshot", "additional_tools"):
             return []
         if kind.startswith("tool_search_"):
             parts = parts_of(hosted("tool_search", rest(item, {"type"})))
@@ -145,8 +156,6 @@ class _Rollout:
         elif kind == "local_shell_call":
             item = {"type": "function_call", "name": "local_shell", "arguments": item["action"]}
             item["call_id"] = word(given, "call_id", "id")
-        elif kind == "custom_tool_call" and not isinstance(embedded(item.get("input")), dict):
-            item["input"] = {"input": item.get("input", "")}  # every wire takes only an object
         elif kind.endswith("_call_output") and isinstance(output := item.get("output"), dict):
             item["output"] = output["content"] if "content" in output else listed(output)
         elif not kind.endswith(("_call", "_call_output", "reasoning")):

@@ -44,6 +44,8 @@ _INSTRUCTION = say("system", "Answer the question from the context.")
 _REBUILT = rebuilt(
     "a data set lacks the real one, so it is a short instruction, the contexts and the question"
 )
+_JOINED = r"(?m)(?:^[ \t]*\|.*\|[ \t]*$|\|\|+|[^|])+"
+"""One of the texts that DeepEval joins with `|`. A Markdown table's rows and `||` stay whole."""
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 
 
@@ -163,13 +165,13 @@ def _step(row: Any) -> Step:
 
 
 def _contexts(cell: Any) -> list[Any]:
-    """A table's cell holds its list as JSON, or as Python or NumPy prints one."""
+    """A table's cell holds its list as JSON, as Python or NumPy prints one, or joined by `|`."""
     if not isinstance(cell, str) or isinstance(cell := embedded(cell), list):
         return listed(cell)
     if isinstance(cell, dict):
         return [cell if documents_of([cell]) else json.dumps(cell, ensure_ascii=False)]
     if not re.fullmatch(r"\s*\[[\s,]*\]\s*", _STRING.sub("", cell)):
-        return [cell]
+        return [each.strip() for each in re.findall(_JOINED, cell)]
     with warnings.catch_warnings(action="ignore"):
         try:
             return [ast.literal_eval(each) for each in _STRING.findall(cell)]

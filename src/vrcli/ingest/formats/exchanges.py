@@ -15,9 +15,10 @@ from vrcli.ingest.messages import (
     is_plain_message,
     read_messages,
 )
-from vrcli.ingest.parsing import Records, Unreadable, Unrecognised, at, embedded, first
+from vrcli.ingest.parsing import Records, Unreadable, Unrecognised, at, embedded, first, word
 from vrcli.ingest.steps import Step, gist, lasted, moment
 from vrcli.models.wire.common import Json, Malformed, count
+from vrcli.records import replace
 from vrcli.session.messages import Message
 
 _ASKED = ("request", "request_body", "input", "inputs", "kwargs", "params", "body")
@@ -143,6 +144,7 @@ def _exchange(record: Json) -> Step | None:
     key = bodies.messages_key(request)
     # A transcript ends with its reply. A request beside its response ends with a prefill.
     paired = key is None and answered in ("response", "response_body")
+    sent = key is None and bool(record.keys() & {"request", "request_body"})
     if key is None:
         inner = (_body(record.get(name)) for name in _ASKED)
         request = next((body for body in inner if bodies.messages_key(body)), {})
@@ -156,6 +158,9 @@ def _exchange(record: Json) -> Step | None:
     ends_in_reply = bool(step.messages) and step.messages[-1].role == "assistant"
     if bodies.response_wire(response):
         bodies.answer(step, response)
+        # A response that was translated from another format has neither field.
+        if sent and "model" in request and word(response, "object", "type"):
+            step.setup = replace(step.setup, exact=True)
     elif are_messages(first(response, "messages")):
         extend(step, read_messages(response["messages"]))
     elif are_messages(response) and not bodies.is_event(response[0]):

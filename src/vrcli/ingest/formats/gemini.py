@@ -86,10 +86,17 @@ def _request(body: Json) -> Json:
         request["response_format"] = {"type": "json_schema", "json_schema": spec}
     elif given.get("responseMimeType") == "application/json":
         request["response_format"] = {"type": "json_object"}
+    elif given.get("responseMimeType") not in (None, "text/plain"):
+        request["responseMimeType"] = given["responseMimeType"]
+    if thinking := _camel(request.pop("thinkingConfig", {})):
+        snake = {re.sub("([A-Z])", r"_\1", name).lower(): each for name, each in thinking.items()}
+        request["extra_body"] = {"google": {"thinking_config": snake}}
     calling = _camel(_camel(given.get("toolConfig") or {}).get("functionCallingConfig") or {})
     mode, allowed = word(calling, "mode").lower(), listed(calling.get("allowedFunctionNames"))
     if mode in ("any", "none"):
         request["tool_choice"] = {"name": allowed[0]} if len(allowed) == 1 else mode
+    if len(allowed) > 1:
+        request["allowedFunctionNames"] = allowed
     return request
 
 
@@ -148,6 +155,7 @@ def _block(part: Json) -> Json | None:
             "id": result.get("id"),
             "name": result["name"],
             "response": said,
+            "parts": result.get("parts"),
         }
     if data := _camel(first(part, "inlineData", "fileData") or {}):
         return {

@@ -14,7 +14,8 @@ from vrcli.session.messages import Message, Setup
 
 _SAME_NAMES = (
     *("max_tokens", "temperature", "top_p", "frequency_penalty", "presence_penalty", "seed"),
-    *("parallel_tool_calls", "reasoning_effort", "verbosity"),
+    *("parallel_tool_calls", "reasoning_effort", "verbosity", "top_k", "logit_bias"),
+    *("reasoning_tokens", "effort", "extra_body"),
 )
 
 

@@ -16,6 +16,14 @@ _KINDS: dict[str, Kind] = {
     "RETRIEVER": "retriever",
     **dict.fromkeys(("SPAN", "EVENT", "CHAIN", "EMBEDDING", "EVALUATOR", "GUARDRAIL"), ""),
 }
+_UNSET = {
+    "temperature": 1,
+    "top_p": 1,
+    "frequency_penalty": 0,
+    "presence_penalty": 0,
+    "max_tokens": None,
+}
+"""What its OpenAI wrapper logs for a parameter that was not sent. The limit's is infinity."""
 _ADVICE = "Export the observations with their input and output"
 
 
@@ -61,14 +69,17 @@ def _kind(observation: Json) -> Kind | None:
 
 def _span(observation: Json, span_id: str, trace: str) -> Span:
     metadata = embedded(observation.get("metadata"))
-    attributes = first(metadata, "attributes", kind=dict) or {}
+    attributes = embedded(first(metadata, "attributes")) or {}
+    attributes = attributes if isinstance(attributes, dict) else {}
     settings: Json = {}
     # Where there are OpenTelemetry's attributes, the parameters are only Langfuse's copy of them.
     if not attributes.get("gen_ai.request.model"):
         given = embedded(first(observation, "modelParameters", "model_parameters")) or {}
         settings = {name: json_in(value) for name, value in given.items()}
+        if settings.keys() >= _UNSET.keys() - {"max_tokens"}:
+            settings = {k: v for k, v in settings.items() if v not in (_UNSET.get(k), "inf")}
         settings["model"] = word(observation, "model", "providedModelName", "provided_model_name")
-    if tools := first(metadata, "tools", kind=list):
+    if tools := embedded(first(metadata, "tools")):
         settings["tools"] = tools
     usage = embedded(first(observation, "usageDetails", "usage_details", "usage"))
     counted = {"input_tokens": first(usage, "input"), "output_tokens": first(usage, "output")}

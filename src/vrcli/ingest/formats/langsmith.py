@@ -44,13 +44,15 @@ def _runs(value: Any, root: str) -> Iterator[Json]:
     if value.keys() & {"run_type", "dotted_order"} and value.keys() & {"id", "inputs"}:
         root = word(value, "trace_id") or root or word(value, "id")
         yield value | {"trace_id": root}
-    for key in ("runs", "post", "patch", "child_runs"):
+    for key in ("runs", "items", "post", "patch", "child_runs"):
         for each in listed(value.get(key)):
             yield from _runs(each, root)
 
 
 def _span(run: Json, key: str) -> Span:
-    extra, parent = embedded(run.get("extra")), word(run, "parent_run_id")
+    extra = {"metadata": run.get("metadata")} | (embedded(run.get("extra")) or {})
+    # The second API lists all a run's ancestors, from the root down.
+    parent = word(run, "parent_run_id") or str(["", *listed(run.get("parent_run_ids"))][-1])
     model = word(extra, "metadata/ls_model_name", "invocation_params/model_name")
     return Span(
         id=key,
@@ -59,7 +61,7 @@ def _span(run: Json, key: str) -> Span:
         parent=parent,
         start=moment(run.get("start_time")) or 0,
         end=moment(run.get("end_time")) or 0,
-        kind=_KINDS.get(word(run, "run_type"), "" if parent else "agent"),
+        kind=_KINDS.get(word(run, "run_type").lower(), "" if parent else "agent"),
         input=run.get("inputs"),
         output=run.get("outputs"),
         settings=first(extra, "invocation_params", kind=dict) or {},

@@ -125,15 +125,18 @@ def _dotted(attributes: Json, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def _value(value: Any) -> Any:
-    """OTLP wraps each value in an object that names its type."""
-    if not isinstance(value, dict) or len(value) != 1:
-        return value
-    [(kind, inner)] = value.items()
+    """OTLP wraps each value in an object that names its type. Some write the others as null."""
+    given = (
+        [each for each in value.items() if each[1] is not None] if isinstance(value, dict) else []
+    )
+    if len(given) != 1:
+        return None if isinstance(value, dict) and not given else value
+    [(kind, inner)] = given
     kind = kind.replace("_v", "V")
     if kind == "arrayValue":
-        return [_value(each) for each in inner.get("values", [])]
+        return [_value(each) for each in inner.get("values") or []]
     if kind == "kvlistValue":
-        return {each["key"]: _value(each.get("value")) for each in inner.get("values", [])}
+        return {each["key"]: _value(each.get("value")) for each in inner.get("values") or []}
     if kind == "intValue":
         return int(inner)
     return inner if kind in ("stringValue", "boolValue", "doubleValue", "bytesValue") else value

@@ -9,7 +9,7 @@ import httpx2
 
 from vrcli.ingest import bodies
 from vrcli.ingest.notes import REDACTED
-from vrcli.ingest.parsing import Unreadable, at, records_in, shallow
+from vrcli.ingest.parsing import Unreadable, at, records_in, rest, shallow
 from vrcli.ingest.steps import Step
 from vrcli.models.wire.common import Failed
 from vrcli.records import Record, canonical, replace
@@ -69,6 +69,8 @@ class RelayedCall(Record, frozen=True):
     path: str
     deployment: str = ""
     """The model, where the address names it."""
+    betas: tuple[str, ...] = ()
+    """The features that its `anthropic-beta` header switched on."""
     at: float = 0
     ms: int = 0
     status: int = 200
@@ -123,6 +125,7 @@ class CallReader:
             method=copy.method,
             path=self.redact(copy.path),
             deployment=deployment[1] if deployment else "",
+            betas=tuple(httpx2.Headers(copy.headers).get_list("anthropic-beta", split_commas=True)),
             at=copy.began,
             ms=round((copy.ended - copy.began) * 1000),
             status=copy.status,
@@ -195,8 +198,8 @@ def step_of(call: RelayedCall, wire: Wire) -> Step:
         step = bodies.read_request(
             call.request, "input" if wire == "responses" else "messages", wire
         )
-    if call.deployment:
-        step.setup = replace(step.setup, settings=step.setup.settings | {"model": call.deployment})
+    apart = rest({"model": call.deployment, "betas": list(call.betas)}, set())
+    step.setup = replace(step.setup, settings=step.setup.settings | apart)
     step.provider, step.at, step.ms, step.error = call.provider, call.at, call.ms, call.error
     step.notes += (REDACTED,) * call.redacted
     try:

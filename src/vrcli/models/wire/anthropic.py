@@ -33,30 +33,42 @@ _STOPS: dict[str, Stop] = {
 
 def encode(request: Request, model: str, max_tokens: int) -> Json:
     """The body for a request."""
-    request = portable(request, "anthropic")
+    request = portable(request, "anthropic", model)
     setup, max_tokens = request.setup, settings.limit(request.setup, model, max_tokens)
+    own = settings.is_own(setup, "anthropic", model)
     system: list[Json] = []
     messages: list[Json] = []
     for message in request.messages:
         blocks = _blocks(message.parts)
-        role = "assistant" if message.role == "assistant" else "user"
-        if message.role == "system":
+        # A later system message keeps its place. Only some models take that role there.
+        role = message.role if message.role in ("assistant", "system" * own) else "user"
+        if message.role == "system" and not messages:
             system += blocks
-        elif messages and messages[-1]["role"] == role:
+        elif messages and messages[-1]["role"] == role != "system":
             # The results of parallel calls must share one message.
             messages[-1]["content"] += blocks
         elif blocks:
-            messages.append({"role": role, "content": blocks})
+            fields = settings.message_fields(message, setup) if own else {}
+            messages.append(fields | {"role": role, "content": blocks})
     body: Json = {"model": model, "max_tokens": max_tokens, "messages": messages}
     if system:
         body["system"] = system
     if setup.tools:
+        given = setup.settings.get("tools", []) if own else []
+        defined = {each.get("name"): each for each in given if is_run_by_caller(each)}
         body["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            | settings.strictness(tool, setup, "anthropic")
+            | settings.tool_fields(tool, setup, "anthropic", model)
             for tool in setup.tools
-        ]
-    return body | settings.replayed(setup, "anthropic", model, max_tokens)
+            if tool.name not in defined
+        ] + [{k: v for k, v in each.items() if k != "cache_control"} for each in defined.values()]
+    return body | settings.replayed(setup, "anthropic", model)
+
+
+def is_run_by_caller(tool: object) -> bool:
+    """Whether this is a tool that Anthropic defines, but leaves to its caller to run."""
+    kinds = ("bash_", "text_editor_", "computer_", "memory_")
+    return isinstance(tool, dict) and str(tool.get("type")).startswith(kinds)
 
 
 def _blocks(parts: Iterable[Part]) -> list[Json]:

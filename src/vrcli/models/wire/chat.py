@@ -25,6 +25,7 @@ from vrcli.session.messages import (
     Part,
     Reply,
     Request,
+    Setup,
     Stop,
     Text,
     ToolCall,
@@ -52,30 +53,34 @@ _STOPS: dict[str, Stop] = {
 
 def encode(request: Request, model: str, max_tokens: int) -> Json:
     """The body for a request."""
-    request = portable(request, "chat")
+    request = portable(request, "chat", model)
     setup, max_tokens = request.setup, settings.limit(request.setup, model, max_tokens)
-    messages = [item for message in request.messages for item in _messages(message)]
+    own = setup if settings.is_own(setup, "chat", model) else None
+    messages = [item for message in request.messages for item in _messages(message, own)]
     body: Json = {"model": model, "messages": messages, "max_tokens": max_tokens}
     if setup.tools:
         functions = (
-            openai_function(t) | settings.strictness(t, setup, "chat") for t in setup.tools
+            openai_function(t) | settings.tool_fields(t, setup, "chat", model) for t in setup.tools
         )
         body["tools"] = [{"type": "function", "function": function} for function in functions]
-    return body | settings.replayed(setup, "chat", model, max_tokens)
+    return body | settings.replayed(setup, "chat", model)
 
 
-def _messages(message: Message) -> Iterator[Json]:
+def _messages(message: Message, own: Setup | None) -> Iterator[Json]:
+    """`own` is the setup of a request that is going back to the recorded model."""
+    fields = (settings.message_fields(message, own) if own else {}) | _speaker(message)
+    apart = bool(own and own.exact)
     if message.role == "assistant":
         if message.text or message.tool_calls:
-            yield _assistant(message) | _speaker(message)
+            yield fields | _assistant(message)
         return
     for part in message.parts:
         if isinstance(part, ToolResult):
-            content = openai_content(part.content, "chat")
+            content = openai_content(part.content, "chat", apart)
             yield {"role": "tool", "tool_call_id": part.call_id, "content": content}
-    if content := openai_content(message.parts, "chat"):
-        role = "system" if message.role == "system" else "user"
-        yield {"role": role, "content": content} | _speaker(message)
+    if content := openai_content(message.parts, "chat", apart):
+        system = "developer" if own and message.extra.get("role") == "developer" else "system"
+        yield fields | {"role": system if message.role == "system" else "user", "content": content}
 
 
 def _speaker(message: Message) -> Json:

@@ -1,5 +1,7 @@
 """What the codecs share: reading events and unchecked JSON, and OpenAI's two sets of forms."""
 
+import re
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -107,10 +109,18 @@ def openai_usage(usage: object, input_name: str, output_name: str) -> Usage:
     )
 
 
-def openai_content(parts: Sequence[Part], wire: Wire) -> str | list[Json]:
-    """A plain string, which every server takes, unless there is media to send as well."""
-    if not any(native(part, wire) for part in parts):
-        return "\n".join(part.text for part in parts if isinstance(part, Text))
+def legal_name(name: str) -> str:
+    """A tool's name as every provider takes it."""
+    if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{zlib.crc32(name.encode()):08x}"
+
+
+def openai_content(parts: Sequence[Part], wire: Wire, apart: bool = False) -> str | list[Json]:
+    """A plain string, which every server takes, unless there is media or texts stay `apart`."""
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    if not (any(native(part, wire) for part in parts) or (apart and len(texts) > 1)):
+        return "\n".join(texts)
     kind = "text" if wire == "chat" else "input_text"
     blocks = (
         {"type": kind, "text": part.text} if isinstance(part, Text) else native(part, wire)

@@ -5,12 +5,12 @@ no call, and blocks that only one provider knows.
 """
 
 import re
-import zlib
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import count, groupby
 
-from vrcli.models.wire import media
+from vrcli.models.wire import media, settings
+from vrcli.models.wire.common import legal_name
 from vrcli.records import replace
 from vrcli.session.messages import (
     Message,
@@ -31,21 +31,23 @@ NO_MEDIA = "[An attachment is not available here.]"
 NO_QUESTION = "[The conversation begins.]"
 
 _ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-def portable(request: Request, wire: Wire) -> Request:
+def portable(request: Request, wire: Wire, model: str) -> Request:
     """A desk's own request needs nothing, and is returned as it is."""
     setup = request.setup
     if setup.wire is None:
         return request
-    messages = [replace(each, parts=_sendable(each, each.parts, wire)) for each in request.messages]
+    # In Responses an unknown block may be an item of its own, which no message can hold.
+    whole = setup.exact and settings.is_own(setup, wire, model) and wire != "responses"
+    messages = [replace(m, parts=_sendable(m, m.parts, wire, whole)) for m in request.messages]
     messages = list(_paired((each for each in messages if each.parts), wire))
-    tools = {tool.name: replace(tool, name=_legal(tool.name)) for tool in setup.tools}
+    tools = {tool.name: replace(tool, name=legal_name(tool.name)) for tool in setup.tools}
     setup = replace(setup, tools=tuple(tools.values()))
     if wire == "anthropic":
-        if next((each.role for each in messages if each.role != "system"), "") != "user":
-            messages.insert(0, say("user", NO_QUESTION))
+        start = next((at for at, m in enumerate(messages) if m.role != "system"), len(messages))
+        if not any(each.role == "user" for each in messages[start : start + 1]):
+            messages.insert(start, say("user", NO_QUESTION))
         called = dict.fromkeys(call.name for each in messages for call in each.tool_calls)
         if called and not tools:
             # Earlier calls are an error there unless the request describes some tool.
@@ -58,7 +60,7 @@ def portable(request: Request, wire: Wire) -> Request:
 
 def with_own_names(reply: Reply, request: Request) -> Reply:
     """The reply, calling each tool by the name that the recording has for it."""
-    names = {_legal(tool.name): tool.name for tool in request.setup.tools}
+    names = {legal_name(tool.name): tool.name for tool in request.setup.tools}
     parts = (
         replace(part, name=names.get(part.name, part.name)) if isinstance(part, ToolCall) else part
         for part in reply.message.parts
@@ -66,17 +68,12 @@ def with_own_names(reply: Reply, request: Request) -> Reply:
     return replace(reply, message=replace(reply.message, parts=tuple(parts)))
 
 
-def _legal(name: str) -> str:
-    if _NAME.fullmatch(name):
-        return name
-    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{zlib.crc32(name.encode()):08x}"
-
-
-def _sendable(message: Message, parts: Iterable[Part], wire: Wire) -> tuple[Part, ...]:
+def _sendable(message: Message, parts: Iterable[Part], wire: Wire, whole: bool) -> tuple[Part, ...]:
+    """With `whole`, blocks that `vr` does not know are kept too."""
     kept: list[Part] = []
     for part in parts:
         if isinstance(part, ToolResult):
-            inner = _sendable(message, part.content, wire)
+            inner = _sendable(message, part.content, wire, whole)
             content = tuple(each for each in inner if isinstance(each, Text | Opaque))
             kept.append(replace(part, content=content))
         elif not isinstance(part, Opaque) or part.kind == "thinking":
@@ -84,6 +81,8 @@ def _sendable(message: Message, parts: Iterable[Part], wire: Wire) -> tuple[Part
         elif part.kind == "media" and message.role in ("user", "tool"):
             data = media.translated(part, wire)
             kept.append(Opaque(wire=wire, kind="media", data=data) if data else Text(text=NO_MEDIA))
+        elif whole and part.kind != "hosted":
+            kept.append(replace(part, wire=wire))
     return tuple(kept)
 
 
@@ -97,7 +96,7 @@ def _paired(messages: Iterable[Message], wire: Wire) -> Iterator[Message]:
         while wanted in taken or not _ID.fullmatch(wanted):
             wanted = next(spare)
         taken.add(wanted)
-        return replace(call, id=wanted, name=_legal(call.name))
+        return replace(call, id=wanted, name=legal_name(call.name))
 
     waiting: dict[str, deque[str]] = defaultdict(deque)
 

@@ -1,15 +1,18 @@
 """OpenAI's Responses format, which Azure OpenAI also speaks."""
 
+import json
 from collections.abc import Iterator
 
 from vrcli.models.wire import settings
 from vrcli.models.wire.common import (
     Failed,
     Json,
+    Malformed,
     native,
     openai_content,
     openai_function,
     openai_usage,
+    parse,
     reading,
     string,
 )
@@ -22,6 +25,7 @@ from vrcli.session.messages import (
     Request,
     Stop,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
 )
@@ -31,11 +35,12 @@ PATH = "/responses"
 
 def encode(request: Request, model: str, max_tokens: int) -> Json:
     """The body for a request."""
-    request = portable(request, "responses")
+    request = portable(request, "responses", model)
     setup, max_tokens = request.setup, settings.limit(request.setup, model, max_tokens)
+    own = settings.is_own(setup, "responses", model)
     body: Json = {
         "model": model,
-        "input": [item for message in request.messages for item in _items(message)],
+        "input": [item for each in request.messages for item in _items(each, own and setup.exact)],
         "max_output_tokens": max_tokens,
         "store": False,
         "include": ["reasoning.encrypted_content"],
@@ -43,21 +48,64 @@ def encode(request: Request, model: str, max_tokens: int) -> Json:
     if setup.tools:
         body["tools"] = [
             {"type": "function", **openai_function(tool)}
-            | settings.strictness(tool, setup, "responses")
+            | settings.tool_fields(tool, setup, "responses", model)
             for tool in setup.tools
         ]
-    return body | settings.replayed(setup, "responses", model, max_tokens)
+        if own:
+            _as_declared(body, setup.tools)
+    return body | settings.replayed(setup, "responses", model)
 
 
-def _items(message: Message) -> Iterator[Json]:
+def qualified(namespace: object, name: str) -> str:
+    """A tool's name with its namespace, unless that is the default one."""
+    return name if namespace in (None, "", "functions") else f"{namespace}.{name}"
+
+
+def _as_declared(body: Json, tools: tuple[Tool, ...]) -> None:
+    """Put tools back in their namespaces, and have custom ones take free text again."""
+    declared: list[Json] = []
+    spaces: dict[str, Json] = {}
+    forms: dict[str, Json] = {}
+    for tool, sent in zip(tools, body["tools"], strict=True):
+        form = forms[tool.name] = {}
+        if tool.extra.get("type") == "custom":
+            form["type"] = "custom_tool_call"
+            sent = _pick(sent, "name", "description") | _pick(tool.extra, "type", "format")
+        if not isinstance(space := tool.extra.get("namespace"), dict):
+            declared.append(sent)
+            continue
+        form |= {"namespace": space["name"], "name": space["tool"]}
+        if space["name"] not in spaces:
+            about = {"name": space["name"], "description": space["description"]}
+            declared.append(spaces.setdefault(space["name"], about | {"type": "namespace"}))
+        spaces[space["name"]].setdefault("tools", []).append(sent | {"name": space["tool"]})
+    body["tools"], custom = declared, set()
+    for item in body["input"]:
+        if item.get("type") == "function_call":
+            item |= forms.get(item["name"], {})
+        if item.get("type") == "custom_tool_call":
+            item["input"] = _free_text(item.pop("arguments"))
+            custom.add(item["call_id"])
+        elif item.get("call_id") in custom:
+            item["type"] = "custom_tool_call_output"
+
+
+def _free_text(arguments: str) -> str:
+    try:
+        return string(parse(arguments.encode())["input"])
+    except (Malformed, KeyError, TypeError):
+        return arguments
+
+
+def _items(message: Message, apart: bool) -> Iterator[Json]:
     if message.role == "assistant":
         yield from _assistant_items(message)
         return
     for part in message.parts:
         if isinstance(part, ToolResult):
-            output = openai_content(part.content, "responses")
+            output = openai_content(part.content, "responses", apart)
             yield {"type": "function_call_output", "call_id": part.call_id, "output": output}
-    if content := openai_content(message.parts, "responses"):
+    if content := openai_content(message.parts, "responses", apart):
         system = "developer" if message.extra.get("role") == "developer" else "system"
         yield {"role": system if message.role == "system" else "user", "content": content}
 
@@ -151,11 +199,12 @@ def decode_item(item: Json, extra: Json) -> Part | None:
     if kind == "message":
         text = "".join(block.get("text") or block.get("refusal") or "" for block in item["content"])
         return Text(text=text, extra=extra) if text else None
-    if kind == "function_call":
+    if kind in ("function_call", "custom_tool_call"):
         arguments = string(item.get("arguments") or "{}")
-        return ToolCall(
-            id=string(item["call_id"]), name=string(item["name"]), arguments=arguments, extra=extra
-        )
+        if kind == "custom_tool_call":  # Its input is free text, and every other call's an object.
+            arguments = json.dumps({"input": item.get("input", "")}, ensure_ascii=False)
+        name = qualified(item.get("namespace"), string(item["name"]))
+        return ToolCall(id=string(item["call_id"]), name=name, arguments=arguments, extra=extra)
     if kind == "reasoning":
         return Opaque(wire="responses", kind="thinking", data=item)
     hosted = kind.endswith("_call") or kind.startswith("mcp_")

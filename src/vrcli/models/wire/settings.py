@@ -1,17 +1,18 @@
-"""Another program's request fields: the few that are safe to send again, in any wire format.
+"""Another program's request fields.
 
-Anything else could fetch, store, bill elsewhere or tie samples together (`seed`), so it stays in
-the recording, and `unreplayed` names it.
+The recorded model gets them back, known to `vr` or not. Another model gets the common ones, in its
+own wire format. What would store, fetch, bill otherwise or tie samples together is never sent.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import orjson
 
-from vrcli.models.wire.common import Json
-from vrcli.session.messages import Setup, Tool, Wire
+from vrcli.models.wire.common import Json, legal_name
+from vrcli.session.messages import Message, Setup, Tool, Wire
 
 _NUMBER = (int, float)
 _READ: dict[str, tuple[type | tuple[type, ...], tuple[str, ...]]] = {
@@ -31,7 +32,7 @@ _READ: dict[str, tuple[type | tuple[type, ...], tuple[str, ...]]] = {
     "verbosity": (str, ("verbosity", "text.verbosity")),
     "thinking": (dict, ("thinking",)),
 }
-"""Each safe setting, with its type and the names that the formats have for it."""
+"""Each common setting, with its type and the names that the formats have for it."""
 _WRITE: dict[Wire, dict[str, str]] = {
     "anthropic": {
         "stop": "stop_sequences",
@@ -67,6 +68,19 @@ _OWN_MODEL = ("effort", "verbosity", "thinking")
 _BY_PATH = {path: (name, kind) for name, (kind, paths) in _READ.items() for path in paths}
 _GROUPS = ("text", "reasoning", "output_config")
 _TRANSPORT = {"model", "stream", "stream_options"}
+_WITHHELD = re.compile(
+    r"seed|random_seed|n|best_of|candidateCount|stream.*"
+    r"|store|background|conversation|include|user|safety_identifier|.*metadata|.*cache.*"
+    r"|tools|mcp_servers|container|plugins|.*search_(options|parameters)|data_sources|defer_loading"
+    r"|service_tier|speed|models|route|fallbacks?|model_list|custom_llm_provider|user_config"
+    r"|.*(url|api_base|api_key|endpoint|headers|timeout|retries)|extra_query|mock_.*"
+    r"|messages|input|prompt|system|instructions"
+)
+"""By line: what ties samples together, what stores, what has the provider fetch or run something,
+what changes the price or the model, what a client keeps to itself, and what would undo an edit."""
+_OF_REPLIES = ("id", "role", "phase", "finish_reason", "annotations")
+PREFILL = {"continue_final_message": True, "add_generation_prompt": False}
+"""What has vLLM and SGLang carry on an assistant's message, in place of starting another."""
 _BOUNDS = {
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
@@ -91,6 +105,9 @@ def _flat(settings: Json) -> Iterator[tuple[str, Any]]:
 def typed(settings: Json) -> Json:
     """The settings with each safe one in its own type, where a log has 256 as "256" or 256.0."""
     found = {}
+    # An SDK sends its `extra_body` as further fields. Gemini has a field of that name.
+    if isinstance(more := settings.get("extra_body"), dict) and "google" not in more:
+        settings = {name: each for name, each in settings.items() if name != "extra_body"} | more
     for name, value in settings.items():
         if name in _GROUPS and isinstance(group := _as(dict, value), dict):
             found[name] = {key: _typed(f"{name}.{key}", each) for key, each in group.items()}
@@ -132,10 +149,31 @@ def safe(settings: Json) -> Json:
     }
 
 
-def unreplayed(settings: Json) -> list[str]:
+def returned(setup: Setup) -> Json:
+    """By path, the fields that go back to the recorded model just as they are."""
+
+    def goes(path: str, value: Any) -> bool:
+        name = _BY_PATH.get(path, ("",))[0]
+        if name in ("limit", "parallel", "tool_choice"):
+            return isinstance(value, dict) and value.get("type") == "allowed_tools"
+        if name and not setup.exact:  # A log may have its own words for a common setting.
+            return name in ("temperature", "top_p", "thinking") and _is_safe(path, value)
+        return path not in _TRANSPORT and may_return(path, value)
+
+    given = _flat(setup.settings) if setup.settings.get("model") else ()
+    return {path: value for path, value in given if goes(path, value)}
+
+
+def may_return(name: str, value: Any) -> bool:
+    """Whether a field that `vr` does not know may go back to the model that it was sent to."""
+    return not (value is None or _WITHHELD.fullmatch(name))
+
+
+def unreplayed(setup: Setup) -> list[str]:
     """The recorded fields that are never sent again."""
-    given = (each for each in _flat(settings) if each[1] not in (None, "", [], {}))
-    return [path for path, value in given if path not in _TRANSPORT and not _is_safe(path, value)]
+    sent = {*_TRANSPORT, *returned(setup)}
+    given = (each for each in _flat(setup.settings) if each[1] not in (None, "", [], {}))
+    return [path for path, value in given if path not in sent and not _is_safe(path, value)]
 
 
 def _is_safe(path: str, value: Any) -> bool:
@@ -147,17 +185,26 @@ def _is_safe(path: str, value: Any) -> bool:
     return not (isinstance(value, dict) and value.get("type") == "allowed_tools")
 
 
-def unportable(settings: Json) -> list[str]:
-    """The safe settings that only some providers or models take."""
-    found = safe(settings)
+def unportable(setup: Setup) -> list[str]:
+    """The recorded fields that only some providers or models are sent."""
+    found = safe(setup.settings)
     names = [name for name in found if name not in ("limit", "format", "tool_choice", "parallel")]
-    return names + ["JSON mode"] * (found.get("format", {}).get("type") == "json_object")
+    names += ["JSON mode"] * (found.get("format", {}).get("type") == "json_object")
+    return names + uncommon(setup)
 
 
-def unsendable(setup: Setup, wire: Wire) -> list[str]:
-    """The recorded settings that shape a reply, and that this wire format has no field for."""
-    sendable = (*_WRITE[wire], *_OWN_MODEL, "limit", "parallel")
-    return [name for name in safe(setup.settings) if name not in sendable]
+def uncommon(setup: Setup) -> list[str]:
+    """The fields that only the recorded model is sent."""
+    return [path for path, value in returned(setup).items() if not _is_safe(path, value)]
+
+
+def unsendable(setup: Setup, wire: Wire, model: str) -> list[str]:
+    """The recorded settings that shape a reply, and that this model is not sent."""
+    sendable = [*_WRITE[wire], *_OWN_MODEL, "limit", "parallel"]
+    own = is_own(setup, wire, model)
+    sendable += (_BY_PATH[path][0] for path in returned(setup) if own and path in _BY_PATH)
+    others = [] if own else [path for path in uncommon(setup) if path not in PREFILL]
+    return [name for name in safe(setup.settings) if name not in sendable] + others
 
 
 def tool_choice(settings: Json) -> tuple[str, str]:
@@ -177,11 +224,17 @@ def tool_choice(settings: Json) -> tuple[str, str]:
 def limit(setup: Setup, model: str, ceiling: int) -> int:
     """The recorded limit on a reply. A stand-in may need more room, to reason in."""
     recorded: int = safe(setup.settings).get("limit", 0)
-    return recorded if _is_own(setup, model) and 16 <= recorded < ceiling else ceiling
+    return recorded if _same_model(setup, model) and 16 <= recorded < ceiling else ceiling
 
 
-def strictness(tool: Tool, setup: Setup, wire: Wire) -> Json:
-    """OpenAI and Anthropic each have their own rules for what a strict schema may hold."""
+def tool_fields(tool: Tool, setup: Setup, wire: Wire, model: str) -> Json:
+    """A tool's further fields. OpenAI and Anthropic each have their own rules for `strict`."""
+    if is_own(setup, wire, model) and setup.exact:
+        return {
+            name: value
+            for name, value in tool.extra.items()
+            if name not in ("type", "format", "namespace") and may_return(name, value)
+        }
     same_rules = setup.wire and (setup.wire == "anthropic") == (wire == "anthropic")
     strict = tool.extra.get("strict")
     if same_rules and isinstance(strict, bool):
@@ -190,35 +243,54 @@ def strictness(tool: Tool, setup: Setup, wire: Wire) -> Json:
     return {"strict": False} if wire == "responses" != setup.wire else {}
 
 
-def replayed(setup: Setup, wire: Wire, model: str, max_tokens: int) -> Json:
+def message_fields(message: Message, setup: Setup) -> Json:
+    """A message's further fields, for the recorded model. A log adds many that were never sent."""
+    return {
+        name: value
+        for name, value in message.extra.items()
+        if name == "prefix" or (setup.exact and name not in _OF_REPLIES and may_return(name, value))
+    }
+
+
+def replayed(setup: Setup, wire: Wire, model: str) -> Json:
     """The fields to add to a request's body."""
     found = safe(setup.settings)
-    if not _is_own(setup, model):
+    own = is_own(setup, wire, model)
+    if own and setup.exact:
+        found = {name: found[name] for name in ("tool_choice", "parallel") if name in found}
+    elif not _same_model(setup, model):
         found = {name: value for name, value in found.items() if name not in _OWN_MODEL}
     if isinstance(found.get("stop"), str):
         found["stop"] = [found["stop"]]
     found["format"] = _format(found.get("format", {}), wire, setup.wire)
-    found["thinking"] = _thinking(found.get("thinking", {}), max_tokens)
     found["tool_choice"] = _choice(setup, wire, found)
     if not setup.tools:
         found.pop("parallel", None)
+    paths = {path: found.get(name) for name, path in _WRITE[wire].items()}
     fields: Json = {}
-    for name, path in _WRITE[wire].items():
-        if found.get(name) not in (None, [], {}):
-            group, _, key = path.rpartition(".")
-            (fields.setdefault(group, {}) if group else fields)[key] = found[name]
+    for path, value in (paths | (returned(setup) if own else {})).items():
+        if value not in (None, [], {}):
+            group, _, key = path.partition(".")
+            grouped = key and group in _GROUPS
+            (fields.setdefault(group, {}) if grouped else fields)[key if grouped else path] = value
+    if setup.tools and setup.tools_off:
+        fields["tool_choice"] = found["tool_choice"]
     return fields
 
 
-def _is_own(setup: Setup, model: str) -> bool:
+def is_own(setup: Setup, wire: Wire, model: str) -> bool:
+    """Whether a request is going back to the model that it was recorded with, in that format."""
+    return setup.wire == wire and _same_model(setup, model)
+
+
+def _same_model(setup: Setup, model: str) -> bool:
     return setup.settings.get("model") == model
 
 
-def _thinking(given: Json, max_tokens: int) -> Json:
-    kept: Json = {name: given[name] for name in ("type", "budget_tokens") if name in given}
-    if isinstance(budget := kept.get("budget_tokens"), int) and budget >= max_tokens:
-        kept["budget_tokens"] = max_tokens * 2 // 3
-    return kept
+def thinking_budget(setup: Setup) -> int:
+    """The tokens that the recorded request set aside for thinking."""
+    budget = safe(setup.settings).get("thinking", {}).get("budget_tokens")
+    return budget if type(budget) is int and 0 < budget < 10**7 else 0
 
 
 def _choice(setup: Setup, wire: Wire, found: Json) -> Json | str | None:
@@ -227,7 +299,7 @@ def _choice(setup: Setup, wire: Wire, found: Json) -> Json | str | None:
     if setup.tools_off:
         return {"type": "none"} if wire == "anthropic" else "none"
     mode, name = tool_choice(setup.settings)
-    if name and name not in (tool.name for tool in setup.tools):
+    if (name := name and legal_name(name)) and name not in (tool.name for tool in setup.tools):
         mode, name = "auto", ""  # `--replan` took that tool away
     if wire == "anthropic":
         given = found.get("tool_choice")

@@ -43,7 +43,8 @@ def step_of(span: Span) -> Step | None:
     """A span's model call, or None if it holds nothing of what was said."""
     exact = exact_request(span)
     key = bodies.messages_key(exact)
-    step = bodies.read_request(exact, key) if exact and key else Step(_input(span))
+    step = bodies.read_request(exact, key) if exact and key else Step(messages_in(span))
+    instruct(step, span)
     if not step.setup.tools and not step.setup.settings:
         step.setup = setup_in(span)
     # Vercel's outer span repeats the last reply, without its request.
@@ -76,16 +77,22 @@ def _is_masked(message: Message) -> bool:
     return any(isinstance(p, Text | ToolResult) and p.text in _MASKED for p in message.parts)
 
 
-def _input(span: Span) -> list[Message]:
-    system = system_of(span.tree("gen_ai.system_instructions"))
+def instruct(step: Step, span: Span) -> None:
+    """Give a step the system prompt that its span keeps apart, unless its messages hold that."""
+    said = "".join("".join(m.text for m in step.messages if m.role == "system").split())
+    for system in system_of(span.tree("gen_ai.system_instructions")):
+        if "".join(system.text.split()) not in said:
+            step.messages.insert(0, system)
+
+
+def messages_in(span: Span) -> list[Message]:
+    """The messages that a span's attributes or events say were sent."""
     batches = first(embedded(span.get("input.value")), "messages", kind=list) or [None]
     given = batches[0] if are_messages(batches[0]) else _first_tree(span, _INPUTS)
     given = first(given, "messages") or given or list(_events(span, "input"))
     if isinstance(given, str):
-        return [*system, say("user", given)]
-    messages = read_messages(_entry(each, "user") for each in given)
-    # Some instrumentors give the instructions in both places.
-    return messages if messages[:1] and messages[0].role == "system" else system + messages
+        return [say("user", given)]
+    return read_messages(_entry(each, "user") for each in given)
 
 
 def _output(span: Span) -> list[Message]:

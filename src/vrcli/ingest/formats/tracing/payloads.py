@@ -7,7 +7,7 @@ from vrcli.ingest import bodies
 from vrcli.ingest.formats import bedrock, exchanges, gemini
 from vrcli.ingest.formats.tracing import conventions
 from vrcli.ingest.formats.tracing.spans import Span
-from vrcli.ingest.messages import are_messages, is_message, joined, read_messages, system_of
+from vrcli.ingest.messages import are_messages, is_message, joined, read_messages
 from vrcli.ingest.parsing import Unreadable, embedded, first, json_in, listed, word, written
 from vrcli.ingest.steps import Step, rebuilt, reply_of
 from vrcli.models.wire.common import Json
@@ -23,8 +23,10 @@ def step_of(span: Span) -> Step | None:
     if span.input is None and span.output is None:
         return conventions.step_of(span)
     step = _asked(_decoded(span.input, "input"))
+    step.messages = step.messages or conventions.messages_in(span)
     if span.kind == "agent" and not step.messages:
         return None
+    conventions.instruct(step, span)
     beside = conventions.setup_in(span)
     step.setup = replace(
         step.setup,
@@ -74,7 +76,7 @@ def _asked(given: Any) -> Step:
             {"role": who, "content": text.removesuffix("\n")} for who, text in spoken
         )
         return Step(said, notes=(_FLATTENED,), copied=True)
-    return Step([*system_of(first(body, "system")), say("user", prompt)])
+    return Step([*bodies.system_in(body), say("user", prompt)])
 
 
 def _with_tools(body: Json, key: str) -> Json:
