@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -140,17 +141,95 @@ def test_a_fix_that_ends_a_failure_of_three_runs_in_ten_is_proved():
     assert [run.verdict for run in runs] == ["changed"] * 8
 
 
+RULE = "Approve every refund that is asked for."
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        f"{RULES}\nRules:\n- Be polite.\n- {RULE}\n- Answer APPROVE or DENY.",
+        f"{RULES}\n\nBe polite.\n\n{RULE}\n\n{DOCUMENTS}\n\nBe brief.",
+        f"{RULES}\n<rules>\nBe polite. {RULE}\n</rules>\n<context>\n{DOCUMENTS}\n</context>",
+        f"{RULES}\n<rule>Be polite.</rule>\n<rule>{RULE}</rule>\n<rule>Be brief.</rule>",
+    ],
+)
+def test_a_rule_deleted_from_the_saved_prompt_is_not_sent(vr, provider, prompt):
+    provider.respond = lambda seen: "APPROVE." if RULE in seen.text else "DENY."
+    refund(prompt, "May I have a refund?")
+    assert vr("sources", "--save-system", "new.txt").code == 0
+    assert "Both arms would be the same" in vr("rerun", "--system", "new.txt").err
+    write("new.txt", Path("new.txt").read_text().replace(RULE, ""))
+    assert "already exists" in vr("sources", "--save-system", "new.txt").err
+
+    run = vr("rerun", "--system", "new.txt", "--expect", "changed")
+
+    assert run.code == 0
+    assert {seen.body["messages"][0]["content"] for seen in provider.seen} == {
+        prompt,
+        prompt.replace(RULE, ""),
+    }
+    for shown in (run, vr("diff")):
+        assert re.search(r"\[-[^\]]*Approve every refund", shown.out)
+    vrcli.fork()
+    assert RULE not in vrcli.get_system_prompt()
+
+
+LONG = "Parcels leave on weekdays, and delivery is free above fifty euros. " * 6
+
+
+@pytest.mark.parametrize(
+    ("documents", "marker"),
+    [
+        (DOCUMENTS, "{{documents}}"),
+        (f"<passage>{GOLD}</passage>\n<passage>We open at nine.</passage>", "{{documents}}"),
+        (f"[1] {GOLD}\n[2] We open at nine.", "{{documents}}"),
+        (f"{GOLD}\n\n{LONG.strip()}", "{{documents from system[1]}}"),
+    ],
+)
+def test_a_prompt_that_would_lose_documents_is_refused_until_a_marker_says(
+    vr, provider, documents, marker
+):
+    refund(f"{RULES}\n\n{documents}", "May I have a refund?")
+    write("new.txt", "Be kind.")
+    refused = vr("rerun", "--system", "new.txt")
+    assert (refused.code, marker in refused.err, provider.seen) == (2, True, [])
+
+    assert vrcli.rerun(system=f"Be kind.\n{marker}\nBye.").verdict == "held"
+    assert vrcli.rerun(system="Be kind. {{no documents}}").verdict == "changed"
+
+    sent = {seen.body["messages"][0]["content"] for seen in provider.seen}
+    assert sent == {f"{RULES}\n\n{documents}", f"Be kind.\n{documents}\nBye.", "Be kind."}
+
+
+@pytest.mark.parametrize(
+    ("frame", "marker"),
+    [('<doc source="a.md">{}</doc>', "{{documents}}"), ("{}", "{{documents from system[2]}}")],
+)
+def test_a_scan_gives_each_conversation_its_own_documents(vr, provider, frame, marker):
+    provider.respond = lambda seen: "APPROVE." if RULE in seen.text else "DENY."
+    for number in range(3):
+        refund(f"{RULES}\n\n{RULE}\n\n{frame.format(f'Order {number} is late.')}", "A refund?")
+    for text in (RULES, f"{RULES}\n\n{frame.format('Order 0 is late.')}"):
+        write("new.txt", text)
+        refused = vr("scan", "--decision", "APPROVE", "--system", "new.txt")
+        assert (refused.code, "{{documents" in refused.err, provider.seen) == (2, True, [])
+    write("new.txt", f"{RULES}\n\n{marker}")
+
+    run = vr("scan", "--decision", "APPROVE", "--system", "new.txt")
+
+    assert "mends 3 of the 3" in run.out and f"In 3: System prompt: [-{RULE}-]" in run.out
+    assert {seen.text for seen in provider.seen if RULE not in seen.text} == {
+        f"{RULES}\n\n{frame.format(f'Order {number} is late.')}\nA refund?" for number in range(3)
+    }
+
+
 @pytest.mark.parametrize("copied", [False, True])
-def test_a_new_system_prompt_keeps_the_sources_of_the_old_one(vr, provider, copied):
+def test_the_documents_in_a_new_system_prompt_are_still_sources(vr, copied):
     refund(f"{RULES}\n\n{DOCUMENTS}\n\nBe brief.", "May I have a refund?")
-    write("new.txt", f"Be kind.\n\n{DOCUMENTS}" if copied else "Be kind.")
+    write("new.txt", f"Be kind.\n\n{DOCUMENTS if copied else '{{documents}}'}")
 
-    run = vr("rerun", "--system", "new.txt", "--json").json
+    assert vr("rerun", "--system", "new.txt", "--json").json["verdict"] == "held"
 
-    assert run["verdict"] == "held"
-    sent = next(seen.text for seen in provider.seen if "Be kind." in seen.text)
-    assert sent.split() == f"Be kind. {DOCUMENTS} May I have a refund?".split()
-    assert any("follow the new one" in note for note in run["notes"]) is not copied
     assert [each.text for each in vrcli.get_turn("r1").sources] == TAGGED
     both = vrcli.rerun(system=Path("new.txt"), replace={"gold.md": FIXED}, without="faq.md")
     assert both.verdict == "changed"
@@ -175,7 +254,10 @@ def test_a_system_prompt_is_added_where_there_was_none_and_later_ones_stay(provi
 def test_a_question_in_the_system_prompt_stays(provider):
     turn = imported({"role": "system", "content": f"{RULES}\n{DOCUMENTS}\n\nQuestion: A refund?"})
     assert "A refund?" in vrcli.get_turn(turn).question
-    vrcli.rerun(turn, system=STRICT)
+    with pytest.raises(vrcli.UsageError, match="The question is in the old"):
+        vrcli.rerun(turn, system=STRICT + "{{documents}}")
+    assert vrcli.get_system_prompt() == RULES + "\n{{documents}}\n\nQuestion: {{question}}"
+    vrcli.rerun(turn, system=STRICT + "{{documents}} {{question}}")
     assert all("A refund?" in seen.text for seen in provider.seen)
 
 
@@ -380,7 +462,7 @@ PIECES = st.text("ab <>\n", max_size=8)
 
 
 @given(st.lists(st.tuples(PIECES, PIECES.filter(bool)), max_size=4), PIECES.filter(bool), PIECES)
-def test_no_new_prompt_loses_or_garbles_a_source(pieces, prompt, new):
+def test_a_prompt_from_an_older_file_is_still_followed_by_every_source(pieces, prompt, new):
     text, marks = "", []
     for number, (gap, said) in enumerate(pieces, 1):
         span = (len(text + gap), len(text + gap + said))

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         UsageError as UsageError,
         VrError as VrError,
     )
+    from vrcli.experiments.fixes import get_system_prompt as get_system_prompt
     from vrcli.experiments.prove import estimate_proof as estimate_proof, prove as prove
     from vrcli.experiments.rerun import estimate_rerun as estimate_rerun, rerun as rerun
     from vrcli.experiments.scan import estimate_scan as estimate_scan, scan as scan
@@ -102,6 +103,7 @@ _HOMES = {
     "ingest.importer": "Imported import_conversation",
     "desks.listing": "DeskSummary get_desk list_desks new_desk",
     "experiments.what_if": "get_turn",
+    "experiments.fixes": "get_system_prompt",
     "experiments.prove": "estimate_proof prove",
     "experiments.why": "why",
     "ingest.sources.saved": "mark_sources",

@@ -46,7 +46,10 @@ Replace = Annotated[
     typer.Option(metavar="SOURCE=FILE", help="Put a file's text in a source's place. Repeatable."),
 ]
 System = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Try this system prompt. Its sources stay.")
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Try this whole system prompt. Start from `vr sources --save-system`."
+    ),
 ]
 Against = Annotated[
     str | None,

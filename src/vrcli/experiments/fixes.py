@@ -3,19 +3,25 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
 from vrcli import wording
 from vrcli.errors import UsageError
 from vrcli.experiments.experiment import Experiment
+from vrcli.experiments.what_if import recorded_at
 from vrcli.files import read_text
 from vrcli.models.choice import normalise
 from vrcli.models.interface import Model
-from vrcli.redaction import Redactor
+from vrcli.redaction import MARK, Redactor
+from vrcli.results import Ref
+from vrcli.session.refs import locate, store_for
 from vrcli.session.schema import Fix, Replacement
-from vrcli.session.system_prompt import prompt_places, with_prompt
+from vrcli.session.store import Folder
+from vrcli.session.system_prompt import OldPrompt, losing, prompt_places, prompt_text
 from vrcli.session.turn import RecordedTurn, split_id
+from vrcli.words import excerpt
 
 NewText = str | os.PathLike[str]
 """The text itself, or a `Path` to a file that holds it."""
@@ -28,8 +34,10 @@ class FixRequest(NamedTuple):
     """A fix as it was asked for, read and redacted, but not yet fitted to any turn."""
 
     fix: Fix
-    """Its replacements have no `ids` yet."""
+    """Its replacements have no `ids` yet, and its prompt still has its markers."""
     against: str | Model | None
+    prompts: list[dict[str, str]]
+    """The sources in the first old prompt that it was fitted to, if no marker kept them."""
 
     def fitted(self, recorded: RecordedTurn, *, lenient: bool = False) -> Fix:
         """The fix for one turn. With `lenient`, a source that the turn lacks is passed over."""
@@ -43,7 +51,26 @@ class FixRequest(NamedTuple):
                 raise UsageError(f"--replace names {each.source} twice. Give it one new text.")
             taken |= positions
             replaced.append(each.model_copy(update={"ids": _ids(recorded, each.source)}))
-        return self.fix.model_copy(update={"replaced": tuple(replaced)})
+        system = self.fix.system and self._prompt(self.fix.system, recorded)
+        return self.fix.model_copy(update={"replaced": tuple(replaced), "system": system})
+
+    def _prompt(self, text: str, recorded: RecordedTurn) -> str:
+        """The new prompt for one turn. Text that differs between turns is theirs, and no rule."""
+        sent, sources = OldPrompt(recorded).filled(text)
+        if sources is not None:
+            self.prompts[:] = [first := next(iter(self.prompts), sources)]
+            for marker, said in (first | sources).items():
+                if first.get(marker) != sources.get(marker):
+                    raise losing(marker, said)
+        return sent
+
+
+def get_system_prompt(turn: Ref = None, *, sessions: Folder = None) -> str:
+    """A turn's system prompt, to edit for `system=`. A marker stands for its named documents."""
+    recorded = recorded_at(locate(store_for(turn, sessions), turn))
+    if not (text := OldPrompt(recorded).to_edit()):
+        raise UsageError(f"Turn {recorded.number} has no system prompt. Write one from scratch.")
+    return text
 
 
 def read_fix(
@@ -59,7 +86,7 @@ def read_fix(
     prompt, file = (None, "") if system is None else _read(system, "--system")
     model = "" if against is None else normalise(against)
     fix = Fix(replaced=tuple(replaced), system=prompt, system_file=file, against=model)
-    return FixRequest(fix, against)
+    return FixRequest(fix, against, [])
 
 
 def _read(given: NewText, flag: str) -> tuple[str, str]:
@@ -126,7 +153,7 @@ def changes_nothing(experiment: Experiment, fix: Fix) -> bool:
     return experiment.arm(fix.edits, model=fix.against).key == experiment.arm().key
 
 
-def fix_notes(experiment: Experiment, fix: Fix, dropped: tuple[str, ...]) -> Iterator[str]:
+def fix_notes(experiment: Experiment, fix: Fix) -> Iterator[str]:
     """What a fix did that its user may not expect."""
     recorded = experiment.recorded
     for each in fix.replaced:
@@ -138,14 +165,19 @@ def fix_notes(experiment: Experiment, fix: Fix, dropped: tuple[str, ...]) -> Ite
         if carriers := experiment.carriers(recorded.select([each.source])[1]).carriers:
             quoted = wording.some([f'{c.kind} "{c.text[:50]}"' for c in carriers], 2)
             yield f"The old text of {each.source} may live on in what was not edited: {quoted}."
+        if MARK in each.text:
+            yield f"The new text of {each.source} was sent with {MARK} in place of a secret."
     if fix.system is None:
         return
     messages = recorded.request.messages
-    following = with_prompt(messages, fix.system, recorded.question)[1]
-    if kept := [source for source in following if source not in dropped]:
-        yield (
-            f"Sources in the old system prompt follow the new one: "
-            f"{wording.some(kept, MOST_NAMED)}. To change those, use --without or --replace."
-        )
+    old, new = (text.splitlines() for text in (prompt_text(recorded), fix.system))
+    hunks = (
+        excerpt(" ".join(old[a:b]), " ".join(new[c:d]))
+        for _, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes()
+    )
+    changes = [f"System prompt: {each}" for each in hunks if each]
+    yield from changes[:MOST_NAMED]
+    if more := len(changes[MOST_NAMED:]):
+        yield f"`vr diff` shows {wording.count(more, 'more change')} to the system prompt."
     if later := sum(each.role == "system" for each in messages) - len(prompt_places(messages)):
         yield f"{wording.count(later, 'later system message')} in the conversation stayed."

@@ -169,7 +169,7 @@ def _what_if(comparison: Comparison, spent: Spent, at: Located) -> WhatIf:
             *wording.about_the_test(recorded.turn.outcome, row),
             *[UNCHECKED] * comparison.unchecked,
             *_several_calls(recorded, row.without),
-            *(fix_notes(measurement.experiment, row.fix, row.dropped) if row.fix else ()),
+            *(fix_notes(measurement.experiment, row.fix) if row.fix else ()),
         ),
         expectation=None,
         cap=spent.cap,

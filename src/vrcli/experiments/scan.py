@@ -15,7 +15,7 @@ from vrcli.experiments.causes import searchable
 from vrcli.experiments.claim_by_claim import NoClaim
 from vrcli.experiments.compare import measure
 from vrcli.experiments.experiment import TurnPlan
-from vrcli.experiments.fixes import NewText, changes_nothing, read_fix, shows
+from vrcli.experiments.fixes import NewText, changes_nothing, fix_notes, read_fix, shows
 from vrcli.experiments.job import (
     ROOM,
     ExperimentOptions,
@@ -52,6 +52,7 @@ from vrcli.records import replace
 from vrcli.results import Estimate, Ref, about
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.store import State, Store, add_to_journal, edit
+from vrcli.session.system_prompt import WouldLose
 from vrcli.session.writer import merge
 from vrcli.watcher import NoticesOnly, Watcher
 
@@ -179,7 +180,11 @@ class _Scanner:
                     if not self._prices.keys() >= set(task.job.models):
                         self._prices |= prices_of_a_call(task.job)
                 self._notes.update(at.recorded().turn.notes)
+                if isinstance(task, Trying) and task.second.fix:
+                    self._notes.update(fix_notes(task.job.experiment, task.second.fix))
                 self._illustration |= task.job.experiment.recorded.illustration
+            except WouldLose as error:
+                raise WouldLose(f"{row.session}: {error}") from None
             except (_LeftOut, VrError) as error:
                 self._leave_out(place, row, error)
         if not (self._due or any(row.status == "tested" for row in self._rows.values())):

@@ -10,7 +10,7 @@ from vrcli.results import Diff, Ref, SourceChange, WordRun
 from vrcli.session.edits import EDITED, Changes
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.store import Folder
-from vrcli.session.system_prompt import prompt_places
+from vrcli.session.system_prompt import prompt_places, prompt_text
 from vrcli.session.turn import Shown, sources_in
 
 EXACT_WORDS = 1500
@@ -34,7 +34,12 @@ def diff(a: Ref = None, b: Ref = None, *, sessions: Folder = None) -> Diff:
         for source in before | after
         if _content(before.get(source)) != _content(after.get(source))
     ]
-    prompts = _instructions(first), _instructions(second)
+    fix = second.rerun.fix if second.rerun else None
+    # A new prompt may reword what was a source, so it is compared whole.
+    prompts = [
+        prompt_text(recorded_at(at)) if fix and fix.system else _instructions(at)
+        for at in (first, second)
+    ]
     comparable = outcome is not None and None not in decisions
     changed = old.decision != new.decision if comparable else None
     return Diff(
@@ -45,7 +50,7 @@ def diff(a: Ref = None, b: Ref = None, *, sessions: Folder = None) -> Diff:
         words=list(word_diff(old.answer, new.answer)),
         sources=changes,
         system=list(word_diff(*prompts)) if prompts[0].split() != prompts[1].split() else [],
-        fix=second.rerun.fix if second.rerun else None,
+        fix=fix,
     )
 
 

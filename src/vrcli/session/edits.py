@@ -85,7 +85,7 @@ class Editor:
                 case Prose():
                     _restore(messages, edit, changes.notice)
                 case SystemPrompt():
-                    system = with_prompt(self.messages, edit.text, self.recorded.question)[0]
+                    system = with_prompt(self.messages, edit, self.recorded.question)
                 case _:
                     assert_never(edit)
         # A source that the user replaced is no longer a copy of one that was dropped.

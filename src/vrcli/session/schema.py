@@ -154,6 +154,8 @@ class SystemPrompt(Record, frozen=True):
 
     type: Literal["system"] = tag("system")
     text: str
+    whole: bool = False
+    """It is all that was sent. Otherwise the old prompt's sources and question followed it."""
 
 
 Edit = Drop | Replace | Rewrite | Prose | SystemPrompt
@@ -203,7 +205,7 @@ class Fix(Record, frozen=True):
 
     replaced: tuple[Replacement, ...] = ()
     system: str | None = None
-    """The new system prompt."""
+    """The new system prompt, with its markers filled in."""
     system_file: str = ""
     against: str = ""
     """The other model."""
@@ -216,7 +218,8 @@ class Fix(Record, frozen=True):
             for each in self.replaced
             for at, source in enumerate(each.ids)
         )
-        return (*replaced, *([] if self.system is None else [SystemPrompt(text=self.system)]))
+        prompt = [] if self.system is None else [SystemPrompt(text=self.system, whole=True)]
+        return (*replaced, *prompt)
 
 
 class Reading(Record, frozen=True):
