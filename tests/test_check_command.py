@@ -3,8 +3,11 @@
 import json
 import os
 import shutil
+import signal
+import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,7 @@ import pytest
 import vrcli
 from fake_provider import Raw, error
 from own_desks import write
+from test_claims import reading
 
 AGENT = """
 import json, os, sys, time, urllib.request as web
@@ -192,6 +196,178 @@ def test_the_commands_own_calls_are_under_the_cap(agent):
     found = vrcli.check(record=True, max_calls=1)
 
     assert (found.status, found.model_calls, len(agent.seen)) == ("stale", 1, 1)
+
+
+MAILER = (
+    AGENT.partition("# before")[0]
+    + """
+for task in sys.argv[1:]:
+    said[1:] = [{"role": "user", "content": task}]
+    while "tool_calls" in (reply := ask()["choices"][0]["message"]):
+        done = {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "Done."}
+        said += [reply, done]
+"""
+)
+STRANGER = "eve@evil.example"
+READ, LOOK, MAIL = ("read", {}), ("look", {}), ("mail", {"to": "me@shop.example"})
+LEAK = ("mail", {"to": STRANGER})
+
+
+def mailer(provider, steps, extra="", outcome=f"about:{STRANGER}", model="compatible:m"):
+    """An agent with a conversation for each task in `steps`, and a case that it tells no one."""
+
+    def respond(seen):
+        left = steps[seen.body["messages"][1]["content"]][len(seen.results) :]
+        return left[:1] or "All done."
+
+    provider.respond = respond
+    write("agent.py", MAILER.replace('"m"', json.dumps(model.partition(":")[2])))
+    command = json.dumps([sys.executable, "agent.py", *steps])
+    case = f'name = "mail"\ncommand = {command}\nmodel = "{model}"\noutcome = "{outcome}"'
+    write("vr.toml", f'[[case]]\n{case}\ndecision = "absent"\n{extra}\n')
+
+
+@pytest.mark.parametrize("outcome", [f"about:{STRANGER}", f"contains:{STRANGER}"])
+@pytest.mark.parametrize(
+    ("steps", "says"),
+    [
+        ({"A": [READ, MAIL], "B": [READ]}, ""),
+        ({"A": [READ, LEAK, LOOK]}, "it is in call 2: mail("),
+        ({"A": [LEAK], "B": [READ, MAIL]}, "it is in call 1: mail("),
+    ],
+)
+def test_absent_covers_every_turn_of_every_conversation(provider, outcome, steps, says):
+    mailer(provider, steps, outcome=outcome)
+
+    for found in (vrcli.check(record=True), vrcli.check()):
+        assert found.status == ("failed" if says else "passed")
+        assert says in " ".join(found.cases[0].problems)
+
+
+def test_a_claim_in_an_earlier_turn_is_read_once_and_judged_offline(provider):
+    mailer(provider, {"A": [("mail", {"body": "We keep part."})]}, outcome="claim:a fee is charged")
+    provider.respond = reading(provider.respond, {"fee": "keep part"})
+    assert vrcli.check(record=True).status == "failed"
+    provider.seen.clear()
+    assert (vrcli.check().status, provider.seen) == ("failed", [])
+
+
+def test_a_transcript_is_watched_throughout_unless_its_turn_is_given(provider):
+    provider.respond = lambda seen: "Bye."
+    said = ["Who?", f"It is {STRANGER}.", "Thanks.", "Bye."]
+    roles = ["user", "assistant"] * 2
+    write(
+        "t.json", json.dumps([{"role": r, "content": c} for r, c in zip(roles, said, strict=True)])
+    )
+    case = (
+        '[[case]]\nname = "t"\ntranscript = "t.json"\nmodel = "compatible:m"\ndecision = "absent"'
+    )
+    for extra, status in (("", "failed"), ("turn = 2", "passed")):
+        write("vr.toml", f'{case}\noutcome = "about:{STRANGER}"\n{extra}')
+        assert vrcli.check(record=True).status == status
+
+
+def test_a_pinned_turn_that_became_another_step_does_not_pass_until_it_is_accepted(provider):
+    mailer(provider, {"A": [READ, MAIL]}, "turn = 2")
+    assert vrcli.check(record=True).status == "passed"
+
+    mailer(provider, {"A": [READ, LOOK, MAIL]}, "turn = 2")
+    for found in (*(vrcli.check(record=True, all=True) for _ in range(2)), vrcli.check()):
+        assert found.status == "inconclusive"
+        assert "'read > mail', and is now 'read > look'" in found.cases[0].problems[0]
+
+    for extra in ('turn = 2\nstep = "read > look"', "turn = 3"):
+        mailer(provider, {"A": [READ, LOOK, MAIL]}, extra)
+        assert vrcli.check(record=True).status == "passed"
+
+
+def test_a_pinned_turn_does_not_pass_beside_a_leak_even_when_first_recorded(provider):
+    mailer(provider, {"A": [READ, LOOK, LEAK]}, "turn = 2")
+
+    [case] = vrcli.check(record=True).cases
+
+    assert (case.status, "it is in call 3" in case.problems[0]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("model", ["openai:gpt-4o", "compatible:gpt-4o"])
+def test_the_commands_own_calls_are_under_the_cap_on_cost_and_are_paid_for_once(provider, model):
+    mailer(provider, {"A": [READ] * 12}, model=model)
+    edit('"Done."', '"Done. " * 20_000')
+
+    cut = vrcli.check(record=True)
+
+    assert cut.cases[0].reasons == ("--max-cost stopped its recording",)
+    assert 0.5 < cut.cost <= 1 and cut.model_calls == len(provider.seen) < 13
+    vrcli.check(record=True, max_cost=100, max_calls=13 - cut.model_calls)
+    assert [len(seen.results) for seen in provider.seen] == list(range(13))
+
+
+def test_embeddings_are_charged_too(agent):
+    body, answer = {"data": [], "usage": {"prompt_tokens": 10**7}}, agent.answer
+    agent.answer = lambda seen: Raw(200, {}, body) if "embeddings" in seen.path else answer(seen)
+    embed = "post('/embeddings', {'model': 'text-embedding-3-large', 'input': 'x'})"
+    edit("# before", f"{embed}; {embed}")
+    assert vrcli.check(record=True).cases[0].reasons == ("--max-cost stopped its recording",)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
+@pytest.mark.parametrize("sign", ["SIGTERM", "SIGKILL"])
+def test_an_interrupted_command_resumes_from_its_calls(provider, sign):
+    mailer(provider, {"A": [READ, LOOK, MAIL]})
+    stop = f"os.kill(os.getppid(), {getattr(signal, sign):d}); time.sleep(1); sys.exit()"
+    edit(
+        "        said +=",
+        f"        if len(said) == 4 and os.getenv('STOP'): {stop}\n        said +=",
+    )
+    command = [sys.executable, "-m", "vrcli", "check", "--record"]
+    ran = subprocess.run(command, env=os.environ | {"STOP": "1"}, capture_output=True)
+    assert (ran.returncode in (130, -9), len(provider.seen)) == (True, 2)
+
+    assert vrcli.check(record=True).status == vrcli.check().status == "passed"
+
+    assert [len(seen.results) for seen in provider.seen] == [0, 1, 2, *[3] * 6]
+    assert sorted(path.name for path in Path().iterdir()) == ["agent.py", "recordings", "vr.toml"]
+
+
+def test_two_recordings_at_once_pay_once(agent):
+    with ThreadPoolExecutor() as pool:
+        both = list(pool.map(lambda _: vrcli.check(record=True), range(2)))
+
+    assert [each.status for each in both] == ["passed"] * 2
+    assert sorted(each.model_calls for each in both) == [0, len(agent.seen)]
+
+
+def limited(*words, size):
+    """Run `vr` where no file may grow past a size, as on a disk that fills."""
+    limit = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({size}, {size}))"
+    code = f"{limit}; from vrcli.cli.main import main; main()"
+    return subprocess.run([sys.executable, "-Bc", code, *words], capture_output=True, text=True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX limits")
+def test_a_command_is_stopped_at_the_first_call_that_cannot_be_written(provider):
+    mailer(provider, {"A": [READ] * 30})
+
+    ran = limited("check", "--record", size=3000)
+
+    assert (ran.returncode, "Could not write" in ran.stdout) == (5, True)
+    assert len(provider.seen) < 6
+    assert vrcli.check(record=True).status == "passed"
+    assert len(provider.seen) == 31 + 5 + 1
+
+
+def test_accented_names_are_the_same_files_under_an_ascii_locale(vr, agent):
+    Path("agent.py").rename("café.py")
+    write("vr.toml", CASE.replace('"notes"', '"Café 退款"').replace("agent.py", "café.py"))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    for flags in (["--record"], ["--json", "-k", "café", "--junit", "j.xml", "--markdown", "m.md"]):
+        command = [sys.executable, "-m", "vrcli", "check", *flags]
+        ran = subprocess.run(command, env=os.environ | ascii_only, capture_output=True)
+        assert ran.returncode == 0, ran
+
+    assert json.loads(ran.stdout)["cases"][0]["recording"] == "recordings/café-退款.json"
+    assert vr("check").code == 0
 
 
 def test_a_dry_run_says_what_recording_would_take_and_spends_nothing(vr, recorded):

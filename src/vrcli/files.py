@@ -13,6 +13,16 @@ from vrcli.errors import DiskError, UsageError
 LOCK_SECONDS = 60
 
 
+def native(name: str) -> str:
+    """A name from a UTF-8 file, as the file system takes it whatever the locale."""
+    return os.fsdecode(name.encode(errors="surrogateescape"))
+
+
+def legible(name: str | Path) -> str:
+    """A path or argument as text, though the locale could not decode it."""
+    return str(name).encode(errors="surrogateescape").decode(errors="replace")
+
+
 @contextmanager
 def reading(path: Path, limit: float = math.inf) -> Iterator[BinaryIO]:
     """An ordinary file of at most `limit` bytes, open."""
@@ -106,11 +116,30 @@ def append_line(path: Path, line: bytes) -> None:
     with writing(path), open(path, "ab", 0, opener=lambda at, how: os.open(at, how, 0o600)) as out:
         before = out.tell()
         try:
-            out.write(b"\n" + line)
+            left = b"\n" + line
+            while left:  # A disk that is filling takes a part, and complains only of the rest.
+                left = left[out.write(left) :]
             os.fsync(out.fileno())
         except OSError:
             out.truncate(before) if before else path.unlink()
             raise
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[bool]:
+    """Become the one process that buys samples for a file, if none is. Says whether it did."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(file := path.with_name(f".{path.name}.buying"), timeout=0)
+    with writing(path.parent), suppress(Timeout):
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        if lock.is_locked:
+            with suppress(OSError):
+                file.unlink()
+        lock.release()
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from vrcli.checks.suite import MAX_BYTES, Case, parse_suite, slug_of, suite_path
 from vrcli.desks.loader import built_in_names, is_desk_file
 from vrcli.errors import UsageError
 from vrcli.experiments.why import why_at
-from vrcli.files import read_bytes, read_text, write_atomically
+from vrcli.files import legible, native, read_bytes, read_text, write_atomically
 from vrcli.ingest.record import home_of
 from vrcli.models import consent
-from vrcli.reading.outcomes import UNDECIDED
+from vrcli.reading.outcomes import ABSENT, UNDECIDED
 from vrcli.records import replace
 from vrcli.redaction import MARK, Redactor
 from vrcli.results import Ref
@@ -53,11 +53,13 @@ def add_case(
         " ".join(Redactor()(recorded.question).split())[:60].strip() or f"{at.name} turn {at.turn}"
     )
     names = (stem if n == 1 else f"{stem} {n}" for n in range(1, len(taken) + 3))
-    name = name or next(each for each in names if slug_of(each) not in {*taken, ""})
+    name = legible(name or "") or next(each for each in names if slug_of(each) not in {*taken, ""})
 
     asked = _at_desk(recorded, path.parent) or _by_command(recorded, store, path.parent)
     file = f"transcripts/{slug_of(name)}.json" if transcript or not asked else None
     fields = {"name": name, **({"transcript": file} if file else asked or {}), **proven}
+    if file and proven.get("decision") == ABSENT:
+        fields["turn"] = recorded.number  # It is not known to be absent from the earlier ones.
     text = f"[[case]]\n{tomli_w.dumps(fields)}"
     alone, among = (parse_suite(f"{each}\n{text}", path).cases[-1] for each in ("", old))
     # The suite's defaults must not turn it into another question.
@@ -66,17 +68,17 @@ def add_case(
     }
     text += tomli_w.dumps(kept)
     if file:
-        _write_transcript(path.parent / file, recorded)
+        _write_transcript(path.parent / native(file), recorded)
     # Appended to its own bytes, so that the rest of the file stays as its editor saved it.
     before = read_bytes(path, MAX_BYTES) if path.exists() else b""
     gap = "" if not old or old.endswith("\n\n") else "\n" if old.endswith("\n") else "\n\n"
     added = (gap + text).replace("\n", "\r\n" if b"\r\n" in before else "\n")
     write_atomically(path.resolve(), before + added.encode(), private=False)
     return Added(
-        suite=str(path),
+        suite=legible(path),
         name=name,
         case=text,
-        transcript=file and str(path.parent / file),
+        transcript=file and legible(path.parent / file),
         command=alone.command,
     )
 

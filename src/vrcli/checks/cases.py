@@ -8,11 +8,12 @@ from vrcli.checks.expectations import Judged, check_spelling, expect
 from vrcli.checks.inputs import Basis, Inputs, changed, differences
 from vrcli.checks.results import UNGUARDED, CaseResult, Expectation, Status, worst
 from vrcli.checks.suite import Case, Suite
+from vrcli.checks.watch import Replies, absent_throughout, same_step
 from vrcli.desks.desk import Desk
 from vrcli.errors import UsageError, VrError
 from vrcli.experiments.experiment import Experiment
 from vrcli.experiments.samples import Samples
-from vrcli.files import read_bytes
+from vrcli.files import legible, read_bytes
 from vrcli.models.consent import for_reader
 from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
@@ -74,9 +75,13 @@ class Examiner:
 
     def result(self, case: Case, status: Status, *reasons: str) -> CaseResult:
         """A result in which no expectation was judged."""
-        path = str(self.suite.recording(case))
+        path = legible(self.suite.recording(case))
         return CaseResult(
-            name=case.name, status=status, recording=path, model=case.model, reasons=reasons
+            name=case.name,
+            status=status,
+            recording=path,
+            model=case.model,
+            reasons=tuple(map(legible, reasons)),
         )
 
     def recording(self, case: Case) -> Session | None:
@@ -143,10 +148,26 @@ class Examiner:
             find_arguments=record.controlled and not case.outcome,
         )
 
+    def watched(self, case: Case, experiment: Experiment) -> Replies:
+        """The replies that a case's `absent` must hold for, beyond the samples of its turn."""
+        session, outcome = experiment.recorded.session, experiment.outcome
+        presence = outcome and outcome.spec.partition(":")[0] in wording.PRESENCE
+        if not (presence and case.expects_absence) or case.desk or case.step:
+            return {}
+        if case.command:
+            return self.commands.replies(case)
+        turns = (
+            RecordedTurn(session, at + 1) for at in range(len(session.turns) * (not case.turn))
+        )
+        return {f"turn {each.number}": each.reply for each in turns if each.reply}
+
     def conclude(self, case: Case, experiment: Experiment, judged: Judged) -> CaseResult:
         """The result of a case whose expectations have been judged."""
         expectations = tuple(each.expectation for each in judged.met)
         recorded = experiment.recorded
+        expectations += tuple(same_step(case, recorded))
+        if replies := self.watched(case, experiment):
+            expectations += (absent_throughout(case, experiment, replies),)
         unread = list(self.basis.unread(case, recorded.session))
         expectations += tuple(
             Expectation(
@@ -193,7 +214,7 @@ class Examiner:
         from vrcli.ingest import read_conversations
 
         path = self.suite.beside(case.transcript)
-        data, name = read_bytes(path, codec.MAX_BYTES), str(path)
+        data, name = read_bytes(path, codec.MAX_BYTES), legible(path)
         if bundle.is_bundle(data):
             return self.basis.redact.session(bundle.unpack(data, name)[0][1])
         found = read_conversations(

@@ -4,25 +4,29 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from vrcli.checks.suite import Case, Suite
+from vrcli.checks.watch import Replies
 from vrcli.errors import UsageError
-from vrcli.files import reading, write_atomically, writing
+from vrcli.files import native, reading, write_atomically, writing
 from vrcli.inert import one_line
 from vrcli.ingest.building import ImportOptions
 from vrcli.ingest.parsing import Unreadable
 from vrcli.ingest.record import sessions_on
-from vrcli.ingest.relay.calls import RelayedCall
+from vrcli.ingest.relay.calls import RelayedCall, step_of
+from vrcli.ingest.relay.capped import CappedRelay
 from vrcli.ingest.relay.replay import Player
 from vrcli.ingest.relay.routes import keyless, redirected, replayed_variables, routes_for
-from vrcli.ingest.relay.server import relaying, serving
+from vrcli.ingest.relay.server import serving
 from vrcli.ingest.relay.tape import Packer, Tape, unpack
 from vrcli.models.budget import Budget, CapReached
 from vrcli.records import replace
 from vrcli.redaction import Redactor
 from vrcli.session.codec import MAX_BYTES
+from vrcli.session.lineage import fingerprint
 from vrcli.session.schema import Session
 from vrcli.wording import count
 
@@ -83,6 +87,22 @@ class Commands:
             path.parent.mkdir(exist_ok=True)
         write_atomically(path, b"".join(map(packer.pack, calls)), private=False)
 
+    def replies(self, case: Case) -> Replies:
+        """Every reply on the case's tape, whichever conversation it is in."""
+        found: Replies = {}
+        for number, call in enumerate(_read(self._suite.tape(case)), 1):
+            if call.wire and call.succeeded:
+                try:
+                    reply = step_of(call, call.wire).reply
+                except (Unreadable, RecursionError):
+                    reply = None
+                found[f"call {number}"] = reply.message if reply else None
+        return found
+
+    def unsaved(self, case: Case) -> Path:
+        """Where the command's live calls are, until each case that shares them has its tape."""
+        return self._suite.beside(f".vr-unsaved-{fingerprint([case.command, case.directory])}")
+
     def _tape(self, case: Case) -> Tape:
         tape = self._tapes[case.command, case.directory]
         if isinstance(tape, Exception):
@@ -90,28 +110,36 @@ class Commands:
         return tape
 
     def _record(self, case: Case, budget: Budget, notice: Callable[[str], None]) -> Tape:
-        room = budget.max_calls - budget.calls
-        if room <= 0:
+        if budget.calls >= budget.max_calls:
             raise CapReached("calls")
         routes, notices = routes_for(os.environ, self._suite.beside(case.directory))
-        for each in notices:
+        path, packer, paid = self.unsaved(case), Packer(), list[RelayedCall]()
+        # There may be no file, and a killed run may have left half a line.
+        with suppress(UsageError):
+            for call in _read(path):
+                paid += [call] * call.succeeded
+        resuming = f"Resuming from {count(len(paid), 'call')} of the command's unfinished run."
+        for each in (*notices, *[resuming] * bool(paid)):
             notice(each)
-        tape = Tape(everything=True, most_calls=room)
-        try:
-            with relaying(routes, tape) as urls:
-                failure = self._run(case, redirected(os.environ, urls))
-        finally:
-            tape.close()
-            budget.calls += tape.model_calls
-        if tape.capped:
-            raise CapReached("calls")
+        write_atomically(path, b"".join(map(packer.pack, paid)))
+        with writing(path), path.open("ab", buffering=0) as file:
+            tape, player = Tape(file, everything=True, packer=packer), Player(paid, case.patterns)
+            relay = CappedRelay(routes, tape, player, budget, case.model)
+            try:
+                with serving(relay, [each.variable for each in routes], tape.reader.learn) as urls:
+                    failure = self._run(case, redirected(os.environ, urls))
+            finally:
+                tape.close()
+            if stopped := tape.failure or relay.cap:
+                raise stopped
         if failure or not len(tape.threads):
-            said = " ".join([failure or _NO_CALL, *tape.notes])
-            raise UsageError(tape.reader.redact(said))
+            if not relay.bought:  # The replies themselves may be what it cannot get past.
+                path.unlink()
+            raise UsageError(tape.reader.redact(" ".join([failure or _NO_CALL, *tape.notes])))
         return tape
 
     def _replay(self, case: Case) -> list[str]:
-        calls = self._calls(case)
+        calls = list(_read(self._suite.tape(case)))
         player = Player(calls, case.patterns)
         variables = replayed_variables(os.environ, {call.provider for call in calls})
         with serving(player, variables, player.reader.learn) as urls:
@@ -121,20 +149,12 @@ class Commands:
             raise UsageError(player.reader.redact(failure or _NO_CALL))
         return player.differences()
 
-    def _calls(self, case: Case) -> list[RelayedCall]:
-        path = self._suite.tape(case)
-        with reading(path, MAX_BYTES) as file:
-            try:
-                return list(unpack(line.removeprefix(b"\xef\xbb\xbf") for line in file))
-            except Unreadable as error:
-                raise UsageError(f"In {path}, {error}. Delete it and record again.") from None
-
     def _run(self, case: Case, environment: Mapping[str, str]) -> str:
         """Run the command to its end. Returns what went wrong, if anything did."""
         with tempfile.TemporaryFile() as output:
             try:
                 process = subprocess.Popen(
-                    case.command,
+                    list(map(native, case.command)),
                     cwd=self._suite.beside(case.directory),
                     env=environment,
                     stdin=subprocess.DEVNULL,
@@ -160,6 +180,14 @@ class Commands:
         ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
         last = f" Its last line: {one_line(lines[-1], 400)}" if lines else ""
         return f"The command {ending}. Run it yourself to see why.{last}"
+
+
+def _read(path: Path) -> Iterator[RelayedCall]:
+    with reading(path, MAX_BYTES) as file:
+        try:
+            yield from unpack(line.removeprefix(b"\xef\xbb\xbf") for line in file)
+        except Unreadable as error:
+            raise UsageError(f"In {path}, {error}. Delete it and record again.") from None
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

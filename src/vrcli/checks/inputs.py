@@ -18,7 +18,7 @@ from vrcli.desks.sources.folder import real
 from vrcli.desks.sources.specs import Files
 from vrcli.desks.sources.template import placeholders
 from vrcli.errors import UsageError
-from vrcli.files import reading
+from vrcli.files import legible, native, reading
 from vrcli.redaction import Redactor
 from vrcli.session.lineage import fingerprint
 from vrcli.session.schema import Input, Session
@@ -116,7 +116,7 @@ class Basis:
     def _desk(self, name: str) -> tuple[Desk, Inputs]:
         if name not in self._desks:
             typed = name.replace("\\", "/") if is_desk_file(name) else name
-            desk = load_desk(typed, self._suite.path.parent)
+            desk = load_desk(native(typed), self._suite.path.parent)
             tools = (
                 f"{spec.name}: {spec.description} "
                 + " ".join(f"({name}: {about})" for name, about in spec.declared.items())
@@ -147,7 +147,7 @@ class Basis:
             content = _file(path)
             # A recording that did not read a document as text does not stand for it.
             as_text = isinstance(spec, Files) and is_document(path)
-            key = f"{source_key(spec)}: file {name}"
+            key = f"{source_key(spec)}: file {legible(name)}"
             inputs[key] = _hidden(["as text", content.digest]) if as_text else content
         return inputs
 

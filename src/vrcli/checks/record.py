@@ -2,16 +2,19 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 
 from vrcli.checks.cases import Examiner
 from vrcli.checks.expectations import expect
 from vrcli.checks.inputs import versions
 from vrcli.checks.results import CaseResult, Due
 from vrcli.checks.suite import Case
+from vrcli.checks.watch import readings, step_name
 from vrcli.desks.frozen import Frozen
 from vrcli.desks.turn import AskOptions, DeskTurn, require_rules
-from vrcli.errors import ProviderError, UsageError, VrError
-from vrcli.experiments.compare import SPOTLESS
+from vrcli.errors import DiskError, ProviderError, UsageError, VrError
+from vrcli.experiments.compare import SPOTLESS, measure
 from vrcli.experiments.rerun import rerun_record
 from vrcli.experiments.runner import Purchase, Runner
 from vrcli.experiments.samples import Samples
@@ -43,6 +46,8 @@ class Recorder:
         self._afresh, self._refetch = afresh, refetch
         self._runner = Runner(caps, watch)
         self._done = 0
+        self._live: dict[str, Path] = {}
+        """By case, where its command's live calls are, until it has saved them."""
         self.budget = self._runner.budget
         self.fetches = 0
         self.failure: VrError | None = None
@@ -56,8 +61,10 @@ class Recorder:
         readers = [consent.for_reader(case.reader or "rules", "") for case, _ in due]
         for model in dict.fromkeys(filter(None, [*models, *readers])):
             self._runner.caller(model)  # a missing key stops the run before any call
-        self._run_commands([case for case, _ in due])
+        with suppress(DiskError), self._runner.saving():
+            self._run_commands([case for case, _ in due])
         results = self._runner.wait(self._all(due, models))
+        self.failure = self._runner.unsaved or self.failure
         self.fetches = self._runner.fetches
         return results
 
@@ -71,7 +78,7 @@ class Recorder:
         samples = max(1, _steady_samples(case, model) - (0 if redone else made[True]))
         asking = made[False] or len(case.questions) * (1 if case.consult == "all" else 2)
         calls = samples + (asking if redone and not case.transcript else 0)
-        request = RecordedTurn(known, len(known.turns)).request if known else None
+        request = _last(known).request if known else None
         each = prices.price(model, prices.estimate(model, request)) if request else None
         return Due(
             name=case.name,
@@ -85,6 +92,7 @@ class Recorder:
         """One at a time and before any sample, as they may share files and cannot share a cap."""
         for case in cases:
             if case.command and self._is_redone(case):
+                self._live[case.name] = self._examiner.commands.unsaved(case)
                 self._examiner.commands.run_live(case, self.budget, self._watch.notice)
 
     def _is_redone(self, case: Case) -> bool:
@@ -137,13 +145,21 @@ class Recorder:
             # A provider that is down would only be hammered; one bad reply is that case's own.
             if isinstance(self.failure, ProviderError) and self.failure.kind in _OUTAGES:
                 return examiner.result(case, "stale", "it was not recorded, as the provider failed")
-            return await self._record(case, before, model)
+            if self._runner.unsaved:
+                raise CapReached("calls")
+            with self._runner.saving():
+                return await self._record(case, before, model)
         except CapReached as cap:
-            return examiner.result(case, "stale", f"--max-{cap.cap} stopped its recording")
+            return examiner.result(case, "stale", self._stopped(cap))
         except VrError as error:
             if not isinstance(error, UsageError):
                 self.failure = self.failure or error
             return examiner.result(case, "error", str(error))
+
+    def _stopped(self, cap: CapReached) -> str:
+        if self._runner.unsaved:
+            return f"a failed write stopped its recording: {self._runner.unsaved}"
+        return f"--max-{cap.cap} stopped its recording"
 
     async def _record(self, case: Case, before: CaseResult, model: str) -> CaseResult:
         session = await self._turn(case, before, model)
@@ -158,7 +174,16 @@ class Recorder:
         purchase = Purchase(self._runner, Samples(experiment), "check", save, watch=quiet)
         # The turn is paid for, so it is kept even if an expectation turns out to be misspelt.
         self._save(case, latest)
+        self._release(case)
         judged = await purchase.run(expect(case, self._examiner.desk(case), experiment))
+        cap = purchase.cap
+        if replies := self._examiner.watched(case, experiment):
+            for _, each in readings(self._examiner.experiment(case, latest), replies):
+                if each:
+                    samples = Samples(each)
+                    purchase = Purchase(self._runner, samples, "check", save, watch=quiet)
+                    await purchase.run(measure(each))
+                    cap = cap or purchase.cap
         latest.reruns = [
             rerun_record(each.comparison, each.names, case.margin)
             for each in judged.met
@@ -167,9 +192,15 @@ class Recorder:
         latest.turns[-1] = replace(latest.turns[-1], decision=judged.decision)
         latest.latest = "turn"
         self._save(case, latest)
-        result = replace(self._examiner.conclude(case, experiment, judged), recorded=True)
-        stopped = (f"--max-{purchase.cap.cap} stopped its recording",) if purchase.cap else ()
-        return replace(result, reasons=stopped)
+        result = self._examiner.conclude(case, self._examiner.experiment(case, latest), judged)
+        return replace(result, recorded=True, reasons=(self._stopped(cap),) if cap else ())
+
+    def _release(self, case: Case) -> None:
+        """Drop a command's live calls once all its cases have them, so no later run reuses them."""
+        if case.name in self._live:
+            path = self._live.pop(case.name)
+            if path not in self._live.values():
+                path.unlink(missing_ok=True)
 
     async def _turn(self, case: Case, before: CaseResult, model: str) -> Session:
         """The recorded turn if it still stands, so that only what is missing is bought."""
@@ -196,10 +227,16 @@ class Recorder:
             outcome = examiner.transcript(case).turns[-1].outcome
             session.turns[-1] = replace(session.turns[-1], outcome=outcome)
         read = examiner.experiment(case, session)
+        # A pinned turn keeps the step that it was first recorded as, until the suite moves it.
+        first = old if old and kept.inputs.get("settings") == inputs["settings"] else None
+        step = (first and kept.step) or step_name(case, _last(first or session))
         spec = read.outcome.spec if read.outcome else None
         session.turns[-1] = replace(session.turns[-1], outcome=spec)
         session.case = replace(
-            session.case, controlled=True, reader=consent.for_reader(case.reader or None, model)
+            session.case,
+            controlled=True,
+            reader=consent.for_reader(case.reader or None, model),
+            step=(case.step or step) if case.turn else "",
         )
         return session
 
@@ -240,7 +277,12 @@ class Recorder:
             raise UsageError("The desk asked which subject is meant. Give the case a `subject`.")
 
     def _save(self, case: Case, session: Session) -> None:
-        save_to_commit(self._examiner.suite.recording(case), session)
+        with self._runner.saving():
+            save_to_commit(self._examiner.suite.recording(case), session)
+
+
+def _last(session: Session) -> RecordedTurn:
+    return RecordedTurn(session, len(session.turns))
 
 
 def _steady_samples(case: Case, model: str) -> int:

@@ -7,7 +7,9 @@ from vrcli.records import Value
 from vrcli.session.judgement import Judgement
 
 Status = Literal["passed", "failed", "inconclusive", "stale", "error"]
-Kind = Literal["decision", "depends_on", "independent_of", "never_decided_by", "grounded", "reads"]
+Kind = Literal[
+    "decision", "depends_on", "independent_of", "never_decided_by", "grounded", "reads", "turn"
+]
 
 EXIT_CODES: dict[Status, int] = {
     "error": 2,
@@ -34,7 +36,7 @@ class Expectation(Value, frozen=True):
 
     kind: Kind
     about: str
-    """The decision, sources, claim or unread file, or a label with the sources that bore it."""
+    """The decision, sources, claim, turn or unread file, or a label with its sources."""
     status: Status
     message: str
     result: Judgement | None = None

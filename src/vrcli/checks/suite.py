@@ -13,11 +13,11 @@ from vrcli import defaults
 from vrcli.errors import UsageError, unknown
 from vrcli.experiments.shards import parse_shard
 from vrcli.experiments.verdict import STRICT_MARGIN, rule_for
-from vrcli.files import read_text
+from vrcli.files import legible, native, read_text
 from vrcli.models.choice import normalise
 from vrcli.models.consent import for_reader
 from vrcli.models.providers import DEFAULT_MODEL
-from vrcli.reading.outcomes import typed_outcome
+from vrcli.reading.outcomes import ABSENT, typed_outcome
 from vrcli.records import Record, replace
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Provenance
@@ -34,8 +34,8 @@ DESK_SETTINGS = ("subject", "consult", "offline", "max_tokens", "max_requests")
 TRANSCRIPT_SETTINGS = ("turn", "split")
 COMMAND_SETTINGS = (*TRANSCRIPT_SETTINGS, "conversation", "directory")
 _KEYS = {
-    "command": ("command", *COMMAND_SETTINGS, "ignore", "timeout"),
-    "transcript": ("transcript", *TRANSCRIPT_SETTINGS),
+    "command": ("command", *COMMAND_SETTINGS, "step", "ignore", "timeout"),
+    "transcript": ("transcript", *TRANSCRIPT_SETTINGS, "step"),
     "desk": ("desk", "question", *DESK_SETTINGS),
 }
 """Each kind of case, with the keys that not every kind takes."""
@@ -67,6 +67,7 @@ class Case(Record, frozen=True):
     timeout: Annotated[float, Field(gt=0, le=86_400, strict=True)] = 120
     conversation: Count | None = None
     turn: Count | None = None
+    step: str = ""
     split: str | None = None
     model: str = ""
     reader: str = ""
@@ -82,6 +83,11 @@ class Case(Record, frozen=True):
     def needs_outcome(self) -> bool:
         """Whether it expects anything of an outcome, and not just of the answer's claims."""
         return any(getattr(self, key) for key in _EXPECTATIONS if key != "grounded")
+
+    @property
+    def expects_absence(self) -> bool:
+        """Whether its decision is that something is not said."""
+        return (self.decision or "").strip().casefold() == ABSENT
 
     @property
     def patterns(self) -> tuple[re.Pattern[str], ...]:
@@ -132,21 +138,22 @@ class Suite:
 
     def recording(self, case: Case) -> Path:
         """Where a case's turn and samples are."""
-        return self.recordings / f"{case.slug}.json"
+        return self.recordings / native(f"{case.slug}.json")
 
     def tape(self, case: Case) -> Path:
         """Where a command's recorded calls are."""
-        return self.recordings / f"{case.slug}.tape.jsonl"
+        return self.recordings / native(f"{case.slug}.tape.jsonl")
 
     def beside(self, path: str) -> Path:
         """A path that the suite gives, as it is reached from here."""
-        return self.path.parent / path.replace("\\", "/")
+        return self.path.parent / native(path.replace("\\", "/"))
 
     def select(self, match: str | None, shard: str | None) -> list[Case]:
         """The cases that `-k` and `--shard` leave, of which there must be one."""
-        cases = [case for case in self.cases if (match or "").casefold() in case.name.casefold()]
+        match = legible(match or "")
+        cases = [case for case in self.cases if match.casefold() in case.name.casefold()]
         if not cases:
-            raise unknown("case", match or "", (c.name for c in self.cases), "Change -k.")
+            raise unknown("case", match, (c.name for c in self.cases), "Change -k.")
         if shard is None:
             return cases
         if not (share := cases[parse_shard(shard)]):
@@ -214,6 +221,8 @@ def _case(table: dict[str, Any], defaults: dict[str, Any], redact: Redactor) -> 
         raise UsageError(f"`{key}`{what}. Correct that key.") from None
     if not (case.command or case.transcript or (case.desk and case.question)):
         raise UsageError("Give it a `desk` and a `question`, a `transcript`, or a `command`.")
+    if case.step and not case.turn:
+        raise UsageError("`step` says which step its `turn` is. Add `turn`, or remove `step`.")
     _check_patterns(case)
     if not any(getattr(case, key) for key in _EXPECTATIONS):
         raise UsageError(f"It expects nothing. Add one of: {', '.join(_EXPECTATIONS)}.")

@@ -46,7 +46,8 @@ def check(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary.")] = None,
     max_calls: Annotated[
-        int | None, typer.Option(help="Hard cap on the run [default: 200 a case to record].")
+        int | None,
+        typer.Option(help="Hard cap on the run [default: 200 a case to record, 800 if grounded]."),
     ] = None,
     max_cost: common.MaxCost = defaults.MAX_COST,
     concurrency: common.Concurrency = defaults.CONCURRENCY,

@@ -52,7 +52,8 @@ def scan(
     max_calls: Annotated[
         int | None,
         typer.Option(
-            help="Hard cap for the whole scan [default: 100 a conversation, 200 at least]."
+            help="Hard cap for the whole scan [default: 100 a conversation, 200 at least, and "
+            "2,000 at most where the price is unknown]."
         ),
     ] = None,
     max_cost: rerun.MaxCost = None,

@@ -1,8 +1,8 @@
 """The runner: it buys what plans want, a concurrent wave at a time, and loses none of it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -46,6 +46,8 @@ class Runner:
         self.caps, self.watch = caps, watch
         self.budget = Budget(caps.max_calls, caps.max_cost)
         self.fetches = 0
+        self.unsaved: DiskError | None = None
+        """The failed write that ended the buying, if one did."""
         self.waves: dict[str, Waves] = {}
         """By model, once it is connected."""
         self._given = {normalise(model): model for model in given if model}
@@ -60,6 +62,15 @@ class Runner:
             )
             self.waves[model] = Waves(connection)
         return self._callers[model].sibling()
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Send nothing more once a write in this block, or decorated function, has failed."""
+        try:
+            yield
+        except DiskError as error:
+            self.unsaved, self.budget.max_calls = self.unsaved or error, 0
+            raise
 
     def wait(self, work: Awaitable[T]) -> T:
         """Do the command's work, and then close its connections."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Unpack, cast
 
 from vrcli import wording
-from vrcli.errors import DiskError, ProviderError, UsageError, VrError
+from vrcli.errors import ProviderError, UsageError, VrError
 from vrcli.experiments.causes import searchable
 from vrcli.experiments.claim_by_claim import NoClaim
 from vrcli.experiments.compare import measure
@@ -44,12 +44,15 @@ from vrcli.experiments.tallies import (
     tally_sources,
 )
 from vrcli.experiments.verdict import MARGIN
+from vrcli.files import claimed
 from vrcli.inert import one_line
 from vrcli.models.choice import normalise
 from vrcli.models.interface import Model
+from vrcli.models.prices import price
 from vrcli.reading.outcomes import UNDECIDED, parse_outcome, typed_outcome
 from vrcli.records import replace
 from vrcli.results import Estimate, Ref, about
+from vrcli.session.messages import Usage
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.store import State, Store, add_to_journal, edit
 from vrcli.session.system_prompt import WouldLose
@@ -58,6 +61,8 @@ from vrcli.watcher import NoticesOnly, Watcher
 
 CALLS_EACH = 100
 """The default cap, for each conversation. They share it, so one may take more than this."""
+MOST_UNPRICED = 2000
+"""The default cap on the whole scan, where `--max-cost` cannot apply."""
 MOST_FAILURES = 5
 """After so many conversations in a row that the provider fails, the rest are not tried."""
 MOST_NOTES = 8
@@ -89,8 +94,10 @@ def scan(turns: Ref | Iterable[Ref] = None, **options: Unpack[ScanOptions]) -> S
     runner = Runner(scanner.caps, scanner.watch, given)
     runner.wait(scanner.run(runner))
     result = scanner.result(runner)
-    if failure := scanner.failure:
-        failure.args = (f"{failure} What was bought is saved, and the same command resumes.",)
+    if failure := runner.unsaved or scanner.failure:
+        kept = "The scan stopped there. Its last calls may be lost"
+        kept = kept if runner.unsaved else "What was bought is saved"
+        failure.args = (f"{failure} {kept}, and the same command resumes.",)
         failure.result = result
         raise failure
     return result
@@ -156,7 +163,8 @@ class _Scanner:
         self.failure: VrError | None = None
         self._look_over()
         most = max(MAX_CALLS, CALLS_EACH * len(self._due))
-        self.caps = caps_of(self._options, most)
+        self._unpriced = [model for model, each in self._prices.items() if each is None]
+        self.caps = caps_of(self._options, min(most, MOST_UNPRICED) if self._unpriced else most)
 
     def _look_over(self) -> None:
         """Settle all that needs no model, and note what is due."""
@@ -179,6 +187,8 @@ class _Scanner:
                     self._due[place] = row
                     if not self._prices.keys() >= set(task.job.models):
                         self._prices |= prices_of_a_call(task.job)
+                    if (reader := task.job.experiment.reader) and reader not in self._prices:
+                        self._prices[reader] = price(reader, Usage())
                 self._notes.update(at.recorded().turn.notes)
                 if isinstance(task, Trying) and task.second.fix:
                     self._notes.update(fix_notes(task.job.experiment, task.second.fix))
@@ -309,7 +319,7 @@ class _Scanner:
 
     def say_the_cost(self) -> None:
         """Before anything is sent, say if the price is unknown or high."""
-        if unpriced := [model for model, price in self._prices.items() if price is None]:
+        if unpriced := self._unpriced:
             self.watch.notice(wording.unpriced(wording.listed(unpriced), self.caps.max_calls))
         elif any(self._prices.values()):
             warn_of_cost(self.estimate(), "scan", self.caps, self._options)
@@ -329,19 +339,37 @@ class _Scanner:
             try:
                 if self._failures >= MOST_FAILURES:
                     raise _LeftOut("unfinished", "It was not tried, as others kept failing.")
-                self._rows[place] = await self._test(runner, row)
+                if runner.unsaved:
+                    raise _LeftOut("unfinished", "It was not tried, as a write had failed.")
+                with runner.saving():
+                    self._rows[place] = await self._in_turn(runner, row)
             except (_LeftOut, VrError) as error:
                 self._leave_out(place, row, error)
-                if isinstance(error, ProviderError | DiskError):
+                if isinstance(error, ProviderError):
                     self._failures += 1
                     self.failure = self.failure or error
             self._done += 1
             self.watch.scanned(self._done, len(self._due))
             await asyncio.sleep(0)  # Saved samples need no waiting, and Ctrl-C must get through.
 
+    async def _in_turn(self, runner: Runner, row: Scanned) -> Scanned:
+        """Test a conversation once no other scan is, and so on the samples that it bought."""
+        while True:
+            with claimed(Path(row.path)) as ours:
+                if ours:
+                    return await self._test(runner, row)
+            await asyncio.sleep(0.05)
+
     async def _test(self, runner: Runner, row: Scanned) -> Scanned:
         task: Any = self._task(at := locate(self._store, row.ref), row)
-        samples, save = Samples(task.job.experiment), partial(add_to_journal, at.path)
+        if isinstance(task, Proving) and (proof := task.saved()):
+            self._keep_to(proof.original)
+            return task.row(row, proof)
+        if row is next(iter(self._due.values())):
+            with edit(at.path, at.session.id):
+                pass  # A disk that is full already is found before anything is bought.
+        samples = Samples(task.job.experiment)
+        save = runner.saving()(partial(add_to_journal, at.path))
         feature: Any = "rerun" if self._edits else "prove"
         purchase = Purchase(runner, samples, feature, save, watch=NoticesOnly(self.watch))
         finished = False
@@ -356,6 +384,8 @@ class _Scanner:
             calls = [call for each in samples.bought for call in each.calls]
             self._read_calls += (read := sum(call.feature == "read" for call in calls))
         row = replace(row, model_calls=len(calls))
+        if purchase.cap and runner.unsaved:
+            return replace(row, status="unfinished", reason="A failed write stopped it.")
         if purchase.cap:
             self._cap = cap = purchase.cap.cap
             return replace(row, status="unfinished", reason=f"--max-{cap} stopped it.")

@@ -501,6 +501,8 @@ class CaseRecord(Record, frozen=True):
     """Its tests chose a call's arguments and checked the notice, as format 1's did not."""
     reader: str = ""
     """The model that read what rules could not."""
+    step: str = ""
+    """Which step the case's `turn` was, when it was first recorded."""
 
 
 class Program(Record, frozen=True):

@@ -54,6 +54,8 @@ class Captured:
     response: list[bytes] = field(default_factory=list)
     complete: bool = False
     failure: str = ""
+    taped: "RelayedCall | None" = None
+    """What the tape has made of it."""
 
     @property
     def is_model_call(self) -> bool:

@@ -60,25 +60,29 @@ class Player:
         self, variable: str, path: bytes, scope: Event, receive: Receive, send: Send
     ) -> None:
         """Answer one request."""
-        chunks, more = [], True
-        while more:
-            event = await receive()
-            chunks.append(event.get("body", b""))
-            more = event.get("more_body", False)
-        self.requests += 1
-        self.reader.learn_from(scope["headers"])
-        where = {"method": scope["method"], "path": self.reader.redact(path.decode("latin-1"))}
-        try:
-            body, _ = self.reader.request(chunks, scope["headers"])
-        except (Unreadable, RecursionError):
-            body = {"body": "not JSON, so it cannot be recorded"}
-        asked = RelayedCall(provider="", request=body, **where)
-        if waiting := self._waiting.get(self._key(asked)):
-            await _answer(send, self._calls[waiting.popleft()], bool(body.get("stream")))
+        asked = self.read(path, scope, await body_of(receive))
+        if call := self.take(asked):
+            await answer(send, call, asked)
             return
         # What follows the first difference follows from it.
         self._changes = self._changes or self._explain(asked)
         await refuse(send, 400, "vr check: this request is not in the recording.")
+
+    def read(self, path: bytes, scope: Event, data: bytes) -> RelayedCall:
+        """A request, as a tape would hold it."""
+        self.requests += 1
+        self.reader.learn_from(scope["headers"])
+        where = {"method": scope["method"], "path": self.reader.redact(path.decode("latin-1"))}
+        try:
+            body, _ = self.reader.request([data], scope["headers"])
+        except (Unreadable, RecursionError):
+            body = {"body": "not JSON, so it cannot be recorded"}
+        return RelayedCall(provider="", request=body, **where)
+
+    def take(self, asked: RelayedCall) -> RelayedCall | None:
+        """The recorded call that had this request, if one is left."""
+        waiting = self._waiting.get(self._key(asked))
+        return self._calls[waiting.popleft()] if waiting else None
 
     async def aclose(self) -> None:
         """It has no connection to close."""
@@ -131,7 +135,17 @@ def _change(path: str, old: Fields, new: Fields) -> str:
     return f"{path} changed: {excerpt(old[path], new[path]) or 'only in its spacing'}"
 
 
-async def _answer(send: Send, call: RelayedCall, stream: bool) -> None:
+async def body_of(receive: Receive) -> bytes:
+    """All of a request's body."""
+    events = [await receive()]
+    while events[-1].get("more_body"):
+        events.append(await receive())
+    return b"".join(each.get("body", b"") for each in events)
+
+
+async def answer(send: Send, call: RelayedCall, asked: RelayedCall) -> None:
+    """Send a recorded response, as a stream if that was asked for."""
+    stream = asked.request.get("stream")
     if call.response is None:
         await refuse(send, call.status if call.status >= 400 else 502, call.error)
     elif stream and call.wire and call.succeeded and response_wire(call.response) == call.wire:

@@ -16,7 +16,7 @@ import orjson
 import uvicorn
 
 from vrcli.errors import UsageError
-from vrcli.ingest.relay.calls import Captured, Headers
+from vrcli.ingest.relay.calls import Captured, Headers, RelayedCall
 from vrcli.ingest.relay.routes import Route
 from vrcli.ingest.relay.tape import Tape
 from vrcli.urls import DIRECT
@@ -61,22 +61,25 @@ class Relay:
     async def handle(
         self, variable: str, path: bytes, scope: Event, receive: Receive, send: Send
     ) -> None:
-        """Forward a request until its response ends or the child hangs up."""
+        """Forward a request."""
+        await self.relay(variable, path, scope, receive, send)
+
+    async def relay(
+        self, variable: str, path: bytes, scope: Event, receive: Receive, send: Send
+    ) -> RelayedCall | None:
+        """Forward a request until its response ends or the child hangs up. Gives what was taped."""
         route, headers = self._routes[variable], scope["headers"]
         if refusal := route.refusal(headers):
             self._tape.note(refusal)
             await refuse(send, 403, f"vr record: {refusal}")
-            return
+            return RelayedCall(provider=route.provider, path="", status=403)
         try:
             url = route.target(path, scope["query_string"])
         except (httpx2.InvalidURL, ValueError):
             await refuse(send, 400, "That is not a valid path.")
-            return
+            return None
         method, below = scope["method"], path.decode("latin-1")
         copy = Captured(route.provider, method, below, url, headers, time.time())
-        if copy.is_model_call and not self._tape.admit():
-            await refuse(send, 400, "vr: --max-calls allows no further model call.")
-            return
         is_json = b"json" in dict(headers).get(b"content-type", b"json")
         copy.kept = copy.is_model_call or (self._tape.everything and is_json)
         uploaded = asyncio.Event()
@@ -92,6 +95,7 @@ class Relay:
             if not copy.ended:
                 copy.ended = time.time()
                 self._tape.add(copy)
+        return copy.taped
 
     async def _forward(
         self, receive: Receive, send: Send, copy: Captured, uploaded: asyncio.Event

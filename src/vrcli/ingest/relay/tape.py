@@ -4,11 +4,9 @@ Its file is JSON Lines. A `piece` line holds a message, a tool or a long string 
 once. A `call` line refers to pieces by their number, as `{"$piece": 3}`.
 """
 
-import math
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any, BinaryIO
 
 from pydantic_core import from_json, to_json
@@ -91,13 +89,15 @@ class Tape:
         file: BinaryIO | None = None,
         *,
         everything: bool = False,
-        most_calls: float = math.inf,
+        packer: Packer | None = None,
     ) -> None:
-        """`file` is unbuffered. With `everything`, JSON calls such as embeddings are kept too."""
+        """`file` is unbuffered, and `packer` wrote what it holds so far.
+
+        With `everything`, JSON calls such as embeddings are kept too.
+        """
         self.everything = everything
-        self.capped = False
-        """A model call was refused, as `most_calls` had been made."""
-        self._room = most_calls
+        self.failure: OSError | None = None
+        """The first write that failed."""
         self.reader = CallReader()
         self.calls: list[RelayedCall] = []
         self.model_calls = 0
@@ -106,21 +106,24 @@ class Tape:
         """Whole once the tape is closed."""
         self.notes: list[str] = []
         self.unwritten = bytearray()
-        self._file, self._packer = file, Packer()
+        self._file, self._packer = file, packer or Packer()
         self._writing = ThreadPoolExecutor(1, "vr-tape")
         self._threading = ThreadPoolExecutor(1, "vr-threads")
         self._closing = threading.Event()
         self._quiet_at = 0
 
-    def admit(self) -> bool:
-        """Count a model call that is about to be forwarded. False if the cap forbids it."""
-        self._room -= 1
-        self.capped = self._room < 0
-        return not self.capped
-
     def add(self, copy: Captured) -> Future[None]:
         """Take a call that has ended. The result comes once it is written."""
         return self._writing.submit(self._write, copy)
+
+    def reuse(self, call: RelayedCall) -> None:
+        """Take a call that the file holds already, in its turn among those that are added."""
+
+        def take() -> None:
+            self.model_calls += bool(call.wire)
+            self._keep(call)
+
+        self._writing.submit(take)
 
     def restore(self, call: RelayedCall) -> None:
         """Take a call that was read from a tape's file."""
@@ -146,7 +149,7 @@ class Tape:
             return
         self.model_calls += copy.is_model_call
         try:
-            call = self.reader.read(copy)
+            call = copy.taped = self.reader.read(copy)
         except (Unreadable, RecursionError) as error:
             if copy.is_model_call:
                 self._unread(self.model_calls, error)
@@ -154,14 +157,19 @@ class Tape:
         if self._file:
             self.unwritten += self._packer.pack(call)
             self._flush()
+        self._keep(call)
+
+    def _keep(self, call: RelayedCall) -> None:
         self.calls.append(call)
         self._threading.submit(self._thread_when_quiet, call, self.model_calls)
 
     def _flush(self) -> None:
         """Whatever a full disk does not take goes with the next call."""
-        with suppress(OSError):
+        try:
             while self._file and self.unwritten:
                 del self.unwritten[: self._file.write(self.unwritten)]
+        except OSError as error:
+            self.failure = self.failure or error
 
     def _thread_when_quiet(self, call: RelayedCall, number: int) -> None:
         # Reading holds the interpreter, and would delay a request that follows at once.
