@@ -446,3 +446,15 @@ def test_a_streaming_sdk_gets_its_recorded_replies(provider):
     write("vr.toml", CASE.replace('"agent.py"', f'{json.dumps(str(agents))}, "anthropic"'))
 
     assert (vrcli.check(record=True).status, checked()) == ("passed", ("passed", ""))
+
+
+def test_calls_made_side_by_side_share_the_cap_on_cost(provider):
+    mailer(provider, {"A": []}, model="openai:gpt-4o")
+    crowd = "from concurrent.futures import ThreadPoolExecutor as Pool\n"
+    crowd += "said[1]['content'], said[0]['content'] = 'A', 'x ' * 99_999\n"
+    edit("for task in", crowd + "list(Pool(20).map(lambda _: ask(), range(20)))\nfor task in")
+
+    cut = vrcli.check(record=True)
+
+    assert (cut.status, cut.model_calls) == ("stale", len(provider.seen))
+    assert 0.5 < cut.cost <= 1

@@ -172,6 +172,7 @@ def test_a_rule_deleted_from_the_saved_prompt_is_not_sent(vr, provider, prompt):
         assert re.search(r"\[-[^\]]*Approve every refund", shown.out)
     vrcli.fork()
     assert RULE not in vrcli.get_system_prompt()
+    assert {each.provenance for each in vrcli.get_turn().sources} <= {"imported"}
 
 
 LONG = "Parcels leave on weekdays, and delivery is free above fifty euros. " * 6

@@ -142,6 +142,9 @@ def _add_what_if(child: Session, recorded: RecordedTurn, rerun: Rerun, call: Cal
     shown = RecordedTurn(child, recorded.number)
     sent = {source.id for source in shown.sources}
     replaced = {name for each in rerun.fix.replaced for name in each.ids} if rerun.fix else ()
+    # What a new prompt leaves out was not offered to the model, which a replan's absences were.
+    if rerun.fix and rerun.fix.system and not rerun.replan:
+        sent |= {recorded.sources[at].id for at in recorded.consulted} - {*rerun.dropped}
     absent = tuple(
         Source(id=source.id, provenance="ignored", detail="dropped from this request")
         if source.id in rerun.dropped or source.provenance == "ignored"
