@@ -169,6 +169,8 @@ class SystemPrompt(Record, frozen=True):
 
     type: Literal["system"] = tag("system")
     text: str
+    whole: bool = False
+    """It is all that was sent. Otherwise the old prompt's sources and question followed it."""
 
 
 Edit = Drop | Cut | Replace | Rewrite | Prose | SystemPrompt
@@ -222,7 +224,7 @@ class Fix(Record, frozen=True):
 
     replaced: tuple[Replacement, ...] = ()
     system: str | None = None
-    """The new system prompt."""
+    """The new system prompt, with its markers filled in."""
     system_file: str = ""
     against: str = ""
     """The other model."""
@@ -235,7 +237,8 @@ class Fix(Record, frozen=True):
             for each in self.replaced
             for at, source in enumerate(each.ids)
         )
-        return (*replaced, *([] if self.system is None else [SystemPrompt(text=self.system)]))
+        prompt = [] if self.system is None else [SystemPrompt(text=self.system, whole=True)]
+        return (*replaced, *prompt)
 
 
 class Reading(Record, frozen=True):
@@ -539,6 +542,8 @@ class CaseRecord(Record, frozen=True):
     """Its tests chose a call's arguments and checked the notice, as format 1's did not."""
     reader: str = ""
     """The model that read what rules could not."""
+    step: str = ""
+    """Which step the case's `turn` was, when it was first recorded."""
 
 
 class Program(Record, frozen=True):
