@@ -9,8 +9,10 @@ from vrcli.errors import UsageError
 from vrcli.records import replace
 from vrcli.session.messages import Message, Source, Text
 from vrcli.session.schema import SystemPrompt
-from vrcli.session.turn import LONGEST_PLAIN, RecordedTurn, nesting_order, span_of, split_id
+from vrcli.session.turn import RecordedTurn, nesting_order, span_of, split_id
 
+LONGEST_PLAIN = 300
+"""Characters. An edit may take out this much prose without it being a document."""
 DOCUMENTS, NO_DOCUMENTS, QUESTION = "{{documents}}", "{{no documents}}", "{{question}}"
 _MARKER = re.compile(
     r"\{\{ *(?:(question)|(no) documents|documents(?: from ([^\s{}]+)\[(\d{1,9})\])?) *\}\}"

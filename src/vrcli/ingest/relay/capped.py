@@ -1,5 +1,6 @@
 """A relay under a budget, which does not buy again what an unfinished run was given."""
 
+import math
 import time
 from contextlib import suppress
 from functools import cache
@@ -49,7 +50,8 @@ class CappedRelay(Relay):
             await answer(send, call, asked)
             return
         model, request = self._stamp(asked, self._routes[variable].provider), _request(asked)
-        worst, likely = self._quotes(model).quote(request, writes=False)
+        # The request is the child's own, so it is not cut down to fit the cap.
+        _, worst, likely = self._quotes(model).quote(request, math.inf, writes=False)
         if not await self._admit(worst, likely):
             await refuse(send, 400, "vr check: a cap or the disk stopped this recording.")
             return
