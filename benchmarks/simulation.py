@@ -7,7 +7,7 @@ from random import Random
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from vrcli.experiments.engine.loop import Seen, Trial, Wave
-from vrcli.experiments.engine.masks import Layout, members
+from vrcli.experiments.engine.masks import Outline, members
 from vrcli.experiments.engine.target import Aim, Target, Terms
 from vrcli.experiments.plan import Draw, Miss, Plan, Probe, run
 
@@ -146,7 +146,7 @@ def prove(
         0.3 / model.count + 0.7 * (at in hinted) / max(1, len(hinted)) for at in range(model.count)
     ]
     seed = str(model.rng.random())
-    trial = Trial(Layout(model.count), [Aim(hints, decision)], Terms(seed=seed, **terms))
+    trial = Trial(Outline(model.count), [Aim(hints, decision)], Terms(seed=seed, **terms))
     waves: list[list[Probe]] = []
 
     def draw(wave: Wave) -> list[Seen]:

@@ -93,7 +93,7 @@ def test_a_rerun_blames_no_harmless_line_for_an_earlier_reply_that_does_not_repe
 
     run = vrcli.rerun(asked, without=line, model=model, outcome="contains:42", expect="changed")
 
-    assert (run.expectation, run.carriers) == ("failed", ())
+    assert (run.expectation, run.without_carriers.doubt) == ("inconclusive", "replies")
 
 
 def test_a_question_that_any_answer_needs_is_no_cause():

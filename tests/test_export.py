@@ -85,7 +85,7 @@ def test_no_name_in_a_file_reaches_outside_the_folder(tmp_path):
     [
         (lambda data: data[:-40], "damaged"),
         (lambda data: data.replace(b'"ignored": [', b'"ignored": [7, '), "'dry' in in.json"),
-        (lambda data: data.replace(b'{"format": 2', b'{"format": 9'), "Upgrade vr"),
+        (lambda data: data.replace(b'{"format": 3', b'{"format": 9'), "Upgrade vr"),
         (lambda data: b'{"format": 1, "vr": "1", "sessions": []}', "no session"),
         (lambda data: b'{"format": 1, "vr": "1", "sessions": ' + b"[" * 200_000, "damaged"),
     ],

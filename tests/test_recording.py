@@ -59,7 +59,7 @@ def test_a_file_saved_by_a_windows_editor_opens(recorded):
         (lambda data: data.replace(b"grassy", b"\xff"), "damaged"),
         (lambda data: data.replace(b'"reply":4', b'"reply":400'), "not there"),
         (lambda data: data.replace(b'"fallback"', b'"verified"'), "provenance"),
-        (lambda data: data.replace(b'"format": 2', b'"format": 3, "new": 1'), "Upgrade vr"),
+        (lambda data: data.replace(b'"format": 3', b'"format": 4, "new": 1'), "Upgrade vr"),
         (lambda data: data.replace(b'"required":', b'"x":' + b"[" * 100_000), "nested too deeply"),
         (lambda data: b'{"name": "package"}', "not a vr session"),
     ],

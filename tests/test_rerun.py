@@ -161,7 +161,7 @@ def test_an_earlier_reply_is_a_carrier_and_is_tested_too(vr, provider):
     assert [carrier["kind"] for carrier in ran.json["carriers"]] == ["reply", "reply"]
     assert ran.code == 1
     proof = vr("why", "--prove", "--json").json["proof"]
-    assert (proof["finding"], proof["without_carriers"]) == ("found", True)
+    assert proof["causes"] == [["earlier reply 1", "earlier reply 2", "weather"]]
 
 
 def test_a_later_call_carries_only_values_seen_nowhere_else(provider):
@@ -223,7 +223,6 @@ def test_with_no_outcome_there_is_a_what_if_but_no_verdict(vr, provider):
     assert (run["verdict"], run["decision"], run["model_calls"]) == (None, None, 1)
     assert "--outcome" in vr("rerun", path, "--without", "doc").out
     assert "{+all+}" in vr("diff", path).out
-    assert vr("why", path, "--prove").code == 2
     assert vr("rerun", path, "--without", "doc", "--expect", "held").code == 2
 
 

@@ -222,7 +222,9 @@ def about_the_test(own: str | None, test: Rerun | Proof) -> list[str]:
     if kind in PRESENCE and test.original == "absent":
         notes.append(f'The answer lacks "{value}", so this tests what keeps that absent.')
     if test.silent:
-        notes.append("The model reacts to the placeholder, so sources were removed without one.")
+        notes.append(
+            "Sources were removed without a placeholder, since the model may react to one."
+        )
     notes += [VARIED] * test.varied
     judged = test.result if isinstance(test, Rerun) else test
     if test.replan and judged and judged.doubt == "void":
@@ -257,6 +259,8 @@ def doubt(reason: str | None, outcome: str) -> str:
         "more --max-tokens or with --consult all, may settle it.",
         "cap": "A cap stopped the sampling. The samples are saved: run it again, or raise "
         "--max-calls or --max-cost.",
+        "replies": "It changes when the earlier replies go too, but they may matter for reasons of "
+        "their own. `vr why --prove` tests each for itself.",
         "untested": "No marked source decides it, but this turn was imported by a release that "
         "could leave retrieved text unmarked. Mark it with `vr sources --mark`, and prove it "
         "again. The samples are kept.",

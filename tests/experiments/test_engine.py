@@ -9,7 +9,7 @@ from simulation import SHAPES, Model, Shape, prove
 from vrcli.experiments.engine import evidence
 from vrcli.experiments.engine.belief import Belief
 from vrcli.experiments.engine.loop import Seen, Trial
-from vrcli.experiments.engine.masks import History, Layout, toss
+from vrcli.experiments.engine.masks import Outline, Tosses, toss
 from vrcli.experiments.engine.target import Aim, Terms
 from vrcli.experiments.plan import run
 from vrcli.session.judgement import Counts
@@ -37,11 +37,11 @@ def test_one_steady_cause_of_32_takes_few_samples(hinted, most):
 @pytest.mark.parametrize("said", [True, False])
 def test_every_bet_is_fair_whatever_is_believed(passage, said):
     """Over its own coin alone, a bet returns its stake. Passage 4 is the whole of 0 and 1."""
-    layout, rng = Layout(4, wholes=[0b11]), Random(1)
-    history = History(layout)
+    outline, rng = Outline(4, wholes=[0b11]), Random(1)
+    history = Tosses(outline)
     belief = Belief(history, [3, 1, 1, 2, 2], rng)
     for _ in range(6):
-        bit = history.add(drawn := toss(layout, {}, 0.5, 0b1111, rng))
+        bit = history.add(drawn := toss(outline, {}, 0.5, 0b1111, rng))
         belief.read |= bit
         belief.said |= bit * (not drawn.mask & 0b1001)
     belief.update()
@@ -54,7 +54,7 @@ def test_every_bet_is_fair_whatever_is_believed(passage, said):
         returned = 0.0
         for side, chance in ((True, 0.3), (False, 0.7)):
             falls = [side if at == passage else bool(others >> at & 1) for at in range(5)]
-            drawn = toss(layout, dict.fromkeys(range(5), 0.3), 0.0, 0b1111, Coins(falls))
+            drawn = toss(outline, dict.fromkeys(range(5), 0.3), 0.0, 0b1111, Coins(falls))
             returned += chance * belief.payoffs(drawn, history.add(drawn), said).get(passage, 1)
         assert returned == pytest.approx(1)
 
@@ -65,7 +65,7 @@ def test_claims_that_only_look_hinted_are_seldom_given_a_cause(rate):
     for seed in range(60):
         rng = Random(seed)
         aims = [Aim([20.0 if at == own else 1.0 for at in range(8)]) for own in range(3)]
-        trial = Trial(Layout(8), aims, Terms(limit=48, seed=str(seed)))
+        trial = Trial(Outline(8), aims, Terms(limit=48, seed=str(seed)))
 
         def draw(wave, rng=rng):
             # The claims of one reply come and go together, which the guarantee must allow.
@@ -80,7 +80,7 @@ def test_claims_that_only_look_hinted_are_seldom_given_a_cause(rate):
 def test_a_fall_by_the_margin_is_ruled_out_at_most_once_in_20(full, reduced):
     rng, wrong = Random(1), 0
     for _ in range(300):
-        arms, seen = (evidence.Forecast(), evidence.Forecast()), [1, 1, 1, 0]
+        arms, seen = (evidence.Foretold(), evidence.Foretold()), [1, 1, 1, 0]
         for nth in range(24):
             side = nth % 3 > 0
             said = rng.random() < (full, reduced)[side]
@@ -115,7 +115,7 @@ def test_only_a_thorough_proof_is_complete_and_it_finds_a_hidden_cause():
 
 def test_a_passage_is_not_named_if_its_voids_could_explain_the_fall():
     rng = Random(1)
-    trial = Trial(Layout(6), [Aim([20, 1, 1, 1, 1, 1])], Terms())
+    trial = Trial(Outline(6), [Aim([20, 1, 1, 1, 1, 1])], Terms())
 
     def draw(wave):
         # Without passage 0 the claim comes as often, but is then worded so that it cannot be read.

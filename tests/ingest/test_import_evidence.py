@@ -237,11 +237,6 @@ def test_an_example_that_calls_a_tool_ends_with_the_call():
     assert roles == [["user", "assistant"], ["user", "assistant", "tool", "assistant"]]
 
 
-def test_an_import_with_no_source_is_pointed_to_split():
-    with pytest.raises(vrcli.UsageError, match="--split"):
-        vrcli.prove(vrcli.import_conversation([ASK, YES], **CHOICE))
-
-
 def test_what_is_no_message_is_named_by_its_type():
     with pytest.raises(vrcli.UsageError, match="a value of type object is not"):
         vrcli.import_conversation([object()])

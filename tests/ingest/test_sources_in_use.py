@@ -275,12 +275,8 @@ def test_marking_keeps_the_samples_that_were_paid_for(model, old, split):
     assert (again.verdict, again.model_calls, model.seen) == ("held", 0, [])
 
 
-def test_no_source_can_be_proven_once_an_older_import_is_marked(provider, old):
+def test_an_older_import_is_tested_whole_without_being_marked(provider, old):
     provider.respond = lambda seen: "APPROVE"
-    assert vrcli.prove(old, model="anthropic").proof.finding == "inconclusive"
-
-    vrcli.mark_sources(old)
-
     assert vrcli.prove(old, model="anthropic").proof.finding == "no_source"
 
 

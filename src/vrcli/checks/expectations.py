@@ -222,6 +222,7 @@ def _verdict(result: Judgement, outcome: str, without: str) -> str:
     doubt = {
         "fluke": "; the recorded answer is not the usual one",
         "void": "; void samples could alter it",
+        "replies": "; those replies may matter for reasons of their own",
         "unclear": "; any effect is modest, or the model varies a lot",
     }.get(result.doubt or "", "")
     return (

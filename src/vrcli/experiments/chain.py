@@ -49,7 +49,7 @@ class Chain:
         return proved._replace(chain=self.links, root=root, gap=self.gap)
 
 
-class _Step(NamedTuple):
+class _Visited(NamedTuple):
     """A turn on the way back, and what the experiment found there."""
 
     at: Located
@@ -64,21 +64,26 @@ class Tracer:
 
     def __init__(self, job: Job, terms: Terms) -> None:
         self._job, self._terms = job, terms
-        self._steps: dict[tuple[str, int, str], _Step] = {}
+        self._steps: dict[tuple[str, int, str], _Visited] = {}
 
     def follow(self, proved: Proved, last: int) -> TurnPlan[Proved]:
         """What was proved, with the chain to its turn or on to the action at turn `last`."""
         job, values = self._job, _values(proved, self._job.experiment)
         chain = Chain()
         for traced in (each for each in proved.traced if each.causes):
-            here = _Step(job.at, job.experiment, traced, values)
+            here = _Visited(job.at, job.experiment, traced, values)
             self._steps[job.at.session.id, job.at.turn, proved.outcome] = here
             chain = yield from self._back_from(here, 0)
             if chain.gap or len(chain.links) > 1 or not proved.claims:
                 break
             chain = Chain()
+        # Where several sources act together and directly, no one of them is the root.
+        several = sum(map(len, proved.finding.causes)) > 1 and not proved.outcome.startswith(
+            "about"
+        )
+        chain = Chain() if several and len(chain.links) == 1 and not chain.gap else chain
         if last != job.at.turn and values:
-            here = _Step(job.at, job.experiment, proved.traced[0], values)
+            here = _Visited(job.at, job.experiment, proved.traced[0], values)
             self._steps[job.at.session.id, job.at.turn, proved.outcome] = here
             later = yield from self._visit(replace(job.at, turn=last), values[0], values, 0)
             # The first use may be an innocent look-up, so the action's own chain comes first.
@@ -104,7 +109,7 @@ class Tracer:
             terms = replace(self._terms, level=self._terms.level * share, thorough=False)
             plan = trace(experiment, [Sought(outcome, PRESENT, value or text)], terms)
             [traced] = yield from Visit(experiment, at.path).run(plan)
-            self._steps[key] = _Step(at, experiment, traced, (value or text, *values))
+            self._steps[key] = _Visited(at, experiment, traced, (value or text, *values))
         return (yield from self._back_from(self._steps[key], depth + 1))
 
     def _model_for(self, at: Located) -> str:
@@ -117,7 +122,7 @@ class Tracer:
         except UsageError:
             return ""
 
-    def _back_from(self, step: _Step, depth: int) -> TurnPlan[Chain]:
+    def _back_from(self, step: _Visited, depth: int) -> TurnPlan[Chain]:
         """The chain that ends at a turn. Of causes that back each other up, the latest leads."""
         finding, passages = step.traced.finding, step.experiment.passages
         if not step.traced.causes:
@@ -140,7 +145,7 @@ class Tracer:
         return chain
 
     def _through(
-        self, step: _Step, place: Place, needs: list[Passage], depth: int
+        self, step: _Visited, place: Place, needs: list[Passage], depth: int
     ) -> TurnPlan[Chain]:
         """The chain whose last link is one passage of a cause."""
         written = place if place.owner.kind in ("call", "reply") else _echoed(step, place)
@@ -161,7 +166,7 @@ class Tracer:
             before = Chain()
         return replace(before, links=(*before.links, *links))
 
-    def _link(self, step: _Step, place: Place, kind: str, needs: list[Passage]) -> Link:
+    def _link(self, step: _Visited, place: Place, kind: str, needs: list[Passage]) -> Link:
         said, none = _passage(step, place), Counts(held=0, samples=0)
         return Link.model_validate(
             {
@@ -201,14 +206,14 @@ def _rank(place: Place, values: tuple[str, ...]) -> tuple[bool, int]:
     return any(holds(place.text, each) for each in values), place.owner.message
 
 
-def _passage(step: _Step, place: Place) -> Passage:
+def _passage(step: _Visited, place: Place) -> Passage:
     """A passage with its counts. A call that a result gives back may itself have none."""
     own = Passage(source=place.owner.id, text=place.text[:LONGEST_QUOTED], name=place.owner.name)
     quoted = step.traced.finding.passages
     return next((e for e in quoted if (e.source, e.text) == (own.source, own.text)), own)
 
 
-def _echoed(step: _Step, place: Place) -> Place | None:
+def _echoed(step: _Visited, place: Place) -> Place | None:
     """The agent's latest words in a call that a result gives back, as a saved note does."""
     said = set(WORD.findall(place.text.casefold()))
     for sentence in reversed(step.experiment.passages.sentences if said else ()):
@@ -220,7 +225,7 @@ def _echoed(step: _Step, place: Place) -> Place | None:
     return None
 
 
-def _effects(step: _Step) -> Iterator[str]:
+def _effects(step: _Visited) -> Iterator[str]:
     """What a turn wrote or did: the call or sentence that holds the value, else all of it."""
     recorded = step.experiment.recorded
     for value in step.values[:1] if recorded.reply else ():

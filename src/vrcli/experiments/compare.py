@@ -100,7 +100,7 @@ def draw_the_placebo(measurement: Measurement) -> TurnPlan[None]:
     """Buy the first samples of the notice's check now, so that a `changed` need not wait."""
     own = measurement.afresh()
     judged = own.original and own.original != UNDECIDED
-    if judged and own.experiment.is_ai and (placebo := _placebo(own)):
+    if judged and own.experiment.is_ai and not own.silent and (placebo := _placebo(own)):
         yield [Want(placebo, nth, None) for nth in range(SPOTLESS)]
 
 
@@ -199,15 +199,16 @@ def compare(
         result = yield from verdict(measurement, arm, margin, rare=rare)
         if result.verdict != "held" or arm is second:
             return Comparison(*found, uncopied, result)
-        return Comparison(
-            *found, uncopied, result, (yield from verdict(measurement, second, margin, rare=rare))
-        )
+        again = yield from verdict(measurement, second, margin, rare=rare)
+        compared = Comparison(*found, uncopied, result, again)
+        # A reply that only came after the source may matter for reasons of its own.
+        return compared if carried.repeated else compared.in_doubt("replies")
 
     # Its own measurement, so that it does not depend on what else is tested beside it.
     own = measurement.afresh()
     comparison = yield from plan_for(own)
     # The sample model's rules take no account of the notice.
-    noticed = control and positions and experiment.is_ai
+    noticed = control and positions and experiment.is_ai and not own.silent
     blamed = noticed and comparison.meets("changed") == "passed" and _lost_with_notice(own)
     if not (blamed and (yield from _notice_matters(own))):
         return comparison

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 from vrcli.experiments.plan import Draw, Miss, Plan, Probe
 from vrcli.experiments.verdict import tally
 from vrcli.models.providers import provider_of
+from vrcli.models.tokens import likely_input
 from vrcli.reading.outcomes import Outcome
 from vrcli.records import replace
 from vrcli.session.carriers import Carried, find_carriers
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from vrcli.experiments.passages import Passages
 
 T = TypeVar("T")
+LONG_PROMPT = 20_000
+"""Tokens."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +138,11 @@ class Experiment:
         return self.arm(self.passages.edits(mask), silent=True, prose=True)
 
     @cached_property
+    def is_long(self) -> bool:
+        """Whether checking for a reaction to the notice costs too much, so that none is left."""
+        return self.is_ai and likely_input(self.recorded.request) > LONG_PROMPT
+
+    @cached_property
     def passages(self) -> "Passages":
         """All that the model was sent. The sample model's rules read only the sources."""
         from vrcli.experiments.passages import Passages
@@ -207,7 +215,7 @@ class Measurement:
         silent: bool = False,
     ) -> None:
         self.experiment, self.outcome, self.original = experiment, outcome, original
-        self.spent, self.silent = spent, silent
+        self.spent, self.silent = spent, silent or experiment.is_long
         self.baseline = experiment.arm()
         self.chosen: list[Message] = []
         """The replies among those first samples."""

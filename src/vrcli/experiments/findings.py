@@ -52,7 +52,7 @@ def read_out(
     trial: Trial, target: Target, passages: Passages, samples: Mapping[int, Sample], price: float
 ) -> Traced:
     """The finding about a target. `price` is what one of its `samples` has cost, in calls."""
-    account, belief = _Account(target, passages, samples), target.belief
+    account, belief = _ReadOut(target, passages, samples), target.belief
     causes = target.causes
     loose = [frozenset({at}) for at in sorted(target.named.difference(*causes))]
     if target.named:
@@ -69,19 +69,19 @@ def read_out(
     return Traced(
         replace(finding, complete=target.complete, rare=rare),
         [*causes, *loose],
-        target.among & ~trial.layout.cover(doubted),
+        target.among & ~trial.outline.cover(doubted),
         tuple(e.text[:STAYED_CHARACTERS] for e in stayed if e.owner.kind != "question")[
             :MOST_STAYED
         ],
     )
 
 
-class _Account:
+class _ReadOut:
     def __init__(self, target: Target, passages: Passages, samples: Mapping[int, Sample]) -> None:
         self._target, self._passages, self._samples = target, passages, samples
 
     def found(self, causes: list[frozenset[int]], loose: list[frozenset[int]]) -> Finding:
-        target, layout = self._target, self._target.history.layout
+        target, outline = self._target, self._target.history.outline
         arms = [self.arm("without", target.sides(each)[1], each) for each in (*causes, *loose)]
         if causes:
             kept, _ = target.sides(causes[0])
@@ -89,7 +89,7 @@ class _Account:
             arms += [self.arm("alone", alone, supports(frozenset(causes))[0])] * bool(alone)
         ids = [self._ids(each) for each in causes]
         order = {owner.id: at for at, owner in enumerate(self._passages.held)}
-        named = sorted(target.named, key=lambda at: next(members(layout.covers[at])))
+        named = sorted(target.named, key=lambda at: next(members(outline.covers[at])))
         return Finding(
             finding="found",
             causes=tuple(
@@ -110,7 +110,7 @@ class _Account:
             return Finding(
                 finding="inconclusive", baseline=full, doubt="fluke", rate_below=full.rate_below
             )
-        suspicion, known = target.belief.suspicion, len(trial.layout.covers)
+        suspicion, known = target.belief.suspicion, len(trial.outline.covers)
         likeliest = sorted((at for at in suspicion if at < known), key=lambda at: -suspicion[at])
         doubt: Doubt = "void" if target.settled else "cap" if trial.capped else "unclear"
         needed = math.ceil(target.samples_needed(trial.enough) * price / 10) * 10

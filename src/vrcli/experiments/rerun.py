@@ -80,7 +80,7 @@ def rerun(
         expectation = comparison.meets(expect) if expect else None
         return records.replace(_what_if(comparison, spent, at), expectation=expectation)
 
-    return carry_out(job, plan, "rerun", record, result)
+    return carry_out(job, plan, "rerun", record, result, rehearsal=lambda: plan(True))
 
 
 def estimate_rerun(
@@ -96,7 +96,7 @@ def estimate_rerun(
     """The calls and cost that `rerun` would spend. Sends nothing and needs no key."""
     asked = read_fix(replace, system, against)
     job, _, plan = _prepare(turn, without, asked, expect, options, dry_run=True)
-    return estimate(job, plan())
+    return estimate(job, plan(True))
 
 
 def rerun_record(
@@ -191,7 +191,7 @@ def _prepare(
     options: ExperimentOptions,
     *,
     dry_run: bool,
-) -> tuple[Job, SecondArm, Callable[[], TurnPlan[Comparison]]]:
+) -> tuple[Job, SecondArm, Callable[..., TurnPlan[Comparison]]]:
     if expect not in (None, "changed", "held"):
         raise UsageError(f"--expect is `changed` or `held`, not {expect!r}.")
 
@@ -226,12 +226,13 @@ def _prepare(
         and likely_input(recorded.request) <= SHORT_PROMPT
     )
 
-    def plan() -> TurnPlan[Comparison]:
+    def plan(rehearsed: bool = False) -> TurnPlan[Comparison]:
         measurement = yield from measure(experiment)
         if expect:
             require_outcome(measurement, "--expect")
         test = try_second_arm(measurement, second, job.margin)
-        if not hurried:
+        # A quote must allow for the check, or the cap could stop a test that it admitted.
+        if not (hurried or (rehearsed and second.positions and expect != "held")):
             return (yield from test)
         plans: list[TurnPlan[Any]] = [test, draw_the_placebo(measurement)]
         comparison: Comparison = (yield from together(plans))[0]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from vrcli.experiments.engine.loop import Seen, Trial, Wave
-from vrcli.experiments.engine.masks import Layout, bits, members
+from vrcli.experiments.engine.masks import Outline, bits, members
 from vrcli.experiments.engine.target import Aim, Terms
 from vrcli.experiments.experiment import Experiment, Sample, TurnPlan, Want
 from vrcli.experiments.findings import Traced, read_out
@@ -51,10 +51,10 @@ def trace(
         for each, mask in zip(sought, exempt, strict=True)
     ]
     short = likely_input(experiment.recorded.request) <= SHORT_PROMPT
-    layout = Layout(len(passages.sentences), passages.wholes, passages.instructions, short)
+    outline = Outline(len(passages.sentences), passages.wholes, passages.instructions, short)
     # The same proof tosses the same coins, which is how it resumes from its saved samples.
     seed = " ".join([experiment.arm().key, *(each.outcome.spec for each in sought)])
-    trial = Trial(layout, aims, replace(terms, seed=seed))
+    trial = Trial(outline, aims, replace(terms, seed=seed))
     sampler, told = _Sampler(experiment, sought, aims, spent), set[int]()
 
     def result(at: int) -> Traced:

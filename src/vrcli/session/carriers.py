@@ -3,7 +3,7 @@
 | Kind    | Is                                                                     |
 |---------|------------------------------------------------------------------------|
 | `copy`  | another source with the same text, as when two searches find one page  |
-| `reply` | an earlier reply with such a word, or that a desk wrote from it       |
+| `reply` | an earlier reply that was written with the source in view              |
 | `call`  | a later call whose arguments hold a word seen only in the source       |
 | `echo`  | a later result that gives such words back, as a saved note does        |
 """
@@ -45,9 +45,12 @@ class Carried:
 
     carriers: list[Carrier] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
+    repeated: bool = False
+    """Some carrier has the sources' own words, or is known to have been written from them."""
 
     def note(self, kind: Any, message: int, text: str, part: int = 0) -> None:
         """Record a carrier, by the start of its text."""
+        self.repeated |= kind != "reply"
         self.carriers.append(Carrier(kind=kind, message=message, text=text[:SHOWN], part=part))
 
 
@@ -112,9 +115,10 @@ class _Trail:
 
     def _wrote(self, at: int, message: Message, saw_earlier: bool) -> None:
         for index, part in enumerate(message.parts):
-            repeats = isinstance(part, Text) and (words(part.text) & self._inside) - self._outside
-            if isinstance(part, Text) and part.text.strip() and (repeats or saw_earlier):
+            if isinstance(part, Text) and part.text.strip() and (self._in_view or saw_earlier):
                 self._found.note("reply", at, part.text, index)
+                own = (words(part.text) & self._inside) - self._outside
+                self._found.repeated |= saw_earlier or bool(own)
                 self._found.edits.append(Rewrite(message=at, part=index, text=NOTICE))
             elif isinstance(part, ToolCall) and self._in_view:
                 taken: list[str] = []

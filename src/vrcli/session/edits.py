@@ -84,7 +84,7 @@ class Editor:
         """
         messages = list(self.with_prose if variant.prose else self.messages)
         setup = replace(self.recorded.request.setup, tools_off=variant.tools_off)
-        cuts: dict[tuple[bool, int], _Cuts] = defaultdict(lambda: defaultdict(list))
+        cuts: dict[tuple[bool, int], _Splices] = defaultdict(lambda: defaultdict(list))
         changes = Changes(notice="" if variant.silent else NOTICE, marked=marked)
         system = None
         for edit in variant.edits:
@@ -93,7 +93,7 @@ class Editor:
                     changes.dropped.update(edit.sources)
                 case Cut():
                     own = cuts[edit.tool, edit.at[0]][edit.at[1:]]
-                    own += (_Cut(*span, edit.text) for span in edit.spans)
+                    own += (_Splice(*span, edit.text) for span in edit.spans)
                 case Replace():
                     changes.replaced.setdefault(edit.source, []).append(edit)
                 case Rewrite():
@@ -131,7 +131,7 @@ class Editor:
         return digest.hexdigest()[:20]
 
 
-class _Cut(NamedTuple):
+class _Splice(NamedTuple):
     """Other text for a stretch of a `Text`."""
 
     start: int
@@ -139,7 +139,7 @@ class _Cut(NamedTuple):
     text: str
 
 
-_Cuts = dict[tuple[int, int], list[_Cut]]
+_Splices = dict[tuple[int, int], list[_Splice]]
 """The cuts in one message, by the positions of their part and of the text within it."""
 
 
@@ -164,11 +164,11 @@ def varied(request: Request, variant: Variant, draw: int) -> Request:
     return replace(request, messages=tuple(messages))
 
 
-def _spliced(text: str, cuts: Iterable[_Cut]) -> str:
+def _spliced(text: str, cuts: Iterable[_Splice]) -> str:
     return Changes(marked=False).cut(Text(text=text), list(cuts)).text
 
 
-def _with_cut_tools(setup: Setup, cuts: dict[tuple[bool, int], _Cuts]) -> Setup:
+def _with_cut_tools(setup: Setup, cuts: dict[tuple[bool, int], _Splices]) -> Setup:
     tools = list(setup.tools)
     for at, tool in enumerate(tools):
         if own := cuts.get((True, at)):
@@ -199,12 +199,12 @@ class Changes:
     notice: str = NOTICE
     marked: bool = True
 
-    def apply(self, message: Message, cuts: _Cuts | None = None) -> Message:
+    def apply(self, message: Message, cuts: _Splices | None = None) -> Message:
         """The message with its dropped sources blanked and marked `ignored`, and so on."""
         parts = (self._part(part, at, cuts or {}) for at, part in enumerate(message.parts))
         return replace(message, parts=tuple(parts))
 
-    def _part(self, part: Part, at: int, passages: _Cuts) -> Part:
+    def _part(self, part: Part, at: int, passages: _Splices) -> Part:
         own = passages.get((at, 0), ())
         if isinstance(part, ToolCall):
             return replace(part, arguments=_spliced(part.arguments, own)) if own else part
@@ -229,7 +229,7 @@ class Changes:
             return replace(part, source=_partly_edited(source))
         return part
 
-    def _content(self, part: Text | Opaque, cuts: Sequence[_Cut] = ()) -> Text | Opaque:
+    def _content(self, part: Text | Opaque, cuts: Sequence[_Splice] = ()) -> Text | Opaque:
         if isinstance(part, Text):
             return self.cut(part, list(cuts))
         if not part.source:
@@ -241,9 +241,9 @@ class Changes:
                 return Text(text=edit.text or self.notice, sources=(_edited(part.source),))
         return part
 
-    def _cuts(self, edits: list[Replace], pieces: list[tuple[int, int]]) -> list[list[_Cut]]:
+    def _cuts(self, edits: list[Replace], pieces: list[tuple[int, int]]) -> list[list[_Splice]]:
         """For each piece of a source, its cuts. Spans count through the pieces, a line apart."""
-        cuts: list[list[_Cut]] = [[] for _ in pieces]
+        cuts: list[list[_Splice]] = [[] for _ in pieces]
         offsets = list(accumulate((stop - start + 1 for start, stop in pieces), initial=0))
         for edit in edits:
             if edit.span is None:
@@ -253,16 +253,16 @@ class Changes:
             for at in range(first, min(last + 1, len(pieces))):
                 start, stop = pieces[at]
                 low, high = (start + end - offsets[at] for end in edit.span)
-                cuts[at].append(_Cut(max(low, start), min(high, stop), text * (at == first)))
+                cuts[at].append(_Splice(max(low, start), min(high, stop), text * (at == first)))
         return cuts
 
-    def cut(self, part: Text, cuts: list[_Cut]) -> Text:
+    def cut(self, part: Text, cuts: list[_Splice]) -> Text:
         """A text with these cuts made, and with those that its own sources call for."""
         new: dict[Source, Source] = {}
         pieces: dict[str, list[Source]] = defaultdict(list)
         for source in part.sources:
             if source.id in self.dropped:
-                cuts.append(_Cut(*span_of(source, part), _in_place_of(source, self.notice)))
+                cuts.append(_Splice(*span_of(source, part), _in_place_of(source, self.notice)))
                 new |= {source: _ignored(source)} if self.marked else {}
             elif source.id in self.replaced:
                 pieces[source.id].append(source)
@@ -273,11 +273,11 @@ class Changes:
                 if edit.span is None and edit.text is not None:
                     for at, mark in enumerate(marks):
                         text = _fitted(mark, part.text[slice(*spans[at])], "" if at else edit.text)
-                        cuts.append(_Cut(*spans[at], text))
+                        cuts.append(_Splice(*spans[at], text))
                         new[mark] = _edited(mark, head=mark.head if text else 0)
         if not cuts:
             return part
-        made: list[_Cut] = []
+        made: list[_Splice] = []
         texts, done = [], 0
         # A cut inside a larger one vanishes with it.
         for cut in sorted(cuts, key=lambda each: (each.start, -each.stop)):
@@ -294,7 +294,7 @@ def without(message: Message, ids: Collection[str]) -> Message:
     return Changes(set(ids)).apply(message)
 
 
-def _moved(part: Text, cuts: list[_Cut], new: dict[Source, Source]) -> Iterator[Source]:
+def _moved(part: Text, cuts: list[_Splice], new: dict[Source, Source]) -> Iterator[Source]:
     """The marks of a text after its cuts. The items of a source go when the whole does."""
     stops = [cut.stop for cut in cuts]
     shifts = list(accumulate((len(cut.text) - cut.stop + cut.start for cut in cuts), initial=0))

@@ -24,7 +24,7 @@ from vrcli.experiments.engine.hypotheses import (
     simpler,
     with_kept,
 )
-from vrcli.experiments.engine.masks import History, Toss, members
+from vrcli.experiments.engine.masks import Toss, Tosses, members
 
 _RATES = (
     (0.99, 0.36),
@@ -95,7 +95,7 @@ class Belief:
     `hints` has a weight for each passage. One with none is never suspected.
     """
 
-    def __init__(self, history: History, hints: Sequence[float], rng: Random) -> None:
+    def __init__(self, history: Tosses, hints: Sequence[float], rng: Random) -> None:
         self.history, self.rng = history, rng
         self.live = [at for at, hint in enumerate(hints) if hint]
         total = sum(hints) or 1.0
@@ -111,10 +111,12 @@ class Belief:
         self.update()
 
     def _floor(self) -> list[float]:
-        layout = self.history.layout
-        even = [0.0] * len(layout.covers)
+        outline = self.history.outline
+        even = [0.0] * len(outline.covers)
         for at in self.live:
-            even[at] = 0.1 if layout.covers[at] & layout.instructions or at >= layout.count else 1.0
+            even[at] = (
+                0.1 if outline.covers[at] & outline.instructions or at >= outline.count else 1.0
+            )
         total = sum(even) or 1.0
         return [*(each / total for each in even), _UNKNOWN, _UNKNOWN, 1.0]
 
@@ -145,7 +147,7 @@ class Belief:
         passages = passages_in(hypothesis)
         if len(passages) > MOST_PASSAGES or not passages:
             return 0.0 if passages else _SIZES[0]
-        covers, covered = self.history.layout.covers, 0
+        covers, covered = self.history.outline.covers, 0
         prior, first = _SIZES[len(passages)] * factorial(len(passages) - 1), 0.0
         for passage in passages:
             own = covers[passage] if passage < len(covers) else 0

@@ -56,7 +56,7 @@ def _log_chance(counts: Counts, rate: float) -> float:
     return sum(number * log(max(chance, 1e-12)) for number, chance in sides if number)
 
 
-class Forecast:
+class Foretold:
     """The samples of one request, and how well each was foretold before it was drawn."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class Forecast:
         self.log += log(rate if said else 1 - rate)
 
 
-def rules_out(full: Forecast, reduced: Forecast, margin: float) -> bool:
+def rules_out(full: Foretold, reduced: Foretold, margin: float) -> bool:
     """Whether the rate on a reduced request is within `margin` of that on the full one.
 
     It weighs the forecasts against the best pair of rates that far apart.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vrcli.experiments.engine import evidence
 from vrcli.experiments.engine.belief import Belief
 from vrcli.experiments.engine.hypotheses import NO_SOURCE
-from vrcli.experiments.engine.masks import History, Layout, Toss, bits, members, toss
+from vrcli.experiments.engine.masks import Outline, Toss, Tosses, bits, members, toss
 from vrcli.experiments.engine.target import SURE, Aim, Need, Target, Terms, Wish
 
 WAVE = 4
@@ -39,9 +39,9 @@ class Seen(NamedTuple):
 class Trial:
     """The targets of one turn, and the samples that they share."""
 
-    def __init__(self, layout: Layout, aims: Sequence[Aim], terms: Terms) -> None:
-        self.layout, self.terms = layout, terms
-        self.history, self._rng = History(layout), Random(terms.seed)
+    def __init__(self, outline: Outline, aims: Sequence[Aim], terms: Terms) -> None:
+        self.outline, self.terms = outline, terms
+        self.history, self._rng = Tosses(outline), Random(terms.seed)
         self.targets = [Target(aim, self.history, terms, self._rng) for aim in aims]
         self.capped = False
         self.spared = 0
@@ -104,8 +104,8 @@ class Trial:
                 target.name(own)
 
     def _form_belief(self) -> Belief:
-        candidates = set(members(self.layout.instructions & ~self.spared))
-        hints = [float(at in candidates) for at in range(len(self.layout.covers))]
+        candidates = set(members(self.outline.instructions & ~self.spared))
+        hints = [float(at in candidates) for at in range(len(self.outline.covers))]
         return Belief(self.history, hints, self._rng)
 
     def _spare_the_form(self) -> None:
@@ -148,11 +148,11 @@ class Trial:
                 else coins | wish.coins
             )
             fair = wish if coins == wish.coins else wish._replace(sweeps=None)
-            return toss(self.layout, coins, wish.background, lead.among, self._rng), fair
+            return toss(self.outline, coins, wish.background, lead.among, self._rng), fair
         if need is Need.ALONE:
-            sources = lead.among & ~self.layout.instructions
-            return toss(self.layout, coins, 1.0, sources, self._rng), wish
-        return toss(self.layout, self._strays(coins, open_) | coins, 0.0, 0, self._rng), wish
+            sources = lead.among & ~self.outline.instructions
+            return toss(self.outline, coins, 1.0, sources, self._rng), wish
+        return toss(self.outline, self._strays(coins, open_) | coins, 0.0, 0, self._rng), wish
 
     def _next_need(self, wishes: dict[Need, list[tuple[Target, Wish]]]) -> Need:
         order = [Need.TEST, Need.SEARCH, Need.ALONE, Need.TEST, Need.SEARCH, Need.FIXED]
@@ -166,16 +166,16 @@ class Trial:
         """A fixed mask, unless it drops instructions of which a readable answer needs some."""
         form = self._form
         in_doubt = form.read != form.said and form.chances[NO_SOURCE] < 0.5
-        if in_doubt and wish.mask & self.layout.instructions and self._form_samples < FORM_SAMPLES:
+        if in_doubt and wish.mask & self.outline.instructions and self._form_samples < FORM_SAMPLES:
             self._form_samples += 1
-            coins = dict.fromkeys(members(wish.mask & self.layout.instructions), 0.5)
-            return toss(self.layout, coins, 1.0, wish.mask, self._rng)
+            coins = dict.fromkeys(members(wish.mask & self.outline.instructions), 0.5)
+            return toss(self.outline, coins, 1.0, wish.mask, self._rng)
         return Toss(wish.mask, wish.background)
 
     def _strays(self, coins: dict[int, float], open_: list[Target]) -> dict[int, float]:
         """A small chance of going for each sentence after the first suspect, where caches end."""
-        among, suspected = ~self.layout.instructions, self.layout.cover(coins)
+        among, suspected = ~self.outline.instructions, self.outline.cover(coins)
         for target in open_:
             among &= target.among
-        later = list(members(among & ~suspected & -(suspected & -suspected))) * self.layout.strays
+        later = list(members(among & ~suspected & -(suspected & -suspected))) * self.outline.strays
         return dict.fromkeys(later, min(MOST_STRAY, STRAYS / max(1, len(later))))

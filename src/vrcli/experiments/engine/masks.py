@@ -25,7 +25,7 @@ def members(mask: int) -> Iterator[int]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Outline:
     """The passages of a request. The first `count` are sentences, and the rest are `wholes`."""
 
     count: int
@@ -61,51 +61,51 @@ class Toss:
 
 
 def toss(
-    layout: Layout, coins: Mapping[int, float], background: float, among: int, rng: Random
+    outline: Outline, coins: Mapping[int, float], background: float, among: int, rng: Random
 ) -> Toss:
     """Drop each suspect by its chance in `coins`, and each sentence `among` by `background`."""
     chances = dict.fromkeys(members(among), background)
-    for at, whole in enumerate(layout.wholes, layout.count):
+    for at, whole in enumerate(outline.wholes, outline.count):
         if at in coins:
             # Its own coin can show nothing if the background has taken its sentences already.
             chances |= dict.fromkeys(members(whole), 0.0)
-        elif 0 < background < 1 and whole & among == whole and not layout.cover(coins) & whole:
+        elif 0 < background < 1 and whole & among == whole and not outline.cover(coins) & whole:
             # Half of the loss is of whole sources, which finds one that says a thing many times.
             chances |= dict.fromkeys([at, *members(whole)], 1 - sqrt(1 - background))
     chances |= coins
     gone = [passage for passage, chance in chances.items() if rng.random() < chance]
-    by_own = bits(passage for passage in gone if passage < layout.count)
-    with_whole = layout.cover(passage for passage in gone if passage >= layout.count)
+    by_own = bits(passage for passage in gone if passage < outline.count)
+    with_whole = outline.cover(passage for passage in gone if passage >= outline.count)
     odds = {
         passage: chance
         for passage, chance in chances.items()
         if 0 < chance < 1
-        and layout.covers[passage] & ~(with_whole if passage < layout.count else by_own)
+        and outline.covers[passage] & ~(with_whole if passage < outline.count else by_own)
     }
     return Toss(by_own | with_whole, background, odds)
 
 
-class History:
+class Tosses:
     """The samples so far, in the order that they were drawn."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
         self.tosses: list[Toss] = []
-        self.lacking = [0] * (len(layout.covers) + 2)
+        self.lacking = [0] * (len(outline.covers) + 2)
         """By passage, the samples that lack it. The last two stand for passages not yet known:
         the samples that lost some of the background, and those that lost nearly all."""
-        self.thin, self.sparse = len(layout.covers), len(layout.covers) + 1
+        self.thin, self.sparse = len(outline.covers), len(outline.covers) + 1
         self.near = 0
         """The samples that kept the background, and so are close to the recorded request."""
         self.by_mask: dict[int, int] = {}
 
     def add(self, drawn: Toss) -> int:
         """Note a sample, and return its bit."""
-        bit, mask, layout = 1 << len(self.tosses), drawn.mask, self.layout
+        bit, mask, outline = 1 << len(self.tosses), drawn.mask, self.outline
         self.tosses.append(drawn)
         self.by_mask[mask] = self.by_mask.get(mask, 0) | bit
         self.near |= bit * (not drawn.background)
-        wholes = enumerate(layout.wholes, layout.count)
+        wholes = enumerate(outline.wholes, outline.count)
         for passage in (*members(mask), *(at for at, whole in wholes if whole & mask == whole)):
             self.lacking[passage] |= bit
         self.lacking[self.thin] |= bit * (drawn.background >= THIN)

@@ -18,7 +18,7 @@ from vrcli.experiments.engine.hypotheses import (
     passages_in,
     supports,
 )
-from vrcli.experiments.engine.masks import History, Toss, bits, members
+from vrcli.experiments.engine.masks import Toss, Tosses, bits, members
 from vrcli.session.judgement import Counts
 
 Settled = Literal["found", "no_source", "not_repeated", "void"]
@@ -88,10 +88,10 @@ class Terms:
 class Target:
     """The state of one aim."""
 
-    def __init__(self, aim: Aim, history: History, terms: Terms, rng: Random) -> None:
+    def __init__(self, aim: Aim, history: Tosses, terms: Terms, rng: Random) -> None:
         self.aim, self.history, self.terms, self.rng = aim, history, terms, rng
         self.belief, self.purse = Belief(history, aim.hints, rng), evidence.Purse()
-        self.among = bits(at for at in self.belief.live if at < history.layout.count)
+        self.among = bits(at for at in self.belief.live if at < history.outline.count)
         """The sentences that may be dropped."""
         self.void = 0
         self.named: set[int] = set()
@@ -100,7 +100,7 @@ class Target:
         self.swept: dict[frozenset[int], list[int]] = {}
         """By the passages left in place, the random masks that were tried for a reversal."""
         self._named_at = 0
-        self._forecasts = defaultdict[int, evidence.Forecast](evidence.Forecast)
+        self._foretold = defaultdict[int, evidence.Foretold](evidence.Foretold)
         self.purse.stake({at: self.belief.hints[at] for at in self.belief.live}, FIRST_STAKE)
 
     def see(self, drawn: Toss, bit: int, said: bool | None) -> None:
@@ -109,7 +109,7 @@ class Target:
             return
         # Against `no_source`, a void sample is taken for whatever would speak against it.
         worst = not drawn.mask if said is None else said
-        self._forecasts[drawn.mask].see(worst, self.belief.fits[self.belief.leader].high)
+        self._foretold[drawn.mask].see(worst, self.belief.fits[self.belief.leader].high)
         if said is None:
             self.void |= bit
             return
@@ -120,7 +120,7 @@ class Target:
 
     def spare(self, mask: int) -> None:
         """Leave these sentences in place from now on, and forget the samples that lacked them."""
-        old, covers, kept = self.belief, self.history.layout.covers, ~self.history.touching(mask)
+        old, covers, kept = self.belief, self.history.outline.covers, ~self.history.touching(mask)
         hints = [0.0 if covers[at] & mask else hint for at, hint in enumerate(old.hints[:-3])]
         self.belief = Belief(self.history, hints, self.rng)
         self.belief.read, self.belief.said = old.read & kept, old.said & kept
@@ -149,7 +149,7 @@ class Target:
     @property
     def suspects(self) -> list[int]:
         """The passages that are worth a coin of their own, the likeliest first."""
-        known, suspicion = len(self.history.layout.covers), self.belief.suspicion
+        known, suspicion = len(self.history.outline.covers), self.belief.suspicion
         likely = (at for at, each in suspicion.items() if each >= SUSPECT and at < known)
         return sorted(likely, key=lambda at: (-suspicion[at], at))
 
@@ -183,10 +183,12 @@ class Target:
         chances = self.belief.chances.items()
         believed = sum(chance for each, chance in chances if cause in causes_of(each)) >= SURE
         near = self.sides(cause)[1] & self.history.near
-        for passage, suspicion in self.belief.suspicion.items():
+        covers = self.history.outline.covers
+        known = self.history.outline.cover(self.named)
+        for at, suspicion in self.belief.suspicion.items():
             # With a possible backup gone as well, a sample says nothing of the cause by itself.
-            if suspicion >= BACKUP and passage not in passages_in(self.belief.causes):
-                near &= ~self.history.lacking[passage]
+            if suspicion >= BACKUP and at < len(covers) and not covers[at] & known:
+                near &= ~self.history.lacking[at]
         return believed and evidence.falls(self.counts(near), high, low)
 
     def _settle(self) -> Settled | None:
@@ -261,8 +263,8 @@ class Target:
 
     def _parts(self, suspects: frozenset[int]) -> dict[int, float]:
         """Coins for the sentences of a suspected whole, while one of them may be the cause."""
-        layout, suspicion = self.history.layout, self.belief.suspicion
-        parts = list(members(layout.cover(at for at in suspects if at >= layout.count)))
+        outline, suspicion = self.history.outline, self.belief.suspicion
+        parts = list(members(outline.cover(at for at in suspects if at >= outline.count)))
         doubt = sum(suspicion.get(at, 0.0) for at in parts)
         return dict.fromkeys(parts, 0.5) if doubt > (1 - SURE) / 2 else {}
 
@@ -287,9 +289,9 @@ class Target:
         """The next sample towards showing that nothing else matters. None once that is shown."""
         share = THOROUGH if self.terms.thorough else OVERRIDDEN * self.aim.decision
         for support in supports(self.belief.causes):
-            if not (mask := self.among & ~self.history.layout.cover(support)):
+            if not (mask := self.among & ~self.history.outline.cover(support)):
                 continue
-            if not evidence.rules_out(self._forecasts[0], self._forecasts[mask], self.terms.margin):
+            if not evidence.rules_out(self._foretold[0], self._foretold[mask], self.terms.margin):
                 return self._reduced(support)
             masks = self.swept.get(support, [])
             reversals = [evidence.reversal(self.under(each), self.belief.rate) for each in masks]
@@ -304,7 +306,7 @@ class Target:
 
     def _reduced(self, support: frozenset[int]) -> Wish:
         """The request with only these passages, or the full one if its own rate is needed."""
-        mask = self.among & ~self.history.layout.cover(support)
+        mask = self.among & ~self.history.outline.cover(support)
         alone, full = self.under(mask), self.under(0)
         if alone.held < 0.85 * alone.samples and full.samples + full.void < alone.samples:
             return (
