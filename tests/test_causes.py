@@ -181,7 +181,7 @@ def test_an_unsettled_claim_shows_its_suspect_and_a_higher_cap_carries_on():
     options = {"model": model, "reader": Literal(), "concurrency": 1}
     asked = turn(f"{hours} {keep}")
 
-    first = vrcli.prove(asked, max_calls=20, watch=Listening(), **options)
+    first = vrcli.prove(asked, max_calls=34, watch=Listening(), **options)
     sent = len(model.texts)
     second = vrcli.prove(asked, **options)
 

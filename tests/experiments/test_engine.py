@@ -12,11 +12,10 @@ from vrcli.experiments.engine.loop import Seen, Trial
 from vrcli.experiments.engine.masks import Outline, Tosses, toss
 from vrcli.experiments.engine.target import Aim, Terms
 from vrcli.experiments.plan import run
-from vrcli.session.judgement import Counts
 
 
 def causes(target):
-    return tuple(tuple(sorted(each)) for each in target.causes)
+    return tuple(sorted(tuple(sorted(each)) for each in target.causes))
 
 
 @pytest.mark.parametrize("shape", list(SHAPES)[:5])
@@ -42,8 +41,7 @@ def test_every_bet_is_fair_whatever_is_believed(passage, said):
     belief = Belief(history, [3, 1, 1, 2, 2], rng)
     for _ in range(6):
         bit = history.add(drawn := toss(outline, {}, 0.5, 0b1111, rng))
-        belief.read |= bit
-        belief.said |= bit * (not drawn.mask & 0b1001)
+        belief.see(bit, not drawn.mask & 0b1001)
     belief.update()
 
     class Coins:
@@ -138,11 +136,6 @@ def test_a_purse_never_stakes_more_than_it_has():
         purse.stake({rng.randrange(500): rng.random() for _ in range(3)}, 0.6)
     assert purse.reserve >= 0
     assert sum(purse.wealth.values()) + purse.reserve == pytest.approx(1)
-
-
-def test_samples_that_keep_the_higher_rate_show_no_fall():
-    assert evidence.falls(Counts(held=0, samples=2), 0.95, 0.05)
-    assert not evidence.falls(Counts(held=1, samples=2), 0.95, 0.05)
 
 
 def test_an_outcome_that_never_comes_back_stops_early():

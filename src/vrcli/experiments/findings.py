@@ -53,7 +53,7 @@ def read_out(
 ) -> Traced:
     """The finding about a target. `price` is what one of its `samples` has cost, in calls."""
     account, belief = _ReadOut(target, passages, samples), target.belief
-    causes = target.causes
+    causes = sorted(target.causes, key=sorted)
     loose = [frozenset({at}) for at in sorted(target.named.difference(*causes))]
     if target.named:
         finding = account.found(causes, loose)
@@ -64,7 +64,7 @@ def read_out(
     else:
         finding = account.unsettled(trial, price)
     rare = belief.rate < RARE and finding.baseline.held < finding.baseline.samples
-    doubted = (at for at in belief.live if belief.suspicion.get(at, 0) >= 0.05)
+    doubted = {at for at in belief.live if belief.suspicion.get(at, 0) >= 0.05} | target.named
     stayed = (passages.sentences[at] for at in members(trial.spared))
     return Traced(
         replace(finding, complete=target.complete, rare=rare),
@@ -129,7 +129,7 @@ class _ReadOut:
         passages: Iterable[int] = (),
     ) -> Support:
         """The counts of some samples, and a typical one that is close to the recorded request."""
-        read, history = samples & self._target.belief.read, self._target.history
+        read, history = samples & self._target.read, self._target.history
         own = [self._samples[at] for at in members(read & history.near or read)]
         draws = Counter(each.draw for each in own)
         typical = max(own, key=lambda each: draws[each.draw], default=None)

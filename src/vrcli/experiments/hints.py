@@ -66,7 +66,7 @@ class Hints:
         for view, share in shares:
             if best := max(view.values(), default=0):
                 # A near miss keeps a fair share, and the many faint matches hardly any.
-                sharp = {at: (score / best) ** 4 for at, score in view.items()}
+                sharp = {at: (score / best) ** 3 for at, score in view.items()}
                 scale = share * min(1, best / CLEAR) ** 2 / sum(sharp.values())
                 for at, each in sharp.items():
                     weights[at] += scale * each

@@ -31,6 +31,7 @@ LONGEST_QUESTION = 1500
 CLAIM, ASIDE = "claim", "aside"
 
 _SAID, _SORTS = {"yes": PRESENT, "no": ABSENT}, {"fact": CLAIM, "chat": ASIDE}
+_NUMBERED = re.compile(r"^[ \t]*+\d{1,3}[.)] ", re.MULTILINE)
 _ANSWER = re.compile(r"\W*+(\d{1,4})\W++(\w++)\W*+$")
 
 
@@ -46,20 +47,24 @@ class Query:
 
     def parse(self, reply: Reply) -> dict[str, str | None]:
         """Return each spec's reading, or None where the reader gave no one allowed answer."""
-        given: dict[int, set[str]] = {}
         text = answer_text(reply.message).casefold() if reply.stop == "end" else ""
-        for piece in re.split(r"[,\n]", text.replace("```json", "")):
-            if numbered := _ANSWER.match(piece):
-                given.setdefault(int(numbered[1]), set()).add(numbered[2])
+        lines = filter(None, map(_ANSWER.match, text.splitlines()))
+        given = _in_json(text) or [(each[1], each[2]) for each in lines]
         if len(self.specs) == 1 and not given:
-            given[1] = {re.sub(r"^\W*(?:1\W+)?|\W+$", "", text)}
-        # A line too many may mean that the others are numbered wrongly.
-        answers = [given.get(n, set()) for n in range(1, len(self.specs) + 1)]
-        sound = len(given) == len(answers) and all(answers)
-        return {
-            spec: self.values.get(min(each)) if sound and len(each) == 1 else None
-            for spec, each in zip(self.specs, answers, strict=True)
-        }
+            return {self.specs[0]: self.values.get(re.sub(r"^\W*(?:1\W+)?|\W+$", "", text))}
+        # An answer too many or too few may mean that the others are numbered wrongly.
+        if [number for number, _ in given] != [str(n) for n in range(1, len(self.specs) + 1)]:
+            return dict.fromkeys(self.specs)
+        return {spec: self.values.get(e[1]) for spec, e in zip(self.specs, given, strict=True)}
+
+
+def _in_json(text: str) -> list[tuple[str, str]]:
+    """The numbered answers of a JSON object, with any text around it."""
+    try:
+        given = json.loads(text[text.find("{") : text.rfind("}") + 1], strict=False)
+    except (ValueError, RecursionError):
+        return []
+    return [(number, str(answer)) for number, answer in given.items()]
 
 
 @dataclass(frozen=True)
@@ -173,6 +178,8 @@ def _numbered(texts: Sequence[str]) -> str:
 def _about_claims(question: str, reply: str, claims: Sequence[str]) -> str:
     # A reply that cites another source still makes the claim.
     reply, *claims = (CITATION.sub("", each) for each in (reply, *claims))
+    # A small model confuses the reply's own numbering with that of the statements.
+    reply = _NUMBERED.sub("- ", reply)
     return (
         f"{_question(question)}\nReply: {_quoted(reply)}\n"
         f"Does the reply say this?\n{_numbered(claims)}"

@@ -54,7 +54,7 @@ _CHANCES = [
 ]
 MOST_PASSAGES = 8
 """In one hypothesis. Naming more would take hundreds of samples."""
-_SIZES = (0.15, 0.55, *(0.1 / 7**more for more in range(MOST_PASSAGES - 1)))
+_SIZES = (0.55, *(0.1 / 7**more for more in range(MOST_PASSAGES - 1)))
 """The prior of one shape, by its number of passages. Shapes multiply, so larger ones get less."""
 _ODDITY = 0.3
 """The prior's factor for each mention of a passage after its first, and for each `kept`."""
@@ -92,19 +92,27 @@ def _fit(samples: int, said: int, lacking: int, said_lacking: int) -> Fit:
 class Belief:
     """The chances of the hypotheses that best fit one claim's samples.
 
-    `hints` has a weight for each passage. One with none is never suspected.
+    `hints` has a weight for each passage, and one with none is never suspected. `read` are the
+    samples to go by, and `said` those that made the claim. `nothing` is the prior of no cause.
     """
 
-    def __init__(self, history: Tosses, hints: Sequence[float], rng: Random) -> None:
-        self.history, self.rng = history, rng
+    def __init__(
+        self,
+        history: Tosses,
+        hints: Sequence[float],
+        rng: Random,
+        read: int = 0,
+        said: int = 0,
+        nothing: float = 0.15,
+    ) -> None:
+        self.history, self.rng, self.nothing = history, rng, nothing
+        self.read, self.said = read, said & read
         self.live = [at for at, hint in enumerate(hints) if hint]
         total = sum(hints) or 1.0
         self.hints = [*(hint / total for hint in hints), _UNKNOWN, _UNKNOWN, 1.0]
         # A second cause often shares no word with the claim, so hints count for less there.
         floor = self._floor()
         self.seconds = [(hint + even) / 2 for hint, even in zip(self.hints, floor, strict=True)]
-        self.read = self.said = 0
-        """The samples that were read for this claim, and those of them that made it."""
         self.chances: dict[Hypothesis, float] = {}
         self.leader = NO_SOURCE
         """The best of the hypotheses that have the likeliest `causes`."""
@@ -144,11 +152,15 @@ class Belief:
 
     def prior(self, hypothesis: Hypothesis) -> float:
         """The weight of a hypothesis before any sample. Small and plain ones weigh most."""
+        # Some passages are needed only beside rivals, and so not once all else is gone.
+        rivals = ~self.history.sparse
+        if any(rivals in clause and len(clause) > 1 for clause in hypothesis):
+            return _ODDITY**2 * self.prior(frozenset(clause - {rivals} for clause in hypothesis))
         passages = passages_in(hypothesis)
         if len(passages) > MOST_PASSAGES or not passages:
-            return 0.0 if passages else _SIZES[0]
+            return 0.0 if passages else self.nothing
         covers, covered = self.history.outline.covers, 0
-        prior, first = _SIZES[len(passages)] * factorial(len(passages) - 1), 0.0
+        prior, first = _SIZES[len(passages) - 1] * factorial(len(passages) - 1), 0.0
         for passage in passages:
             own = covers[passage] if passage < len(covers) else 0
             # A bet on a whole source would not be fair if it also weighed that source's sentences.
@@ -160,10 +172,9 @@ class Belief:
         mentions = sum([1 + (c < 0) for clause in hypothesis for c in clause])
         return prior * first * _ODDITY ** (mentions - len(passages))
 
-    def lacking(self, hypothesis: Iterable[Iterable[int]]) -> int:
-        """The samples in which a hypothesis says that the claim goes."""
-        columns, everything = self.history.lacking, (1 << len(self.history.tosses)) - 1
-        return predict(hypothesis, with_kept(columns, everything), everything)
+    def see(self, bit: int, said: bool) -> None:
+        """Take in a sample, which counts from the next update."""
+        self.read, self.said = self.read | bit, self.said | bit * said
 
     def payoffs(self, drawn: Toss, bit: int, said: bool) -> dict[int, float]:
         """By passage, what a bet on its coin returns for each unit staked.
@@ -205,7 +216,7 @@ class _Walk:
     """One best-first walk over hypotheses, against fixed samples."""
 
     def __init__(self, belief: Belief) -> None:
-        self.belief, self.read, self.said = belief, belief.read, belief.said & belief.read
+        self.belief, self.read, self.said = belief, belief.read, belief.said
         self.hole = len(belief.history.lacking)
         self.columns = with_kept([*(c & self.read for c in belief.history.lacking), 0], self.read)
         self.totals = self.read.bit_count(), self.said.bit_count()
@@ -222,6 +233,7 @@ class _Walk:
         for hypothesis in (NO_SOURCE, *carried):
             self.visit(hypothesis)
         self.expand(NO_SOURCE)
+        self.try_every_passage(frozenset({frozenset({self.hole, ~self.belief.history.sparse})}))
         for _ in range(_DIVES):
             for hypothesis in self.dive(self.frontier[0][2]):
                 self.visit(hypothesis)
@@ -263,7 +275,10 @@ class _Walk:
         known, prior = passages_in(opening) - {hole}, belief.prior(opening)
         for passage in known:
             self.visit(fill(opening, hole, passage))
-        hints, by_counts = belief.seconds if known else belief.hints, dict[object, float]()
+        hints, by_counts = (
+            belief.seconds if known - {belief.history.sparse} else belief.hints,
+            dict[object, float](),
+        )
         weights = {}
         for passage in self.candidates:
             lacking = if_kept ^ (differs & columns[passage])

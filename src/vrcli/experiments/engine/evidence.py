@@ -79,20 +79,19 @@ def rules_out(full: Foretold, reduced: Foretold, margin: float) -> bool:
     return full.log + reduced.log - apart >= -log(LEVEL)
 
 
+def odds(counts: Counts, rate: float, other: float) -> float:
+    """How much likelier some samples are at one rate than at another."""
+    return exp(min(600, _log_chance(counts, rate) - _log_chance(counts, other)))
+
+
 def reversal(counts: Counts, rate: float) -> float:
     """How much likelier one mask's samples are if it reverses a claim that comes at `rate`."""
-    rate = min(rate, 0.97)
-    return exp(min(600, _log_chance(counts, REVERSED * rate) - _log_chance(counts, rate)))
+    return odds(counts, REVERSED * rate, min(rate, 0.97))
 
 
 def none_reverses(reversals: Iterable[float], share: float) -> bool:
     """Whether random masks, each with its `reversal`, rule out that a `share` of all reverse."""
     return prod(1 - share + share * each for each in reversals) <= LEVEL
-
-
-def falls(counts: Counts, high: float, low: float) -> bool:
-    """Whether these samples show the lower of two rates."""
-    return _log_chance(counts, low) - _log_chance(counts, high) >= -log(LEVEL)
 
 
 def beyond_voids(kept: Counts, dropped: Counts) -> bool:

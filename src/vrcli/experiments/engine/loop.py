@@ -10,7 +10,8 @@ from vrcli.experiments.engine import evidence
 from vrcli.experiments.engine.belief import Belief
 from vrcli.experiments.engine.hypotheses import NO_SOURCE
 from vrcli.experiments.engine.masks import Outline, Toss, Tosses, bits, members, toss
-from vrcli.experiments.engine.target import SURE, Aim, Need, Target, Terms, Wish
+from vrcli.experiments.engine.target import SURE, Aim, Target, Terms
+from vrcli.experiments.engine.wishes import Need, Wish, wishes_of
 
 WAVE = 4
 """Samples sent at once. Later waves are larger, since a long proof learns little from each."""
@@ -80,12 +81,11 @@ class Trial:
 
     def _take(self, drawn: Toss, sweep: Wish, seen: Seen, open_: list[Target]) -> None:
         bit = self.history.add(drawn)
-        self._form.read |= bit
-        self._form.said |= bit * (not seen.formless)
+        self._form.see(bit, not seen.formless)
         for target, said in zip(open_, seen.said, strict=True):
             if not seen.formless:
                 target.see(drawn, bit, said)
-            if sweep.sweeps is not None and target.belief.read & bit:
+            if sweep.sweeps is not None and target.read & bit:
                 target.swept.setdefault(sweep.sweeps, []).append(drawn.mask)
 
     def _review(self) -> None:
@@ -98,15 +98,16 @@ class Trial:
             for passage, won in target.nameable().items()
         }
         named = evidence.discoveries(wealth, len(self.targets), self.terms.level)
+        taken = self.outline.cover(passage for _, passage in named)
         for at, target in enumerate(self.targets):
             own = {passage for place, passage in named if place == at}
             if not target.settled or own != target.named:
-                target.name(own)
+                target.name(own, taken)
 
-    def _form_belief(self) -> Belief:
+    def _form_belief(self, read: int = 0, said: int = 0) -> Belief:
         candidates = set(members(self.outline.instructions & ~self.spared))
         hints = [float(at in candidates) for at in range(len(self.outline.covers))]
-        return Belief(self.history, hints, self._rng)
+        return Belief(self.history, hints, self._rng, read, said)
 
     def _spare_the_form(self) -> None:
         """Put back an instruction once it is clear that no answer can be read without it."""
@@ -114,9 +115,7 @@ class Trial:
         old.update()
         if needed := bits(at for at in old.live if old.suspicion[at] >= SURE):
             self.spared |= needed
-            self._form, kept = self._form_belief(), ~self.history.touching(needed)
-            self._form.read, self._form.said = old.read & kept, old.said & kept
-            self._form.update()
+            self._form = self._form_belief(old.read & ~self.history.touching(needed), old.said)
             for target in self.targets:
                 target.spare(needed)
 
@@ -124,7 +123,7 @@ class Trial:
         """One sample. The kinds that are wished for take turns, and so do the targets."""
         wishes: dict[Need, list[tuple[Target, Wish]]] = defaultdict(list)
         for target in open_:
-            for wish in target.wishes():
+            for wish in wishes_of(target):
                 wishes[wish.need].append((target, wish))
         need = self._next_need(wishes)
         lead, wish = wishes[need][next(self._turns[need]) % len(wishes[need])]
@@ -142,11 +141,8 @@ class Trial:
             coins |= {passage: sum(each) / len(each) for passage, each in asked.items()}
         if need is Need.SEARCH:
             # Other claims' suspects would make it no fair draw from all masks.
-            coins = (
-                wish.coins
-                if wish.sweeps is not None and lead.belief.sure >= SURE
-                else coins | wish.coins
-            )
+            sweeping = wish.sweeps is not None and lead.belief.chances[NO_SOURCE] >= 0.5
+            coins = dict(wish.coins) if sweeping else coins | dict(wish.coins)
             fair = wish if coins == wish.coins else wish._replace(sweeps=None)
             return toss(self.outline, coins, wish.background, lead.among, self._rng), fair
         if need is Need.ALONE:

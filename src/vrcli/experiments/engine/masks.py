@@ -112,6 +112,16 @@ class Tosses:
         self.lacking[self.sparse] |= bit * (drawn.background >= SPARSE)
         return bit
 
+    def meeting(self, clauses: Iterable[Iterable[int]]) -> int:
+        """The samples in which a hypothesis says that the claim goes."""
+        samples = everything = (1 << len(self.tosses)) - 1
+        for clause in clauses:
+            met = everything
+            for condition in clause:
+                met &= self.lacking[condition] if condition >= 0 else ~self.lacking[~condition]
+            samples &= ~met
+        return everything & ~samples
+
     def touching(self, mask: int) -> int:
         """The samples that dropped any of these sentences."""
         return sum(samples for own, samples in self.by_mask.items() if own & mask)
