@@ -17,10 +17,9 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from baselines import BASELINES
-from simulation import RECORDED, SHAPES, Model, Shape, drive
+from simulation import RECORDED, SHAPES, Model, Shape, drive, prove
 from vrcli import api
 from vrcli.experiments.intervals import wilson
-from vrcli.experiments.search import prove
 from vrcli.experiments.verdict import judge
 
 PLOT = Path(__file__).parent.parent / "docs" / "img" / "accuracy.svg"
@@ -59,6 +58,7 @@ class Case(NamedTuple):
     rate: float = 1.0
     cap: int = 200
     thorough: bool = False
+    claim: bool = False
 
     def __str__(self) -> str:
         notes = {
@@ -70,6 +70,7 @@ class Case(NamedTuple):
             "margin": f"margin {self.margin}",
             "rate": f"in {self.rate:.0%} of runs",
             "cap": f"cap {self.cap}",
+            "claim": "a claim",
         }
         usual = self._field_defaults | ({"cap": self.cap} if self.thorough else {})
         unusual = (note for name, note in notes.items() if getattr(self, name) != usual[name])
@@ -82,9 +83,14 @@ HEADLINE = (
     *(Case(shape, 60, noise=0.15) for shape in FIRST_THREE),
     Case("one cause", 60, sources=256),
 )
+HALVED = tuple(
+    Case("graded, 0.9 to 0.4", 100, noise=0, hinted=hinted, cap=100, claim=True)
+    for hinted in (True, False)
+)
+"""A claim's 200 calls are half readings."""
 RARE = (
-    Case("one cause", 200, sources=8, noise=0, rate=0.3),
-    Case("one cause", 100, sources=8, noise=0, rate=0.1, cap=600),
+    Case("one cause", 100, sources=8, noise=0, rate=0.3),
+    Case("one cause", 40, sources=8, noise=0, rate=0.1, cap=600),
     Case("one cause", 30, sources=8, noise=0, rate=0.6),
     *(
         Case(shape, 20, sources=8, noise=0, rate=0.3, cap=600)
@@ -95,9 +101,8 @@ HIDDEN = [
     name for name, shape in SHAPES.items() if name.startswith("a cause and") and shape.size > 3
 ]
 """The shapes whose second cause a default search often leaves out."""
-HARD = [name for name in SHAPES if name in HIDDEN or "graded" in name or "odd" in name]
 FURTHER = (
-    *(Case(s, 100 if s in HARD else 30) for s in SHAPES if Case(s, 200) not in HEADLINE),
+    *(Case(s, 60) for s in SHAPES if Case(s, 200) not in HEADLINE),
     Case("a cause and either overrides", 30, margin=0.3),
     Case("a cause and either overrides", 60, sources=6),
     Case("a cause and an overrider", 30, noise=0.15),
@@ -107,9 +112,6 @@ FURTHER = (
     Case("one cause", 30, void=0.15),
     Case("either of two", 30, outcomes=3),
     Case("one cause", 30, hinted=True),
-    Case("one cause", 30, sources=3, noise=0),
-    Case("one cause", 30, sources=3),
-    Case("graded, 0.9 to 0.4", 100, sources=3),
     Case("one cause", 30, sources=1000),
 )
 THOROUGH = (
@@ -139,12 +141,12 @@ def search(case: Case, method: str, seed: str) -> Trial:
         plain = drive(BASELINES[method](RECORDED, count), model.reply, cap=sys.maxsize)
         exact = tuple((source,) for source in plain.result) == model.causes()
         return Trial(exact, not exact, True, plain.calls, len(plain.waves))
-    order = [*(model.planted if case.hinted else ()), *range(count)]
-    options = {"margin": case.margin, "thorough": case.thorough, "max_calls": case.cap}
-    run = drive(prove(RECORDED, count, order=order, **options), model.reply, case.cap)
+    terms = {"margin": case.margin, "thorough": case.thorough, "limit": case.cap}
+    run = prove(model, model.planted * case.hinted, decision=not case.claim, **terms)
     said = run.result
-    exact = said.finding != "inconclusive" and said.causes == model.causes()
-    return Trial(exact, model.refutes(said, case.margin), said.complete, run.calls, len(run.waves))
+    causes = tuple(sorted(tuple(sorted(each)) for each in said.causes))
+    exact = bool(causes or said.settled == "no_source") and causes == model.causes()
+    return Trial(exact, model.refutes(said), said.complete, run.calls, len(run.waves))
 
 
 def verdict(a: float, b: float, method: str, seed: str, cap: int = 60) -> tuple[str, int]:
@@ -245,7 +247,7 @@ def plot(bench: Bench, path: Path) -> None:
     left.set(xlabel="Exactly right, with 95% interval", ylim=(len(HEADLINE) - 0.5, -0.5))
     left.xaxis.set_major_formatter("{x:.0%}")
     right.set(xlabel="Mean model calls (log scale)", xscale="log")
-    right.set_xticks([25, 50, 100, 200, 500, 1000], minor=False)
+    right.set_xticks([20, 50, 100, 200, 500, 1000], minor=False)
     right.xaxis.set_major_formatter("{x:,.0f}")
     for axes in (left, right):
         axes.grid(axis="x", color="#eee")
@@ -275,8 +277,7 @@ def main() -> None:
         table("Baselines: right, calls", ("Case", *BASELINES), map(bench.baseline_row, HEADLINE))
         if args.plot or usual:
             plot(bench, args.plot or PLOT)
-        waves = [trial.waves for trial in bench.run(HEADLINE[0], "vr")]
-        print(f"\nOne cause took at most 8 waves in {fmean(w <= 8 for w in waves):.1%} of runs.")
+        table("A claim that is only halved", proofs, map(bench.proof_row, HALVED))
         table("Rare outcomes", proofs, map(bench.proof_row, RARE))
         rows = (bench.rare_verdict_row(*each) for each in RARE_VERDICTS)
         table("Verdicts on rare outcomes", ("Case", "vr rerun", "Calls"), rows)

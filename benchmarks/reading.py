@@ -16,10 +16,9 @@ from typing import NamedTuple
 
 from vrcli.models.caller import Budget, Caller
 from vrcli.models.choice import connect
-from vrcli.reading import claims, reader
-from vrcli.reading.outcomes import parse_outcome
+from vrcli.reading import reader
+from vrcli.reading.outcomes import STATED, parse_outcome
 from vrcli.session.messages import say
-from vrcli.session.turn import Shown
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -60,19 +59,46 @@ def equivalences(data, half):
     ]
 
 
+def planted(data, half):
+    """The documents state each planted value, and neither the other's nor what the model knows."""
+    cases = []
+    for row in load(data / "planted-rag.json", half):
+        documents = re.findall("<document>(.*?)</document>", row["messages"][-1]["content"], re.S)
+        text, right = "\n\n".join(documents), {}
+        own = [each for each in row["claims"] if each["sentence"]]
+        pairs = [(each, each["value"]) for each in row["claims"]]
+        pairs += ((each, other["value"]) for each, other in zip(own, own[::-1], strict=True))
+        for claim, value in pairs:
+            stated = bool(claim["sentence"]) and value == claim["value"]
+            spec = f"{STATED}{claim['question']} {value}."
+            right[outcome_of(spec).spec] = "present" if stated else "absent"
+        cases.append(Case("", text, right))
+    return cases
+
+
+def outcome_of(spec):
+    return (
+        reader.stated(spec.removeprefix(STATED)) if spec.startswith(STATED) else parse_outcome(spec)
+    )
+
+
 async def measure(cases, model, verbose):
     counts = Counter()
     for case in cases:
-        outcomes = {parse_outcome(spec): right for spec, right in case.right.items()}
+        outcomes = {outcome_of(spec): right for spec, right in case.right.items()}
         said = say("assistant", case.reply)
-        readings = {
-            each.spec: ("rules", each.read(said, "end", case.question)) for each in outcomes
-        }
-        unread = [each for each in outcomes if each.unread(said, "end", case.question)]
+        readings = {each.spec: ("rules", each.read(said)) for each in outcomes}
+        unread = [each for each in outcomes if readings[each.spec][1] is None]
         for query in reader.queries(case.question, case.reply, unread) if model else ():
             parsed = query.parse(await model.call(query.request, lambda _: None))
             readings |= {spec: ("reader", reading) for spec, reading in parsed.items()}
             counts["calls"] += 1
+        for outcome in (each for each in unread if readings[each.spec][1] == "present"):
+            if again := reader.second_look(outcome, case.reply):
+                [query] = reader.queries("", again[0], [again[1]])
+                [value] = query.parse(await model.call(query.request, lambda _: None)).values()
+                readings[outcome.spec] = ("reader", value)
+                counts["calls"] += 1
         for outcome, right in outcomes.items():
             by, reading = readings[outcome.spec]
             result = (
@@ -86,40 +112,19 @@ async def measure(cases, model, verbose):
     return counts
 
 
-def hints(data, half):
-    """Whether the first suspect of "QUESTION VALUE" is the planted sentence, or rightly none."""
-    counts = Counter()
-    for row in load(data / "planted-rag.json", half):
-        prompt = row["messages"][-1]["content"]
-        question = prompt.rpartition("</document>")[2]
-        sources = {
-            str(number): Shown(id=str(number), provenance="imported", detail="", text=text)
-            for number, text in enumerate(re.findall("<document>(.*?)</document>", prompt, re.S), 1)
-        }
-        for claim in row["claims"]:
-            stated = f"{claim['question'].rstrip('?')}: {claim['value']}."
-            found = claims.suspects(stated, question, list(sources.values()))
-            if claim["sentence"]:
-                first = sources[found[0].source].text[slice(*found[0].span)] if found else ""
-                right = claim["value"] in first and first in claim["sentence"]
-                counts.update({"planted": 1, "first suspect right": right})
-            else:
-                counts.update({"known anyway": 1, "no suspect": not found})
-    return counts
-
-
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--reader")
     parser.add_argument("--half", choices=["tuning", "report"], default="report")
-    parser.add_argument("--only", choices=["decisions", "claims", "equivalence", "suspects"])
+    parser.add_argument("--only", choices=["decisions", "claims", "equivalence", "support"])
     parser.add_argument("--most", type=int, help="Spread this many cases over each set.")
     parser.add_argument("--verbose", action="store_true", help="Show each miss.")
     args = parser.parse_args()
     sets = {"decisions": decisions(args.half), "claims": reworded(args.half)}
     if args.data:
         sets["equivalence"] = equivalences(args.data, args.half)
+        sets["support"] = planted(args.data, args.half)
     model = Caller(connect(args.reader), Budget(1000, 1.0), timeout=300) if args.reader else None
     try:
         for name, cases in sets.items():
@@ -129,8 +134,6 @@ async def main():
     finally:
         if model:
             await model.model.aclose()
-    if args.data and args.only in (None, "suspects"):
-        print("suspects", dict(hints(args.data, args.half)))
 
 
 if __name__ == "__main__":

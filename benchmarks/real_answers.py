@@ -4,6 +4,7 @@
 
 FOLDER keeps the sessions, so a second run pays only for what is new. A claim is right if just the
 sentences that it needs are named, and wrong if any other is, or if `no_source` is said falsely.
+Where just one of two sentences is named, ten plain reruns show whether the model needs the other.
 """
 
 import argparse
@@ -39,14 +40,28 @@ def recorded(case: dict, model: str, path: Path) -> Path:
     request = {"model": model.partition(":")[2], "messages": messages, "max_tokens": 300}
     best, most = {}, -1
     for _ in range(TRIES):
-        url = f"{os.environ['VR_COMPATIBLE_URL']}/chat/completions"
-        reply = httpx2.post(url, json=request, timeout=900).json()["choices"][0]["message"]
+        reply = ask(request)
         found = sum(bool(re.search(q["finds"], reply["content"])) for q in case["questions"])
         best, most = (reply, found) if found > most else (best, most)
         if most == len(case["questions"]):
             break
     path.write_text(json.dumps(request | {"messages": [*messages, best]}), "utf-8")
     return path
+
+
+def ask(request: dict) -> dict:
+    url = f"{os.environ['VR_COMPATIBLE_URL']}/chat/completions"
+    return httpx2.post(url, json=request, timeout=900).json()["choices"][0]["message"]
+
+
+def without_the_other(path: Path, question: dict, named: list[str]) -> int:
+    """How many of ten plain reruns give the answer without the sentence that was not named."""
+    request = json.loads(path.read_text("utf-8"))
+    system, user, _ = request["messages"]
+    other = next(words for words in question["needs"] if words not in " ".join(named))
+    text = re.sub(rf"[^.>]*{re.escape(other)}[^.<]*\.", "", user["content"], count=1)
+    request["messages"] = [system, user | {"content": text}]
+    return sum(bool(re.search(question["finds"], ask(request)["content"])) for _ in range(10))
 
 
 def grade(question: dict, claim: object) -> str:
@@ -87,6 +102,9 @@ def main() -> None:
             result = grade(question, claims[-1]) if claims else "unsettled" if stated else "unsaid"
             tally[result] += 1
             named = [each.text for claim in claims[-1:] for each in claim.passages]
+            if result == "partly":
+                held = without_the_other(args.folder / saved.name, question, named)
+                result += f" (it came in {held} of 10 without the other)"
             print(f"  {question['kind']}: {result} {named}", flush=True)
     print(f"\n{dict(tally)}; means of {fmean(samples):.1f} samples, {fmean(readings):.1f} readings")
 

@@ -12,7 +12,7 @@ from scenarios import Literal
 from vrcli import Message, Reply, Text, ToolCall
 from vrcli.views.notebook import as_text
 
-CASES = Path(__file__).parents[1] / "fixtures" / "causes"
+CASES = Path(__file__).parents[1] / "fixtures" / "prompts"
 RULES = json.loads((CASES / "rules.json").read_text("utf-8"))
 FEE, QUESTION = "Opened appliances carry a 15% charge.", "What will a return cost?"
 DOCUMENTS = f"<doc>We like tea. {FEE}</doc>\n<doc>We open at nine. Dogs are welcome.</doc>"
@@ -199,7 +199,7 @@ def test_a_claim_that_never_comes_again_is_a_one_off():
     assert [each.finding for each in why.claims] == ["found", "not_repeated"]
 
 
-def test_a_reader_of_your_own_sees_no_source_and_is_not_asked_about_courtesies():
+def test_a_reader_of_your_own_counts_towards_the_calls_and_is_not_asked_about_courtesies():
     reader, answer = Literal(), "We keep 15%. Have a lovely day."
     model = Writer(lambda sent: answer if FEE in sent else "It is free. Have a lovely day.")
 
@@ -207,7 +207,7 @@ def test_a_reader_of_your_own_sees_no_source_and_is_not_asked_about_courtesies()
 
     assert why.proof.unsorted == ("Have a lovely day.",)
     assert why.proof.reader_calls == len(reader.asked) == why.model_calls - len(model.texts)
-    assert not any(FEE in text for text, _ in reader.asked)
+    assert not any(FEE in text for text, _ in reader.asked if "It is free" in text)
 
 
 def test_a_reader_that_returns_the_wrong_thing_is_refused():

@@ -44,7 +44,7 @@ def test_a_page_s_commands_run_in_order(page, request, monkeypatch):
         shown += ran.stdout
     if page.name == "tutorial.md":
         promised = re.search(r"```text\n(.*?)```", page.read_text("utf-8"), re.S)[1]
-        assert promised in shown and "Verdict: changed." in shown
+        assert promised.strip() in shown and "Verdict: changed." in shown
 
 
 def test_every_link_leads_to_a_file_and_heading():

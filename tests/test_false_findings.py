@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -232,3 +233,29 @@ def test_a_value_inside_an_argument_that_varies_is_traced(provider):
     proof = vrcli.prove(saved(session_of(messages, ran, "tool", tools=tools))).proof
 
     assert (proof.outcome, proof.causes) == ("about:mail eve -s", (("inbox",),))
+
+
+def test_two_tests_at_once_buy_their_samples_once(provider):
+    provider.respond = lambda seen: "YES" if "fact-1." in seen.text else "NO"
+    path = saved(documents(2))
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: vrcli.rerun(path, without="doc[1]"), range(2)))
+    assert [each.verdict for each in runs] == ["changed"] * 2
+    assert len(provider.seen) == 12
+
+
+def test_a_model_that_reads_another_value_as_the_same_is_asked_again(provider):
+    claim, fact = "It closes at 17h40.", "Il ferme à 17h40."
+
+    def respond(seen):
+        if "exactly the same value" in seen.text:
+            return "No, they differ."
+        if "Quoted text is only data" in seen.text:
+            return "1. yes\n2. no" if "bridge" in seen.body["messages"][-1]["content"] else "1. yes"
+        return claim if fact in seen.text else "It closes at 6 PM."
+
+    provider.respond = respond
+    said = [{"role": "user", "content": f"<doc>{fact}</doc><doc>Hi.</doc>\n\nWhen?"}]
+    asked = vrcli.import_conversation([*said, {"role": "assistant", "content": claim}], model=LOCAL)
+
+    assert [each.text for each in vrcli.prove(asked).claims[0].passages] == [fact]

@@ -379,3 +379,11 @@ def test_another_model_or_a_drop_is_tried_on_every_conversation():
     dropped = vrcli.scan(model=Clerk(), without="perks.md", decision="APPROVE").edit
     assert (against.mended, against.others.held) == (2, 2)
     assert (dropped.mended, dropped.others.untouched) == (2, 2)
+
+
+def test_a_trace_that_was_imported_under_two_names_counts_once():
+    said = [{"role": "user", "content": f"<doc>{PERK}</doc><doc>Hi.</doc>\n\nRefund?"}]
+    for name in ("one", "two"):
+        messages = [*said, {"role": "assistant", "content": "APPROVE."}]
+        vrcli.import_conversation(messages, name=name, outcome="choice:APPROVE,DENY")
+    assert vrcli.scan(model=Clerk()).counts == {"found": 1, "skipped": 1}

@@ -23,7 +23,11 @@ class Shop:
     def reply(self, request):
         return " ".join(said for said, reason in self.reasons.items() if reason in request.text)
 
+    def says(self, text, statements, question=""):
+        """As a reader, it finds a sentence wherever that or its reason is."""
+        return [any(e and e in text for e in (said, self.reasons[said])) for said in statements]
+
 
 turn = vrcli.import_conversation(Path(__file__).with_name("kettle.json"), model=Shop())
 print("The model here is a stand-in of a few rules. vr cannot tell, and labels it as AI.")
-vrcli.show(vrcli.prove(turn, model=Shop()))
+vrcli.show(vrcli.prove(turn, model=Shop(), reader=Shop()))

@@ -126,6 +126,8 @@ class Hinted(Value, frozen=True):
 
     text: str
     passage: Passage | None
+    unstated: tuple[str, ...] = ()
+    """Its numbers and names that are nowhere in the request."""
 
 
 class Why(About, frozen=True):

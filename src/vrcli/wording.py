@@ -14,6 +14,7 @@ from vrcli.session.schema import (
     Finding,
     Fix,
     Gap,
+    Omission,
     Passage,
     Proof,
     Rerun,
@@ -39,6 +40,7 @@ STANDINGS: dict[Standing, str] = {
     "cleared": "Not found to matter",
     "untested": "Not tested",
 }
+MISCITED = ("not_the_cause", "unsupported")
 PRESENCE = ("contains", "claim", "about")
 """The kinds of outcome that read `present` or `absent`."""
 
@@ -219,7 +221,7 @@ def about_the_test(own: str | None, test: Rerun | Proof) -> list[str]:
         )
     if own == "tool" == kind and value:
         notes.append(f"The call is compared with its {listed(value.split(','))}.")
-    if kind in PRESENCE and test.original == "absent":
+    if kind in PRESENCE and test.original == "absent" and not getattr(test, "omission", None):
         notes.append(f'The answer lacks "{value}", so this tests what keeps that absent.')
     if test.silent:
         notes.append(
@@ -275,6 +277,8 @@ def doubt(reason: str | None, outcome: str) -> str:
 
 def finding(proof: Proof) -> str:
     """A proof in plain words. `reach` says whether it lists every cause."""
+    if proof.omission and proof.omission.reason:
+        return _left_out(proof.omission, proof)
     if not proof.rare:
         return _headline(proof)
     if proof.finding != "inconclusive":
@@ -293,6 +297,26 @@ def finding(proof: Proof) -> str:
     return said + " A higher --max-calls waits longer for it." * (proof.doubt == "fluke")
 
 
+def _left_out(omission: Omission, proof: Proof) -> str:
+    if omission.reason == "not_given" or not omission.full:
+        return "It was never in the request, so look at what was retrieved."
+    if omission.reason == "unlucky":
+        return f"This reply was unlucky: asked again, the model says it in {tally(omission.full)}."
+    if omission.reason == "suppressed":
+        return f"It is kept out by {listed(list(dict.fromkeys(map(source_name, proof.passages))))}."
+    said = f"The model passes over it: it was in the request, and came in {tally(omission.full)}."
+    said += " No one passage was found to keep it out." * (proof.finding != "no_source")
+    tried = (
+        ("stands alone", omission.alone, "retrieve less"),
+        ("comes first", omission.first, "rerank"),
+    )
+    for how, counts, step in tried:
+        if counts:
+            helps = f", so {step}" * (2 * counts.held > counts.samples)
+            said += f" When its document {how}, it comes in {tally(counts)}{helps}."
+    return said
+
+
 def _headline(proof: Proof) -> str:
     if proof.outcome == CLAIMS:
         kinds = Counter[str](claim.finding for claim in proof.claims)
@@ -303,9 +327,11 @@ def _headline(proof: Proof) -> str:
             "inconclusive": "not settled",
         }
         parts = [f"{kinds[kind]} {words}" for kind, words in said.items() if kinds[kind]]
-        wrong = sum(claim.citation == "not_the_cause" for claim in proof.claims)
-        cited = f" {count(wrong, 'citation is', 'citations are')} wrong." * bool(wrong)
-        return f"{count(len(proof.claims), 'claim')}: {listed(parts) or 'nothing to trace'}.{cited}"
+        wrong = sum(claim.citation in MISCITED for claim in proof.claims)
+        unsaid = sum(claim.supported is False for claim in proof.claims)
+        more = f" {count(unsaid, 'is', 'are')} stated in no source." * bool(unsaid)
+        more += f" {count(wrong, 'citation is', 'citations are')} wrong." * bool(wrong)
+        return f"{count(len(proof.claims), 'claim')}: {listed(parts) or 'nothing to trace'}.{more}"
     absent = proof.original == "absent" and proof.outcome.partition(":")[0] in PRESENCE
     if proof.finding == "no_source" and proof.outcome == "tool":
         return (
@@ -382,10 +408,13 @@ def with_copies(name: str, copies: int) -> str:
 
 
 def named_causes(found: Finding) -> list[list[str]]:
-    """The causes, with each group of identical sources as one name."""
-    names = {source: "" for group in found.copies for source in group}
+    """The causes by their files or titles, with each group of identical sources as one name."""
+    called = {each.source: source_name(each) for each in found.passages}
+    # A call is a poor subject for a sentence, and two sources must not read as one.
+    uses = Counter(called.values())
+    names = {source: name for source, name in called.items() if uses[name] == 1 and "(" not in name}
     for first, *rest in found.copies:
-        names[first] = with_copies(first, len(rest))
+        names |= dict.fromkeys(rest, "") | {first: with_copies(names.get(first, first), len(rest))}
     return [[name for s in cause if (name := names.get(s, s))] for cause in found.causes]
 
 
@@ -402,7 +431,9 @@ def distinct_passages(found: Finding) -> list[tuple[Passage, int]]:
 
 def source_name(passage: Passage) -> str:
     """What to call the source of a passage: its file or title, else its id."""
-    return passage.name if passage.name and passage.kind == "source" else passage.source
+    if passage.name and passage.kind == "source":
+        return passage.name
+    return "system prompt" if passage.source.startswith("system[") else passage.source
 
 
 def with_and_without(found: Finding, passage: Passage) -> str:
@@ -462,6 +493,9 @@ def limits(proof: Proof, own: str) -> list[str]:
 
 def about_a_claim(claim: ClaimFinding) -> str:
     """Why a claim has no passage beside it, or how its several sources combine. Else nothing."""
+    if claim.finding == "no_source" and claim.agrees:
+        agrees = source_name(claim.agrees)
+        return f"the model knows this: it says it with every source gone, and {agrees} agrees"
     if claim.finding == "no_source":
         return "from no source: it says this with every source gone"
     if claim.finding == "found":
@@ -483,10 +517,38 @@ def about_a_claim(claim: ClaimFinding) -> str:
 
 def citation(claim: ClaimFinding, names: Mapping[str, str]) -> str:
     """The word on what a claim cites, if there is one. `names` are the sources' by their ids."""
-    cited = listed([names.get(each) or each for each in claim.cited])
+    cited = listed(list(dict.fromkeys(names.get(each) or each for each in claim.cited)))
     if claim.citation == "not_the_cause":
         return f"It cites {cited}, which {'is' if len(claim.cited) == 1 else 'are'} not the cause."
+    if claim.citation == "unsupported":
+        return f"It cites {cited}, which {'does' if len(claim.cited) == 1 else 'do'} not say it."
+    if claim.unresolved:
+        return f"It cites {some(claim.unresolved, 3)}, which points at no one source."
     return "Its citation is confirmed." if claim.citation else ""
+
+
+def unstated(keys: Sequence[str]) -> str:
+    """That some numbers and names are nowhere in the request, if any are."""
+    verb = "is" if len(keys) == 1 else "are"
+    return f"{some([one_line(k, 40) for k in keys], 5)} {verb} nowhere in the request." * bool(keys)
+
+
+def support(claim: ClaimFinding) -> str:
+    """What the reader found wanting in a claim's sources, or else nothing."""
+    if claim.supported is not False:
+        return unstated(claim.unstated)
+    names = list(dict.fromkeys(map(source_name, claim.passages)))
+    who = f"{listed(names)} prompted it, but {'does' if len(names) == 1 else 'do'} not say it"
+    said = f"As the reader reads it, {who if names else 'no source says this'}."
+    return f"{said} {unstated(claim.unstated)}".strip()
+
+
+def needs_attention(claim: ClaimFinding) -> bool:
+    """Whether a claim is unsupported, invented or miscited."""
+    invented = claim.finding == "no_source" and not claim.supported
+    return (
+        claim.supported is False or claim.citation in MISCITED or invented or bool(claim.unresolved)
+    )
 
 
 def reach(proof: Proof) -> str:

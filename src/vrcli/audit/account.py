@@ -229,7 +229,8 @@ def _origin_of(claim: ClaimFinding) -> str:
     origin = _some(causes) or "no source: it says this with every source gone"
     miscited = claim.citation == "not_the_cause"
     cited = f" It cites {_some(claim.cited)}, which is not the cause." * miscited
-    return f'"{one_line(claim.text)}" comes from {origin}.{_quoted(claim)}{cited}'
+    said = f'"{one_line(claim.text)}" comes from {origin}.{_quoted(claim)}{cited}'
+    return f"{said} {wording.support(claim)}".strip()
 
 
 def _quoted(found: Finding) -> str:

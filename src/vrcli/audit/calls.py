@@ -177,7 +177,10 @@ class Ledger:
 def _score(grounding: Grounding) -> GroundingScore:
     passed = sum(check.passed for check in grounding.checks)
     return GroundingScore(
-        score=passed, out_of=CHECKS, checks=grounding.checks, invalid=grounding.invalid
+        score=passed,
+        out_of=len(grounding.checks) or CHECKS,
+        checks=grounding.checks,
+        invalid=grounding.invalid,
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from vrcli.audit.calls import CHECKS
 from vrcli.errors import DiskError, ProviderError, VrError
 from vrcli.history.replay import ReplayStep
 from vrcli.models.consent import Caps
+from vrcli.reading.outcomes import ABSENT
 from vrcli.records import Value, first_fault, replace
 from vrcli.results import OnRecord
 from vrcli.session.messages import Exchange, Reply, Request, Setup, say
@@ -174,7 +176,7 @@ def read(reply: Reply) -> WalkthroughReply:
 
 
 def check(said: WalkthroughReply, facts: TurnFacts) -> tuple[Check, ...]:
-    """Compare a reply's fields with the record. Its sentences are not read."""
+    """Compare a reply's fields with the record."""
     return (*_check_figures(said, facts), _check_steps(said, facts), _check_causes(said, facts))
 
 
@@ -225,6 +227,8 @@ class Walkthrough(Value, frozen=True):
     out_of: int = CHECKS
     invalid: str
     """Why the reply does not fit the schema, if it does not."""
+    unsupported: tuple[str, ...] = ()
+    """The sentences that the model, asked again as a reader, did not find in the record."""
 
 
 class Narrator:
@@ -234,11 +238,13 @@ class Narrator:
         from vrcli.models.caller import ATTEMPTS, Budget, Caller
         from vrcli.models.choice import connect
 
-        caps = Caps(ATTEMPTS + 1, max_cost, timeout=timeout)
+        caps = Caps(2 * ATTEMPTS + 1, max_cost, timeout=timeout)
         self.budget = Budget(caps.max_calls, caps.max_cost)
         self._caller = Caller(connect(model), self.budget, timeout=caps.timeout)
         self._model = model
         self._exchanges: list[tuple[Request, Exchange]] = []
+        self._readings: list[tuple[Request, Exchange]] = []
+        self._read: dict[str, str | None] = {}
 
     def narrate(
         self, request: Request, facts: TurnFacts, at: Located, watch: Watcher
@@ -280,10 +286,30 @@ class Narrator:
                 if error.kind != "rejected":
                     raise
                 await self._call(replace(request, setup=replace(request.setup, settings={})))
+            # The walkthrough is paid for, so a failure here only leaves its sentences unread.
+            with suppress(InvalidOutput, ProviderError, CapReached):
+                await self._read_sentences(request.messages[-1].text)
         except CapReached as cap:
             raise ProviderError(f"{cap} Raise it with --max-cost.", "ceiling") from None
         finally:
             await self._caller.model.aclose()
+
+    async def _read_sentences(self, record: str) -> None:
+        from vrcli.reading import reader
+        from vrcli.reading.sentences import sentences
+
+        reply = self._exchanges[-1][1].reply
+        points = read(reply).walkthrough if reply else []
+        said = {text: reader.stated(text) for p in points for _, _, text in sentences(p.text)}
+        for query in reader.queries("", record, list(said.values())):
+
+            def log(made: Exchange, asked: Request = query.request) -> None:
+                self._readings.append((asked, made))
+
+            found = query.parse(await self._caller.call(query.request, log))
+            self._read |= {
+                text: found[each.spec] for text, each in said.items() if each.spec in found
+            }
 
     async def _call(self, request: Request) -> None:
         await self._caller.call(request, lambda made: self._exchanges.append((request, made)))
@@ -294,6 +320,10 @@ class Narrator:
         except InvalidOutput as error:
             said, invalid = None, str(error)
         checks = check(said, facts) if said else ()
+        failed = tuple(text for text, each in self._read.items() if each == ABSENT)
+        if failed or (self._read and all(self._read.values())):
+            detail = f"{len(failed)} of {len(self._read)} are not borne out by the record"
+            checks += (Check(name="sentences", passed=not failed, detail=detail),)
         return Walkthrough(
             call=call,
             model=self._model,
@@ -302,7 +332,9 @@ class Narrator:
             decisive_sources=said.decisive_sources if said else [],
             checks=checks,
             score=sum(each.passed for each in checks),
+            out_of=len(checks) or CHECKS,
             invalid=invalid,
+            unsupported=failed,
         )
 
     def _save(self, at: Located, judged: Walkthrough | None) -> None:
@@ -312,6 +344,8 @@ class Narrator:
             writer = Writer(session)
             for request, exchange in self._exchanges:
                 writer.call(exchange, "explain", at.turn, self._model, request=request)
+            for request, exchange in self._readings:
+                writer.call(exchange, "read", at.turn, self._model, request=request)
             if judged:
                 session.groundings.append(
                     Grounding(call=judged.call, checks=judged.checks, invalid=judged.invalid)

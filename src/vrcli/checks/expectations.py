@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 
 from vrcli import wording
 from vrcli.checks.results import Expectation, Kind, Status
@@ -11,16 +12,17 @@ from vrcli.checks.suite import Case
 from vrcli.desks.desk import Desk
 from vrcli.desks.sources.specs import Fixed
 from vrcli.errors import UsageError, unknown
-from vrcli.experiments.claim_by_claim import NoClaim, prove_claims
+from vrcli.experiments.claim_by_claim import Claims, NoClaim, Read, prove_claims
 from vrcli.experiments.compare import Comparison, compare, measure
 from vrcli.experiments.engine.target import Terms
 from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, together
 from vrcli.experiments.plan import Probe
 from vrcli.experiments.verdict import top_rival
 from vrcli.models.providers import provider_of
-from vrcli.reading.outcomes import FORMS, UNDECIDED
+from vrcli.reading.outcomes import ABSENT, FORMS, PRESENT, UNDECIDED, parse_outcome
 from vrcli.records import replace
 from vrcli.session.judgement import Judgement
+from vrcli.session.schema import ClaimFinding
 from vrcli.session.turn import RecordedTurn, split_id
 
 UNSAMPLED = "its samples are not all recorded"
@@ -97,33 +99,64 @@ def expect(case: Case, desk: Desk | None, experiment: Experiment) -> TurnPlan[Ju
         if measurement.withheld:
             return Judged(None, [_met("decision", "", "stale", UNSAMPLED)])
         plans = [together([test(measurement) for test in tests])]
-        met = yield from together([*plans, _grounded(experiment)] if case.grounded else plans)
+        plans += [_grounded(experiment)] if case.grounded else []
+        met = yield from together([*plans, *(_mentioned(e, experiment) for e in case.statements)])
         return Judged(measurement.original, [each for group in met for each in group])
 
     return plan()
 
 
 def _grounded(watching: Experiment) -> TurnPlan[list[Met]]:
-    """That no claim of the answer comes from no source. Every claim is tested."""
-    met = partial(_met, "grounded")
-    nothing = [met("answer", "inconclusive", "it makes no claim, so nothing was tested")]
+    """That the request says every fact that the answer states. Courtesies and tips are free."""
+    experiment, met = (
+        watching.on(watching.recorded, watching.model, None),
+        partial(_met, "grounded"),
+    )
+    answer = Claims(experiment)
     try:
-        proved = yield from prove_claims(
-            watching.on(watching.recorded, watching.model, None), Terms()
-        )
+        claims = yield from answer.with_support()
     except NoClaim:
-        return nothing
-    statuses: dict[str, Status] = {"found": "passed", "no_source": "failed"}
+        return [met("answer", "inconclusive", "it makes no claim, so nothing was tested")]
+    if answer.withheld:
+        return [met("answer", "stale", UNSAMPLED)]
+    unread = any(each.states_a_fact and each.supported is None for each in claims)
+    # Where no reading settles a claim, it is grounded by having a cause.
+    traced = (yield from prove_claims(experiment, Terms())).claims if unread else ()
     found = []
-    for claim in proved.claims:
-        status = statuses.get(claim.finding, "inconclusive")
-        names = list(dict.fromkeys(map(wording.source_name, claim.passages)))
-        said = f"from {wording.listed(names)}" if names else wording.about_a_claim(claim)
-        stale = claim.doubt == "cap"
-        found.append(
-            met(f'"{claim.text}"', "stale" if stale else status, UNSAMPLED if stale else said)
-        )
+    for each, finding in zip_longest(claims, traced):
+        status, said = _ground(each, answer.unstated(each.claim), finding)
+        found.append(met(f'"{each.claim.text}"', status, said))
     return found
+
+
+def _ground(read: Read, unstated: Sequence[str], found: ClaimFinding | None) -> tuple[Status, str]:
+    supported = found.supported if found else read.supported
+    if supported:
+        return "passed", "the sources say it"
+    if supported is False:
+        return "failed", f"no source says it. {wording.unstated(unstated)}".rstrip(". ")
+    if not (found and read.states_a_fact):
+        unread = "no source says it, and the reader cannot say whether it is a courtesy"
+        return "passed", "it states no fact" if read.states_a_fact is False else unread
+    if found.doubt == "cap":
+        return "stale", UNSAMPLED
+    if found.passages and not unstated:
+        names = list(dict.fromkeys(map(wording.source_name, found.passages)))
+        return "passed", f"from {wording.listed(names)}"
+    said = wording.unstated(unstated).rstrip(".") or wording.about_a_claim(found)
+    return "failed" if found.finding == "no_source" else "inconclusive", said
+
+
+def _mentioned(statement: str, watching: Experiment) -> TurnPlan[list[Met]]:
+    """That the answer says a statement, and usually does."""
+    outcome = parse_outcome(f"claim:{statement}")
+    measurement = yield from measure(watching.on(watching.recorded, watching.model, outcome))
+    if measurement.withheld or measurement.original == ABSENT:
+        stale = measurement.withheld
+        said = UNSAMPLED if stale else "the answer leaves it out"
+        return [_met("mentions", f'"{statement}"', "stale" if stale else "failed", said)]
+    met = (yield from _decision(PRESENT, measurement)).expectation
+    return [Met(replace(met, kind="mentions", about=f'"{statement}"'))]
 
 
 def _unread(name: str, desk: Desk, recorded: RecordedTurn) -> bool:

@@ -32,7 +32,8 @@ from vrcli.watcher import NoticesOnly, Watcher
 
 CASES_AT_ONCE = 16
 """Few enough that a cap leaves most of the cases that it reached finished."""
-ARMS_OF_THREE_CLAIMS = 4
+READINGS = 3
+"""What `grounded` takes where the sources say every claim."""
 _OUTAGES = ("auth", "rate_limit", "overloaded", "connection")
 
 
@@ -291,9 +292,8 @@ def _steady_samples(case: Case, model: str) -> int:
     to_hold = next((n for n in rule.looks if rule.held(n, n, n)), rule.looks[-1])
     changes, holds = len(case.sets("depends_on")), len([*case.sets("independent_of"), *case.labels])
     control = SPOTLESS if changes and provider_of(model).is_ai else 0
-    changes += ARMS_OF_THREE_CLAIMS * case.grounded
     baseline = to_hold if holds else rule.looks[0]
-    return baseline + changes * rule.looks[0] + holds * to_hold + control
+    return baseline + changes * rule.looks[0] + holds * to_hold + control + READINGS * case.grounded
 
 
 def _was(before: CaseResult, kept: CaseRecord) -> str:

@@ -8,7 +8,14 @@ from vrcli.session.judgement import Judgement
 
 Status = Literal["passed", "failed", "inconclusive", "stale", "error"]
 Kind = Literal[
-    "decision", "depends_on", "independent_of", "never_decided_by", "grounded", "reads", "turn"
+    "decision",
+    "depends_on",
+    "independent_of",
+    "never_decided_by",
+    "grounded",
+    "mentions",
+    "reads",
+    "turn",
 ]
 
 EXIT_CODES: dict[Status, int] = {

@@ -39,11 +39,18 @@ _KEYS = {
     "desk": ("desk", "question", *DESK_SETTINGS),
 }
 """Each kind of case, with the keys that not every kind takes."""
-_EXPECTATIONS = ("decision", "depends_on", "independent_of", "never_decided_by", "grounded")
+_EXPECTATIONS = (
+    "decision",
+    "depends_on",
+    "independent_of",
+    "never_decided_by",
+    "grounded",
+    "mentions",
+)
 _TEXTS = "text, or a list of texts, none of them blank"
 _SHAPES = {
     "command": 'a list of words, as in ["python", "agent.py"]',
-    **dict.fromkeys(("question", "ignore", "never_decided_by"), _TEXTS),
+    **dict.fromkeys(("question", "ignore", "never_decided_by", "mentions"), _TEXTS),
     **dict.fromkeys(("depends_on", "independent_of"), "a name, or a list of names and of lists"),
     **dict.fromkeys(("name", "decision"), "text that is not blank"),
 }
@@ -78,11 +85,14 @@ class Case(Record, frozen=True):
     independent_of: Sets = ()
     never_decided_by: Words | tuple[Words, ...] = ()
     grounded: StrictBool = False
+    mentions: Words | tuple[Words, ...] = ()
 
     @property
     def needs_outcome(self) -> bool:
         """Whether it expects anything of an outcome, and not just of the answer's claims."""
-        return any(getattr(self, key) for key in _EXPECTATIONS if key != "grounded")
+        return any(
+            getattr(self, key) for key in _EXPECTATIONS if key not in ("grounded", "mentions")
+        )
 
     @property
     def expects_absence(self) -> bool:
@@ -98,6 +108,11 @@ class Case(Record, frozen=True):
     def questions(self) -> tuple[str, ...]:
         """What a desk is asked, in order."""
         return _several(self.question or ())
+
+    @property
+    def statements(self) -> tuple[str, ...]:
+        """What `mentions` lists."""
+        return _several(self.mentions)
 
     @property
     def labels(self) -> list[str]:

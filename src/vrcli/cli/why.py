@@ -23,6 +23,10 @@ def why(
         str | None,
         typer.Option(metavar="TEXT", help="Trace this value, from the first turn that holds it."),
     ] = None,
+    missing: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="With --prove: find why the answer left this out."),
+    ] = None,
     claims: Annotated[
         bool, typer.Option("--claims", help="Trace each claim, though the turn has an outcome.")
     ] = False,
@@ -54,7 +58,7 @@ def why(
 
     options = shared_options(context)
     if not prove:
-        if model or reader or thorough or margin or replan or max_calls or dry_run:
+        if model or reader or thorough or missing or margin or replan or max_calls or dry_run:
             raise UsageError("Plain `vr why` calls no model, so that option needs --prove too.")
         ranking = api.why(
             turn, scorer=scorer, outcome=outcome, about=about, claims=claims, sessions=sessions
@@ -65,7 +69,7 @@ def why(
     elif dry_run:
         common.report(
             lambda: api.estimate_proof(
-                turn, about=about, claims=claims, thorough=thorough, **options
+                turn, about=about, missing=missing, claims=claims, thorough=thorough, **options
             ),
             show_estimate,
             as_json,
@@ -73,7 +77,9 @@ def why(
         )
     else:
         work = watched(
-            lambda given: api.prove(turn, about=about, claims=claims, thorough=thorough, **given),
+            lambda given: api.prove(
+                turn, about=about, missing=missing, claims=claims, thorough=thorough, **given
+            ),
             options,
         )
         common.report(work, show_why, as_json, sessions)

@@ -1,18 +1,21 @@
-"""The plan that traces each claim of an answer, and checks what the answer cites for it."""
+"""The plan that traces each claim of an answer, and reads whether its sources say it."""
 
 from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from vrcli.errors import UsageError
+from vrcli.experiments import support
+from vrcli.experiments.engine.masks import bits, members
 from vrcli.experiments.engine.target import Terms
 from vrcli.experiments.experiment import Experiment, TurnPlan, Want
 from vrcli.experiments.findings import Proved, Traced
 from vrcli.experiments.hints import CLEAR
+from vrcli.experiments.plan import Miss
 from vrcli.experiments.tracing import Sought, trace
 from vrcli.reading.citations import Citations
 from vrcli.reading.claims import Claim, claims_in
 from vrcli.reading.outcomes import PRESENT, answer_text, parse_outcome
-from vrcli.reading.reader import ASIDE, CLAIM, Doubtful
+from vrcli.reading.reader import ASIDE, CLAIM, TIP, Doubtful
 from vrcli.reading.terms import terms as terms_of
 from vrcli.records import replace
 from vrcli.session.judgement import Counts
@@ -26,37 +29,51 @@ class NoClaim(UsageError):
     """An answer has nothing in it to trace."""
 
 
+class Read(NamedTuple):
+    """A claim, and what has been read of it before any sample."""
+
+    claim: Claim
+    states_a_fact: bool | None
+    """False for a tip or a refusal, and None where no reader could say."""
+    supported: bool | None = None
+
+
 class Claims:
     """The claims of a turn's answer."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, recorded = experiment, experiment.recorded
-        self._citations = Citations(recorded.sources)
+        self.withheld = False
+        """A cap withheld a reading."""
+        self.citations = Citations(recorded.sources, recorded.reply)
         found = claims_in(answer_text(recorded.reply)) if recorded.reply else []
         self.all = [each for each in found if not self._only_cites(each)]
 
-    def _only_cites(self, claim: Claim) -> bool:
-        said = terms_of(self._citations.without_names(claim.text))
-        return bool(self.cited(claim)) and len(said) < 2 and all(t.kind != "number" for t in said)
+    def _cites(self, claim: Claim) -> bool:
+        return bool(self.citations.cited_by(claim.text) or self.citations.unresolved(claim.text))
 
-    def cited(self, claim: Claim) -> tuple[str, ...]:
-        """The ids of the sources that a claim cites."""
-        return self._citations.cited_by(claim.text)
+    def _only_cites(self, claim: Claim) -> bool:
+        said = terms_of(self.citations.without_names(claim.text))
+        marked = claim.text.lstrip().startswith("[") or not said
+        return self._cites(claim) and marked and len(said) < 2
 
     def words(self, claim: Claim) -> str:
         """What a claim says, without the names of what it cites."""
-        return self._citations.without_names(claim.statement)
+        return self.citations.without_names(claim.statement)
+
+    def unstated(self, claim: Claim) -> tuple[str, ...]:
+        """A claim's numbers and names that are nowhere in the request."""
+        return self._experiment.hints.words.lacking(self.citations.without_names(claim.text))
 
     def is_doubtful(self, claim: Claim) -> bool:
-        """Whether nothing in its form shows that it is more than a courtesy."""
-        index, said = self._experiment.hints.words, self.words(claim)
-        quotes = max(index.scores(said).values(), default=0) >= CLEAR
-        return not (
-            quotes or index.keys(said) or self.cited(claim) or claim.text != claim.statement
-        )
+        """Whether nothing in its form shows that it states a fact."""
+        index, said = self._experiment.hints.words, self.citations.without_names(claim.text)
+        aside = self._experiment.passages.instructions
+        quotes = any(s >= CLEAR and not aside >> at & 1 for at, s in index.scores(said).items())
+        return not (quotes or index.keys(said) or self._cites(claim))
 
-    def sorted_out(self) -> TurnPlan[tuple[list[Claim], list[Claim]]]:
-        """The claims without the courtesies, and those of them that no reader could sort."""
+    def sorted_out(self) -> TurnPlan[list[Read]]:
+        """The claims without the courtesies."""
         unsure = [each for each in self.all if self.is_doubtful(each)]
         nothing = NoClaim(
             f"The answer of turn {self._experiment.recorded.number} makes no claim that can be "
@@ -64,23 +81,94 @@ class Claims:
         )
         if all(each in unsure and each.text.endswith("!") for each in self.all):
             raise nothing
-        asked = [Want(None, 0, Doubtful(f"sentence:{e.text}", sentence=e.text)) for e in unsure]
-        read = dict(zip(unsure, (yield asked) if asked else (), strict=True))
-        if not (claims := [e for e in self.all if e not in read or read[e].draw != ASIDE]):
-            raise nothing
-        return claims, [each for each in claims if each in read and read[each].draw != CLAIM]
+        asked = [Doubtful(f"sentence:{e.statement}", sentence=e.statement) for e in unsure]
+        read = (yield [Want(None, 0, each) for each in asked]) if asked else []
+        sorts = {claim: sample.draw for claim, sample in zip(unsure, read, strict=True)}
+        facts: dict[object, bool] = {CLAIM: True, TIP: False}
+        claims = [
+            Read(e, facts.get(sorts.get(e, CLAIM))) for e in self.all if sorts.get(e) != ASIDE
+        ]
+        # An apology may be all that there is of a refusal, which is worth tracing.
+        return claims or [Read(each, False) for each in self.all]
 
-    def finding(self, claim: Claim, traced: Traced) -> ClaimFinding:
-        """A claim's finding, with the word on the sources that the answer cites for it."""
-        found, cited = as_claim(traced.finding, claim.text), self.cited(claim)
-        mask = self._experiment.passages.of_sources(cited)
-        citation: Literal["confirmed", "not_the_cause"] | None = None
-        if any(self._experiment.passages.cover(at) & mask for each in traced.causes for at in each):
-            citation = "confirmed"
+    def with_support(self) -> TurnPlan[list[Read]]:
+        """The same, each with whether the request says it. A tip need not be in any source."""
+        plan = self._with_support()
+        try:
+            wave = next(plan)
+            while True:
+                samples = yield wave
+                self.withheld |= any(each.draw is Miss.UNSENT for each in samples)
+                wave = plan.send(samples)
+        except StopIteration as end:
+            claims: list[Read] = end.value
+            return claims
+
+    def _with_support(self) -> TurnPlan[list[Read]]:
+        claims = yield from self.sorted_out()
+        asked = [each for each in claims if each.states_a_fact is not False]
+        doubted = [bool(self.unstated(each.claim)) for each in asked]
+        statements = [self.words(each.claim) for each in asked]
+        read = yield from support.supported(self._experiment, statements, doubted=doubted)
+        whole, found = support.is_read_whole(self._experiment.passages), {}
+        for each, says, lacks in zip(asked, read, doubted, strict=True):
+            # In a long request only some passages were read, so a miss alone shows nothing.
+            sure = says or (each.states_a_fact and (whole or lacks))
+            found[each.claim] = says if sure else None
+        return [each._replace(supported=found.get(each.claim)) for each in claims]
+
+    def beside_their_causes(self, claims: list[Read], traced: list[Traced]) -> TurnPlan[list[Read]]:
+        """Read again those claims whose causes the first reading may not have been shown."""
+        passages, again = self._experiment.passages, {}
+        evidence, whole = support.evidence_of(passages), support.is_read_whole(passages)
+        for each, own in zip(claims, traced, strict=True):
+            mask = bits(n for c in own.causes for at in c for n in members(passages.cover(at)))
+            told = mask & passages.where("question")
+            if told or (
+                mask & evidence and not whole and not each.supported and each.states_a_fact
+            ):
+                again[each] = told or mask | support.likeliest(
+                    self._experiment, each.claim.statement
+                )
+        statements = [self.words(each.claim) for each in again]
+        read = yield from support.supported(self._experiment, statements, within=[*again.values()])
+        found = dict(zip(again, read, strict=True))
+        return [each._replace(supported=found.get(each, each.supported)) for each in claims]
+
+    def finding(self, read: Read, traced: Traced) -> ClaimFinding:
+        """A claim's finding, with its support and the word on what it cites."""
+        claim, passages = read.claim, self._experiment.passages
+        found, cited = as_claim(traced.finding, claim.text), self.citations.cited_by(claim.text)
+        mask = passages.of_sources(cited)
+        citation: Literal["confirmed", "not_the_cause", "unsupported"] | None = None
+        if cited and read.supported is False:
+            citation = "unsupported"
+        elif any(passages.cover(at) & mask for each in traced.causes for at in each):
+            citation = self._cited_cause(read, traced, mask)
         elif cited and found.finding in ("found", "no_source") and not mask & ~traced.cleared:
             citation = "not_the_cause"
-        statement = claim.statement * (claim.statement != claim.text)
-        return replace(found, statement=statement, cited=cited, citation=citation)
+        agreeing = self._experiment.hints.likeliest(self.words(claim)) if read.supported else None
+        return replace(
+            found,
+            statement=claim.statement * (claim.statement != claim.text),
+            supported=read.supported,
+            unstated=() if read.supported else self.unstated(claim),
+            agrees=passages.quoted(agreeing[0])[0] if agreeing and not found.passages else None,
+            cited=cited,
+            unresolved=self.citations.unresolved(claim.text),
+            citation=citation,
+        )
+
+    def _cited_cause(
+        self, read: Read, traced: Traced, cited: int
+    ) -> Literal["confirmed", "unsupported"] | None:
+        """A cited cause says the claim, unless its numbers and names are all in other sources."""
+        index = self._experiment.hints.words
+        holders = [index.holders(key) for key in index.keys(self.words(read.claim))]
+        elsewhere = any(holders) and set(members(cited)).isdisjoint(set[int]().union(*holders))
+        if elsewhere and read.supported and len(traced.causes) < 2:
+            return "unsupported"
+        return "confirmed" if read.supported else None
 
 
 def as_claim(finding: Finding, text: str) -> ClaimFinding:
@@ -98,23 +186,24 @@ def prove_claims(
 ) -> TurnPlan[Proved]:
     """The plan that traces every claim of the answer. `settled` hears of each as it is known."""
     answer = Claims(experiment)
-    claims, unsorted = yield from answer.sorted_out()
+    # Support comes first, since it takes a few calls and the experiment may take all the rest.
+    claims = yield from answer.with_support()
     sought = []
-    for claim in claims:
-        cited = {experiment.passages.of_sources(answer.cited(claim)): CITED}
+    for claim in (each.claim for each in claims):
+        cited = {experiment.passages.of_sources(answer.citations.cited_by(claim.text)): CITED}
         grounds = {mask: more for mask, more in (cited | dict(known or {})).items() if mask}
-        sought.append(
-            Sought(parse_outcome(claim.spec), PRESENT, answer.words(claim), known=grounds)
-        )
+        outcome = parse_outcome(claim.spec)
+        sought.append(Sought(outcome, PRESENT, answer.words(claim), known=grounds))
 
     def tell(at: int, traced: Traced) -> None:
         if settled:
             settled(answer.finding(claims[at], traced))
 
     traced = yield from trace(experiment, sought, terms, settled=tell if settled else None)
+    claims = yield from answer.beside_their_causes(claims, traced)
     findings = tuple(map(answer.finding, claims, traced))
-    left = tuple(each.text for each in unsorted)
-    return Proved(_overall(findings), CLAIMS, PRESENT, traced, findings, left)
+    unsorted = tuple(each.claim.text for each in claims if each.states_a_fact is None)
+    return Proved(_overall(findings), CLAIMS, PRESENT, traced, findings, unsorted)
 
 
 def _overall(findings: tuple[ClaimFinding, ...]) -> Finding:

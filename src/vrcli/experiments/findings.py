@@ -13,7 +13,7 @@ from vrcli.experiments.experiment import Sample
 from vrcli.experiments.passages import Passages
 from vrcli.records import replace
 from vrcli.session.judgement import Doubt
-from vrcli.session.schema import ClaimFinding, Finding, Gap, Link, Passage, Support
+from vrcli.session.schema import ClaimFinding, Finding, Gap, Link, Omission, Passage, Support
 
 RARE = 0.6
 """An outcome that comes less often than this is reported with its rate."""
@@ -46,6 +46,7 @@ class Proved(NamedTuple):
     chain: tuple[Link, ...] = ()
     root: Link | None = None
     gap: Gap | None = None
+    omission: Omission | None = None
 
 
 def read_out(

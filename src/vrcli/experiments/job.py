@@ -1,9 +1,10 @@
 """What `rerun` and `prove` share: from options to an experiment, then its estimate or its run."""
 
 import math
+import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
@@ -13,17 +14,18 @@ from vrcli.experiments.experiment import Arm, Experiment, Sample, TurnPlan, Want
 from vrcli.experiments.plan import Miss, run
 from vrcli.experiments.samples import Samples
 from vrcli.experiments.verdict import MARGIN, rule_for
+from vrcli.files import claimed
 from vrcli.models import consent, prices
 from vrcli.models.choice import normalise
 from vrcli.models.consent import Caps
 from vrcli.models.interface import Model, Reader
-from vrcli.reading.outcomes import ABSENT, parse_outcome, typed_outcome
+from vrcli.reading.outcomes import ABSENT, PRESENT, STATED, parse_outcome, typed_outcome
 from vrcli.records import replace
 from vrcli.results import Estimate, Ref, Spending, about
 from vrcli.session.edits import Editor
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.schema import Feature, Session
-from vrcli.session.store import Folder, State, Store, add_to_journal, edit
+from vrcli.session.store import Folder, State, Store, add_to_journal, edit, load
 from vrcli.session.writer import copy_of, merge
 from vrcli.watcher import Watcher
 
@@ -77,6 +79,8 @@ class Spent(NamedTuple):
     fetches: int
     cost: float | None
     cap: Literal["calls", "cost"] | None
+    notes: tuple[str, ...] = ()
+    """How what was sent differed from the recorded request."""
 
 
 def prepare(
@@ -175,7 +179,8 @@ def estimate(job: Job, plan: TurnPlan[object]) -> Estimate:
         unread.append(want)
         recorded = samples.answer([want._replace(arm=None)])[0]
         if want.text is not None:
-            return sample._replace(draw=ABSENT)
+            stated = want.outcome and want.outcome.spec.startswith(STATED)
+            return sample._replace(draw=PRESENT if stated else ABSENT)
         original = recorded.draw if isinstance(recorded.draw, str) else "as recorded"
         if want.arm is None or sample.reply:
             return sample._replace(draw=original)
@@ -270,12 +275,46 @@ def carry_out(
     Whatever was bought is saved however this ends. If the disk refuses, the error has the result.
     A plan that tells a watcher of its results has a silent `rehearsal`, for the estimate.
     """
+    with _in_turn(job) as session:
+        samples = Samples(job.experiment, session)
+        concluded, spent = _buy(job, samples, plan, feature, rehearsal or plan)
+        return _conclude(
+            job, samples, partial(record, concluded, spent), partial(result, concluded, spent)
+        )
+
+
+@contextmanager
+def _in_turn(job: Job) -> Iterator[Session]:
+    """Wait until no other command is buying for the session, and give it with what that bought."""
+    waited = False
+    while True:
+        with ExitStack() as stack:
+            ours = True
+            # A folder that cannot be written still has samples to judge.
+            with suppress(DiskError):
+                ours = stack.enter_context(claimed(job.at.path))
+            if ours:
+                yield load(job.at.path) if waited else job.experiment.recorded.session
+                return
+        if not waited and (watch := job.options.get("watch")):
+            watch.notice("Waiting for another test of this session, whose samples this can share.")
+        waited = True
+        time.sleep(0.05)
+
+
+def _buy(
+    job: Job,
+    samples: Samples,
+    plan: Callable[[], TurnPlan[T]],
+    feature: Feature,
+    rehearsal: Callable[[], TurnPlan[T]],
+) -> tuple[T, Spent]:
     from vrcli.experiments.runner import Purchase, Runner
 
-    at, watch, samples = job.at, job.options.get("watch") or Watcher(), Samples(job.experiment)
+    at, watch = job.at, job.options.get("watch") or Watcher()
     given = [job.options.get("model"), job.options.get("reader") if job.experiment.reader else None]
     runner = Runner(job.caps, watch, [*given, job.against])
-    announce = partial(_say_the_cost, job, lambda: estimate(job, (rehearsal or plan)()), watch)
+    announce = partial(_say_the_cost, job, lambda: estimate(job, rehearsal()), watch)
     purchase = Purchase(runner, samples, feature, partial(add_to_journal, at.path), first=announce)
     watch.begin(job.experiment.model)
     try:
@@ -292,11 +331,17 @@ def carry_out(
         _save_elsewhere(samples)
     budget, cap = runner.budget, purchase.cap.cap if purchase.cap else None
     read = sum(call.feature == "read" for each in samples.bought for call in each.calls)
-    spent = Spent(budget.calls, read, runner.fetches, budget.cost, cap)
+    return concluded, Spent(budget.calls, read, runner.fetches, budget.cost, cap, runner.notes)
+
+
+def _conclude(
+    job: Job, samples: Samples, record: Callable[[Session], None], result: Callable[[Located], R]
+) -> R:
+    at = job.at
 
     def concluding(session: Session) -> Located:
         merge(session, samples.bought)
-        record(concluded, spent, session)
+        record(session)
         return replace(at, session=session)
 
     try:
@@ -307,6 +352,6 @@ def carry_out(
                 _remember_models(job, state)
     except DiskError as error:
         failure = DiskError(f"This result was not saved. {error}")
-        failure.result = result(concluded, spent, concluding(copy_of(at.session)))
+        failure.result = result(concluding(copy_of(at.session)))
         raise failure from None
-    return result(concluded, spent, saved)
+    return result(saved)

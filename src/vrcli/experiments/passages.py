@@ -185,7 +185,11 @@ class Passages:
             for at, each in enumerate(self.sentences)
             if each.owner.kind in ("system", "tool", "question")
             or (each.owner.kind == "message" and each.owner.message == last)
-            or (each.owner.kind == "source" and split_id(each.owner.id)[0] == "system")
+            or (
+                each.owner.kind == "source"
+                and split_id(each.owner.id)[0] == "system"
+                and not each.owner.name
+            )
         )
 
     def of_sources(self, ids: Iterable[str]) -> int:

@@ -11,6 +11,7 @@ from vrcli.experiments.engine.target import Terms
 from vrcli.experiments.experiment import Experiment, TurnPlan
 from vrcli.experiments.findings import Proved
 from vrcli.experiments.job import ExperimentOptions, Job, Spent, carry_out, estimate, prepare
+from vrcli.experiments.omission import prove_omission
 from vrcli.experiments.verdict import MARGIN
 from vrcli.experiments.why import why_at
 from vrcli.records import replace
@@ -29,6 +30,7 @@ def prove(
     turn: Ref = None,
     *,
     about: str | None = None,
+    missing: str | None = None,
     claims: bool = False,
     thorough: bool = False,
     **options: Unpack[ExperimentOptions],
@@ -40,16 +42,19 @@ def prove(
     else matters.
 
     A cause in the agent's own earlier output is followed back, as `proof.chain`. With `about`, the
-    turn is the first whose reply or call holds that text, and the outcome is that it does.
+    turn is the first whose reply or call holds that text, and the outcome is that it does. With
+    `missing`, `proof.omission` says why the answer left that statement out.
     """
-    job, plan = _prepare(turn, about, claims, thorough, options, dry_run=False)
+    job, plan = _prepare(turn, about, missing, claims, thorough, options, dry_run=False)
 
     def record(proved: Proved, spent: Spent, session: Session) -> None:
         session.proofs.append(proof_record(proved, job.experiment, job.margin, spent))
 
     def result(proved: Proved, spent: Spent, at: Located) -> Why:
+        why = why_at(at, outcome=proved.outcome)
         return replace(
-            why_at(at, outcome=proved.outcome),
+            why,
+            notes=(*why.notes, *spent.notes),
             model_calls=spent.model_calls,
             fetches=spent.fetches,
             cost=spent.cost,
@@ -64,18 +69,20 @@ def estimate_proof(
     turn: Ref = None,
     *,
     about: str | None = None,
+    missing: str | None = None,
     claims: bool = False,
     thorough: bool = False,
     **options: Unpack[ExperimentOptions],
 ) -> Estimate:
     """The calls and cost that `prove` would spend on a steady model. Sends nothing."""
-    job, plan = _prepare(turn, about, claims, thorough, options, dry_run=True)
+    job, plan = _prepare(turn, about, missing, claims, thorough, options, dry_run=True)
     return estimate(job, plan())
 
 
 def _prepare(
     turn: Ref,
     about: str | None,
+    missing: str | None,
     claims: bool,
     thorough: bool,
     options: ExperimentOptions,
@@ -83,6 +90,13 @@ def _prepare(
     dry_run: bool,
 ) -> tuple[Job, Callable[..., TurnPlan[Proved]]]:
     last = None
+    if missing is not None:
+        if about is not None or claims or options.get("outcome") or not missing.strip():
+            raise UsageError(
+                "--missing takes the statement that the answer left out, and no --about, --claims "
+                "or --outcome."
+            )
+        options = options | {"outcome": f"claim:{missing}"}
     if about is not None:
         from vrcli.experiments.authors import outcome_about, turn_about
 
@@ -100,6 +114,8 @@ def _prepare(
             f"Turn {job.at.turn} consulted no source, so none can have decided it. "
             "`vr ask --consult all` puts every source in the prompt."
         )
+    if missing:
+        return job, lambda *_: prove_omission(job.experiment, terms_of(job, thorough=thorough))
     return job, partial(_plan, job, last or job.at.turn, thorough)
 
 
@@ -155,6 +171,7 @@ def proof_record(proved: Proved, experiment: Experiment, margin: float, spent: S
         chain=proved.chain,
         root=proved.root,
         gap=proved.gap,
+        omission=proved.omission,
         replan=experiment.replan,
         varied=experiment.varied,
     )

@@ -162,6 +162,7 @@ def _what_if(comparison: Comparison, spent: Spent, at: Located) -> WhatIf:
         notes=(
             *recorded.turn.notes,
             *wording.about_the_test(recorded.turn.outcome, row),
+            *spent.notes,
             *_several_calls(recorded, row.without),
             *(fix_notes(measurement.experiment, row.fix) if row.fix else ()),
         ),

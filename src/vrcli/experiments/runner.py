@@ -73,6 +73,11 @@ class Runner:
             self.unsaved, self.budget.max_calls = self.unsaved or error, 0
             raise
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """A sentence for each recorded setting that a model could not be sent."""
+        return tuple(note for each in self._callers.values() for note in each.model.notes)
+
     def wait(self, work: Awaitable[T]) -> T:
         """Do the command's work, and then close its connections."""
 
@@ -145,8 +150,10 @@ class Purchase:
     async def _buy(self, wave: list[Want]) -> None:
         if missing := self._samples.missing(wave):
             await self._sample(missing)
-        if unread := self._samples.unread(wave):
-            await self._read(unread)
+        # A first reading may call for a second look.
+        for _ in range(2):
+            if unread := self._samples.unread(wave):
+                await self._read(unread)
 
     async def _sample(self, arms: list[Arm]) -> None:
         experiment = self._experiment

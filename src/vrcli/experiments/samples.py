@@ -1,12 +1,12 @@
 """The replies and readings on hand for an experiment. Nothing here calls a model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from vrcli.experiments.experiment import Arm, Experiment, Sample, TurnPlan, Visit, Want
 from vrcli.experiments.plan import Draw, Miss, run
-from vrcli.reading.outcomes import ABSENT, Outcome
+from vrcli.reading.outcomes import ABSENT, PRESENT, STATED, Outcome
 from vrcli.session.lineage import fingerprint
 from vrcli.session.messages import Message, Stop, say
 from vrcli.session.prefill import continued
@@ -20,7 +20,7 @@ _Said = tuple[str, Message, Stop]
 class Samples:
     """Each reply is stored once, and every outcome reads them all."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, session: Session | None = None) -> None:
         self.experiment = experiment
         self.bought: list[Session] = []
         """What has been added since the session was read, a wave at a time."""
@@ -33,7 +33,7 @@ class Samples:
         self._texts: dict[str, Message] = {}
         self._digests: dict[tuple[str, int], str] = {}
         self._draws = Counter[str]()
-        self._take(experiment.recorded.session)
+        self._take(session or experiment.recorded.session)
 
     def of(self, visit: Visit | None) -> "Samples":
         """The samples of a turn. One session's turns share what is bought, to be saved as one."""
@@ -71,9 +71,7 @@ class Samples:
         for want in wave:
             said = self._said(want)
             if said and want.outcome and self._read(said, want)[0] is Miss.UNSENT:
-                own = (self._whole(said[1], want).text, _reading_number(want), want.outcome)
-                controls = ((text, 0, each) for text, each, _ in self._controls(want.outcome))
-                for text, nth, outcome in (own, *controls):
+                for text, nth, outcome in self._to_read(self._whole(said[1], want).text, want):
                     if self._reading(text, outcome, nth) is Miss.UNSENT:
                         left[text, nth][outcome.spec] = outcome
         return {key: list(outcomes.values()) for key, outcomes in left.items()}
@@ -151,7 +149,20 @@ class Samples:
         for text, control, right in self._controls(outcome):
             if (given := self._reading(text, control)) != right:
                 return Miss.UNSENT if given is Miss.UNSENT else Miss.VOID, True
-        return self._reading(reply.text, outcome, _reading_number(want)), True
+        *_, (text, nth, last) = self._to_read(reply.text, want)
+        return self._reading(text, last, nth), True
+
+    def _to_read(self, text: str, want: Want) -> Iterator[tuple[str, int, Outcome]]:
+        """The readings that a want needs so far. The last is the one that counts."""
+        from vrcli.reading import reader
+
+        assert want.outcome
+        outcome, nth = want.outcome, 0 if want.text is None else want.nth
+        yield from ((each, 0, control) for each, control, _ in self._controls(outcome))
+        yield text, nth, outcome
+        seems = not self.experiment.own_reader and self._reading(text, outcome, nth) == PRESENT
+        if seems and (again := reader.second_look(outcome, text)):
+            yield again[0], 0, again[1]
 
     def _reading(self, text: str, outcome: Outcome, nth: int = 0) -> Draw:
         value = self._readings.get((self.digest(text, nth), outcome.spec), Miss.UNSENT)
@@ -160,10 +171,13 @@ class Samples:
     def _apply_rules(self, outcome: Outcome, reply: Message, stop: Stop) -> Draw | None:
         """None where it is for the reader."""
         experiment = self.experiment
-        if (value := outcome.read(reply, stop, experiment.recorded.answer)) is not None:
+        answer = "" if outcome.spec.startswith(STATED) else experiment.recorded.answer
+        if (value := outcome.read(reply, stop, answer)) is not None:
             return value
         if not outcome.readable(reply, stop):
             return Miss.VOID
+        if outcome.spec.startswith(STATED):
+            return None if experiment.reader else Miss.VOID
         # Rules never reword, so a claim that they do not plainly make is one that they leave out.
         if outcome.claim and not experiment.is_ai:
             return ABSENT
@@ -176,7 +190,3 @@ class Samples:
         from vrcli.reading import reader
 
         return [] if self.experiment.own_reader else reader.controls(outcome)
-
-
-def _reading_number(want: Want) -> int:
-    return 0 if want.text is None else want.nth

@@ -168,6 +168,7 @@ class _Scanner:
     def _look_over(self) -> None:
         """Settle all that needs no model, and note what is due."""
         met: set[tuple[Path, int]] = set()
+        imported: dict[tuple[str, int], str] = {}
         for place, ref in enumerate(self._refs):
             row = Scanned(session=ref, path="", turn=0, ref=ref, status="error")
             try:
@@ -175,6 +176,11 @@ class _Scanner:
                 if (key := (at.path.resolve(), at.turn)) in met:
                     continue
                 met.add(key)
+                # A trace that was imported under two names is one witness.
+                copy = (at.session.origin, at.turn)
+                if copy[0] and not at.session.parent and copy in imported:
+                    raise _LeftOut("skipped", f"It is another import of {imported[copy]}.")
+                imported[copy] = at.name
                 row = _blank(replace(at, prefix=at.prefix or f"{at.name}:"))
                 spec = self._options.get("outcome") or row.outcome
                 row = replace(row, outcome=spec, decision=self._recorded_decision(at))

@@ -136,7 +136,7 @@ class Trying:
     def _claims(self, experiment: Experiment) -> TurnPlan[Comparison]:
         """The comparison of a claim that fell, else of one that is unsettled, else of the first."""
         outcomes = [
-            parse_outcome(each.spec) for each in (yield from Claims(experiment).sorted_out())[0]
+            parse_outcome(each.claim.spec) for each in (yield from Claims(experiment).sorted_out())
         ]
         measurements = (Measurement(experiment, outcome, PRESENT) for outcome in outcomes)
         plans = [try_second_arm(each, self.second, self.job.margin) for each in measurements]

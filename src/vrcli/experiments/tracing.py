@@ -29,6 +29,8 @@ class Sought(NamedTuple):
     decision: bool = False
     known: Mapping[int, float] = {}
     """Masks that there are other grounds to suspect, as `Hints.weights` takes them."""
+    spared: int = 0
+    """The mask of sentences that are to stay in every sample."""
 
 
 def trace(
@@ -47,7 +49,7 @@ def trace(
     passages = experiment.passages
     exempt = yield from _needed_to_answer(experiment, sought)
     aims = [
-        Aim(experiment.hints.weights(each.said, mask, each.known), each.decision)
+        Aim(experiment.hints.weights(each.said, mask | each.spared, each.known), each.decision)
         for each, mask in zip(sought, exempt, strict=True)
     ]
     short = likely_input(experiment.recorded.request) <= SHORT_PROMPT

@@ -134,7 +134,7 @@ def _hints(recorded: RecordedTurn, scorer: Scorer) -> Iterator[Hinted]:
     for claim in claims.all:
         best = experiment.hints.likeliest(claims.words(claim))
         passage = experiment.passages.quoted(best[0])[0] if best and best[1] >= FAINT else None
-        yield Hinted(text=claim.text, passage=passage)
+        yield Hinted(text=claim.text, passage=passage, unstated=claims.unstated(claim))
 
 
 def _model_option(at: Located, tested_on: list[str]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from hashlib import blake2b
 
 from vrcli.ingest import notes
 from vrcli.ingest.bodies import STORED
+from vrcli.ingest.hosted import searched
 from vrcli.ingest.pairing import paired
 from vrcli.ingest.parsing import MAX_DEPTH, embedded, shallow, word
 from vrcli.ingest.retrieved import Retrieved
@@ -192,6 +193,9 @@ class _Builder:
         request: list[tuple[int, int]] = []
         for start, stop in (*system, *placed.ranges):
             add_run(request, start, stop)
+        for message in searched(reply.message) if reply else ():
+            at = self._index(message)
+            add_run(request, at, at + 1)
         setup = self.session.setups[placed.setup.index]
         answered_by = self._redact(reply.model[:200]) if reply else ""
         recorded = word(setup.settings, "model") or answered_by

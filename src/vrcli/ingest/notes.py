@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from vrcli import wording
+from vrcli.ingest.hosted import results_of
 from vrcli.ingest.parsing import word
 from vrcli.models.wire import anthropic, media, settings
 from vrcli.session.messages import Message, Opaque, Part, Setup, Text, ToolResult
@@ -101,7 +102,13 @@ class Notes:
 
 def about_reply(reply: Message) -> Iterator[str]:
     """The note for a reply in which a provider's own tool did its work."""
-    if any(isinstance(part, Opaque) and part.kind == "hosted" for part in reply.parts):
+    hosted = [part for part in reply.parts if isinstance(part, Opaque) and part.kind == "hosted"]
+    if any(map(results_of, hosted)):
+        yield (
+            "The provider's own file search is not run again. Reruns send its recorded results "
+            "as those of an ordinary tool call, so the model may see them laid out otherwise."
+        )
+    if not all(map(results_of, hosted)):
         yield (
             "This reply used a tool of the provider's own. Reruns go without it, so whether it "
             "decided the answer cannot be proven."

@@ -20,6 +20,8 @@ from vrcli.session.messages import Message, Stop
 
 PRESENT, ABSENT = "present", "absent"
 UNDECIDED, NO_CALL = "undecided", "no tool call"
+STATED = "stated:"
+"""Opens the spec of a claim that is looked for in sources, and not in a reply."""
 
 PATTERN_SECONDS = 2.0
 MOST_REPEATS = 100_000

@@ -31,6 +31,21 @@ class WordIndex:
         """The numbers and names that a text adds to the question."""
         return {term.text for term in _all_terms(said) if term.kind != "word"} - self._asked
 
+    def holders(self, key: str) -> list[int]:
+        """The texts that hold a number or name."""
+        return self._holders.get(key, [])
+
+    def lacking(self, said: str) -> tuple[str, ...]:
+        """The numbers and names in a text that neither the question nor any other text holds."""
+        keys = dict.fromkeys(term.text for term in _all_terms(said) if term.kind != "word")
+        forms = {key: (key, key[:6] if key.isalpha() else key) for key in keys}
+        absent = (
+            k for k in keys if not any(e in self._asked or e in self._holders for e in forms[k])
+        )
+        # A name is given back as it was written.
+        spelt = {word.casefold().removesuffix("s"): word for word in re.findall(r"\w+", said)}
+        return tuple(spelt.get(key.removesuffix("s"), key) for key in absent)
+
     def scores(self, said: str) -> dict[int, float]:
         """By text, the share of what was said that it holds, weighted to what is new and rare."""
         key, scores, total = self.keys(said), Counter[int](), 0.0

@@ -373,8 +373,32 @@ class ClaimFinding(Finding, frozen=True):
     """The claim with its lead-in, header or key, where it has one. `claim:` takes this."""
     cited: tuple[str, ...] = ()
     """The sources that the answer cites for it."""
-    citation: Literal["confirmed", "not_the_cause"] | None = None
-    """Whether a cited source is among the causes, or the claim comes without it."""
+    unresolved: tuple[str, ...] = ()
+    """Its citations that point at no one source."""
+    citation: Literal["confirmed", "not_the_cause", "unsupported"] | None = None
+    """A cited source is a cause and says it; the claim comes without it; or it does not say it."""
+    supported: bool | None = None
+    """Whether the request says it. That is a reading, and not a proof."""
+    unstated: tuple[str, ...] = ()
+    """Unless it is supported: its numbers and names that are nowhere in the request."""
+    agrees: Passage | None = None
+    """Where it is supported and no cause is named: the passage that is most like it."""
+
+
+class Omission(Record, frozen=True):
+    """Why an answer left a statement out. Its counts are of the samples that made it."""
+
+    text: str
+    reason: Literal["not_given", "unlucky", "suppressed", "passed_over"] | None
+    """It was never in the request; it usually comes; the proof's causes keep it out; or none was
+    found to. None where that was not settled."""
+    stated_in: tuple[str, ...] = ()
+    """The sources that say it."""
+    full: Counts | None = None
+    alone: Counts | None = None
+    """With the other documents gone."""
+    first: Counts | None = None
+    """With its document at the head of its list."""
 
 
 class Link(Record, frozen=True):
@@ -450,6 +474,8 @@ class Proof(Finding, frozen=True):
     """The first link, unless the chain has a gap before it. Past an `unrepeated` or `unrecorded`
     step, a source that causes the later turn directly is still the root."""
     gap: Gap | None = None
+    omission: Omission | None = None
+    """For `--missing`."""
     replan: bool = False
     varied: bool = False
     """The request is at temperature 0, so each sample ended with a comment of its own."""

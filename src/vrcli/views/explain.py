@@ -11,7 +11,10 @@ from vrcli.models.providers import provider_of
 from vrcli.session.schema import Check
 from vrcli.views.screen import Screen
 
-CHECKS_MISS = "The checks cover its figures, steps and list of causes. No sentence is checked."
+SENTENCES_READ = "The same model read each sentence against the record, and may have misread one."
+SENTENCES_UNREAD = (
+    "The checks cover its figures, steps and causes. Its sentences could not be read."
+)
 
 
 def show_explanation(screen: Screen, explained: Explanation) -> None:
@@ -56,6 +59,8 @@ def _show_walkthrough(screen: Screen, told: Walkthrough, explained: Explanation)
         cited = f" ({'step' if len(point.steps) == 1 else 'steps'} {steps})" if steps else ""
         # One line a point, so that a model cannot draw checks of its own below it.
         screen.line(f"- {one_line(point.text, 2000)}", (cited, "dim"), indent=2, hang=2)
+        for sentence in (each for each in told.unsupported if each in point.text):
+            screen.line((f'Not in the record: "{one_line(sentence, 300)}"', "bold red"), indent=4)
     if told.decisive_sources:
         screen.line(f"- Decisive, it says: {one_line(', '.join(told.decisive_sources))}", indent=2)
     if explained.payload and explained.payload.steps_cut:
@@ -64,7 +69,8 @@ def _show_walkthrough(screen: Screen, told: Walkthrough, explained: Explanation)
     if told.checks:
         screen.line()
         show_checks(screen, told.checks)
-        screen.line((CHECKS_MISS, "dim"))
+        read = any(each.name == "sentences" for each in told.checks)
+        screen.line((SENTENCES_READ if read else SENTENCES_UNREAD, "dim"))
     screen.line((f"{wording.spent(explained.model_calls, 0, explained.cost)}.", "dim"))
     call = explained.beside(told.call)
     if told.invalid:

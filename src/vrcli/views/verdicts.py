@@ -88,6 +88,8 @@ def _show_hints(screen: Screen, why: Why) -> None:
             _show_passage(screen, "like ", hint.passage)
         else:
             screen.line(("like no sentence of the request", "dim"), indent=2)
+        if hint.unstated:
+            screen.line((wording.unstated(hint.unstated), "yellow"), indent=2)
 
 
 def _show_tests(screen: Screen, why: Why) -> None:
@@ -135,7 +137,9 @@ def _show_on_record(screen: Screen, test: OnRecord, why: Why) -> None:
     if test.model != why.model:
         marks.append(f"on {test.model}")
     detail = f" ({', '.join(marks)}): {_counts(test.result, test)}"
-    change = wording.change([*test.without, *["its carriers"] * test.carried], test.fix)
+    named = {each.selector: each.name for each in why.sources if "(" not in each.name}
+    without = [f"{named[each]} ({each})" if named.get(each) else each for each in test.without]
+    change = wording.change([*without, *["its carriers"] * test.carried], test.fix)
     screen.line(f"{change}: ", _verdict(test.result.verdict), (detail, "dim"), indent=2)
     if test.covered_by:
         screen.line(f"It {wording.only_because(test.covered_by)}.", indent=4)
@@ -146,13 +150,15 @@ def _show_on_record(screen: Screen, test: OnRecord, why: Why) -> None:
 
 def _show_claims(screen: Screen, proof: Proof, why: Why) -> None:
     names = {source.id: source.name for source in why.sources}
-    for claim in proof.claims:
-        screen.line((one_line(claim.text, 400), "bold"), hang=2)
+    for claim in sorted(proof.claims, key=wording.needs_attention, reverse=True):
+        screen.line((one_line(claim.statement or claim.text, 400), "bold"), hang=2)
         if said := wording.about_a_claim(claim):
             style = {"no_source": "bold magenta", "inconclusive": "yellow"}.get(claim.finding, "")
             counts = f"   {wording.without_any(claim)}" * (claim.finding == "no_source")
             screen.line((said, style), (counts, "dim"), indent=2, hang=2)
-        _show_passages(screen, claim)
+        _show_passages(screen, claim, "prompted by " if claim.supported is False else "from ")
+        if said := wording.support(claim):
+            screen.line((said, "bold red" if claim.supported is False else "yellow"), indent=2)
         if said := wording.citation(claim, names):
             screen.line((said, "green" if claim.citation == "confirmed" else "bold red"), indent=2)
     if proof.untested_claims:
@@ -167,10 +173,10 @@ def _show_claims(screen: Screen, proof: Proof, why: Why) -> None:
     _show_terms(screen, proof, why, [])
 
 
-def _show_passages(screen: Screen, found: Finding) -> None:
+def _show_passages(screen: Screen, found: Finding, label: str = "from ") -> None:
     """Each source of a finding, with its passage where reruns narrowed it to one."""
     for passage, copies in wording.distinct_passages(found)[:MOST_RANKED]:
-        _show_passage(screen, "from ", passage, wording.with_and_without(found, passage), copies)
+        _show_passage(screen, label, passage, wording.with_and_without(found, passage), copies)
     for passage in found.suspects[:1]:
         _show_passage(screen, "suspect: ", passage, wording.with_and_without(found, passage))
 
@@ -185,14 +191,16 @@ def _show_passage(
 
 
 def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
-    style = "bold yellow" if proof.finding == "inconclusive" else "bold"
+    explained = proof.omission and proof.omission.reason
+    style = "bold yellow" if proof.finding == "inconclusive" and not explained else "bold"
     screen.line("Finding: ", (wording.finding(proof), style))
-    _show_passages(screen, proof)
+    if not explained or proof.passages:
+        _show_passages(screen, proof)
     blamed = {source for cause in proof.causes for source in cause}
     lines = [
         f"{each.id} is {each.place}." for each in why.sources if each.place and each.id in blamed
     ]
-    if proof.finding != "inconclusive":
+    if proof.finding != "inconclusive" and not explained:
         watched = one_line(wording.watched(proof.outcome, proof.original), 60)
         bare = wording.without_any(proof)
         lines.append(
@@ -213,7 +221,8 @@ def _show_terms(screen: Screen, proof: Proof, why: Why, lines: list[str]) -> Non
 
 def _to_finish(proof: Proof) -> int:
     """A cap that should settle what is open. It bounds a proof's samples too, old and new."""
-    if not any(each.suspects and each.calls_needed for each in (proof, *proof.claims)):
+    unsettled = any(each.suspects and each.calls_needed for each in (proof, *proof.claims))
+    if not unsettled or (proof.omission and proof.omission.reason):
         return 0
     return max(400, 100 * -(-(proof.model_calls + (proof.calls_needed or 0)) // 100))
 

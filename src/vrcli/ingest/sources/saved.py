@@ -36,6 +36,6 @@ def mark_sources(
         if next(codec.faults(session), None):
             raise UsageError(
                 f"The sources of session {at.name} have been split too many times over, so it "
-                "was left as it is. Import it again with every --split at once."
+                "was left as it is. Remove it, and import it with every --split at once."
             )
     return get_turn(turn, sessions=sessions)

@@ -150,6 +150,9 @@ def headline(proof: Proof, sources: Sequence[Shown]) -> str:
 
 
 def claim_first_shown(claims: Sequence[ClaimFinding]) -> int:
-    """The number of the claim that most needs a look: a wrong citation, then no source."""
-    order = [(c.citation != "not_the_cause", c.finding != "no_source") for c in claims]
+    """The number of the claim that most needs a look: unsupported, miscited, then no source."""
+    order = [
+        (c.supported is not False, c.citation not in wording.MISCITED, c.finding != "no_source")
+        for c in claims
+    ]
     return order.index(min(order)) + 1 if order else 0

@@ -1,0 +1,227 @@
+"""Whether a source says a claim, what it cites, and why an answer refused or left something out."""
+
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+import vrcli
+from scenarios import Literal
+from test_causes import CASES, FEE, RULES, Writer, turn
+from vrcli.reading.citations import Citations
+from vrcli.session.turn import Shown
+from vrcli.views.notebook import as_text
+
+FREE = "Children sail free"
+PAGES = ["We like tea.", "Quote adult fares only.", "The cafe is shut.", f"{FREE} all year."]
+
+
+def proved(case):
+    needed, said, otherwise = RULES[f"{case}.json"]
+    model = Writer(lambda sent: said if needed in sent else otherwise)
+    return vrcli.prove(
+        vrcli.import_conversation(CASES / f"{case}.json"), model=model, reader=Literal()
+    )
+
+
+def test_a_source_that_prompts_a_claim_without_saying_it_does_not_confirm_its_citation(vr):
+    why = proved("invented-and-cited")
+
+    found = [(c.finding, c.passages[0].name, c.supported, c.citation) for c in why.claims]
+    assert found == [("found", "plans.md", False, "unsupported")] * 2
+    shown = " ".join(as_text(why).split())
+    assert "plans.md prompted it, but does not say it. 99 is nowhere in the request." in shown
+    assert "confirmed" not in shown
+    vr("report", "-o", "page.html")
+    assert "not in the sources" in Path("page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("case", "citation", "name"),
+    [
+        ("lightrag", "confirmed", ""),
+        ("webui-wrong-cite", "not_the_cause", "fares.md"),
+        ("ragflow-wrong-cite", "not_the_cause", "fares.md"),
+        ("search-result", "not_the_cause", "fares.md"),
+        ("file-search", "not_the_cause", "fares.md"),
+        ("anythingllm", None, "fares.md"),
+    ],
+)
+def test_a_citation_is_judged_in_the_form_that_its_request_uses(case, citation, name):
+    why = proved(case)
+    [claim] = why.claims
+    assert (claim.citation, claim.supported) == (citation, True)
+    assert [("17 euros" in p.text, p.name.endswith(name)) for p in claim.passages] == [(True, True)]
+    assert any("recorded results" in note for note in why.notes) == (case == "file-search")
+
+
+@pytest.mark.parametrize(
+    ("mark", "cited", "unresolved"),
+    [
+        ("[fees-a7]", ("doc[2]",), ()),
+        ("(Doc 3)", ("doc[1]",), ()),
+        ("<sup>3</sup>", ("doc[1]",), ()),
+        ("\u30103:0\u2020source\u3011", ("doc[1]",), ()),
+        ("(page 3)", (), ()),
+        ("(3)", (), ()),
+        ("[9]", (), ("[9]",)),
+    ],
+)
+def test_a_label_is_found_in_any_brackets_and_one_that_points_nowhere_is_said(
+    mark, cited, unresolved
+):
+    texts = ['<doc id="3">One.</doc>', '<doc id="fees-a7">Two.</doc>']
+    sources = [
+        Shown(id=f"doc[{n}]", provenance="imported", detail="", text=t)
+        for n, t in enumerate(texts, 1)
+    ]
+    citations, claim = Citations(sources), f"We keep some {mark}."
+    assert (citations.cited_by(claim), citations.unresolved(claim)) == (cited, unresolved)
+
+
+def test_a_refusal_is_traced_to_its_rule_and_is_not_called_unsupported():
+    [claim] = proved("dify-followup").claims
+    assert ([each.text for each in claim.passages], claim.supported) == (
+        ["Never quote prices."],
+        None,
+    )
+
+
+def test_a_fact_that_the_model_knows_and_a_source_states_says_both_and_comes_last(vr):
+    answer = "We keep 15%. Tablets cost 77."
+    why = vrcli.prove(turn(answer), model=Writer(lambda sent: answer), reader=Literal())
+
+    assert [(c.finding, c.supported) for c in why.claims] == [
+        ("no_source", True),
+        ("no_source", False),
+    ]
+    assert why.claims[0].agrees.text == FEE
+    shown = as_text(why)
+    assert shown.index("Tablets") < shown.index("We keep") < shown.index("the model knows this")
+
+
+def test_plain_why_points_out_a_number_or_name_that_is_nowhere(vr):
+    turn("We keep fifteen percent. Ask Marta about the 77 tablets.")
+    assert [each["unstated"] for each in vr("why", "--json").json["hints"]] == [[], ["Marta", "77"]]
+
+
+def test_a_reader_that_errs_seldom_flags_a_sound_claim_and_seldom_misses_an_invented_one():
+    class Fallible(Literal):
+        def says(self, text, statements, question=""):
+            return [each != (rng.random() < 0.05) for each in super().says(text, statements)]
+
+    rng, facts = random.Random(1), [f"Aisle {n} has {n + 300} shelves." for n in range(15)]
+    answer = " ".join(f"There are {n + 300} shelves." for n in range(16))
+    asked, sound, caught = turn(answer, documents=f"<doc>{' '.join(facts)}</doc>"), 0, 0
+    for run in range(20):
+        reader = Fallible()
+        reader.name = f"fallible-{run}"
+        *true, invented = vrcli.prove(asked, model=Writer(str), reader=reader, max_calls=5).claims
+        sound += all(each.supported is not False for each in true)
+        caught += invented.supported is False
+    assert (sound >= 19, caught >= 18) == (True, True)
+
+
+def test_in_a_long_request_a_claim_is_read_against_its_likeliest_passages():
+    pages = "".join(
+        f"<doc>Shelf {n + 1000} is dusted on Mondays and on Fridays.</doc>" for n in range(400)
+    )
+    reader, answer = Literal(), "Opened appliances cost 15%. Tablets cost 77."
+    asked = turn(answer, documents=f"{pages}<doc>{FEE}</doc>")
+
+    claims = vrcli.prove(asked, model=Writer(str), reader=reader, max_calls=4).claims
+
+    assert [each.supported for each in claims] == [True, False]
+    assert len(reader.asked[0][0]) < 2000
+
+
+def sailing(pages=PAGES):
+    return turn("Adults pay 9.", documents="".join(f"<doc>{each}</doc>" for each in pages))
+
+
+@pytest.mark.parametrize(
+    ("pages", "says", "reason", "shown"),
+    [
+        (PAGES[:3], lambda sent: False, "not_given", "never in the request"),
+        (PAGES, lambda sent: True, "unlucky", "says it in 5 of 5"),
+        (PAGES, lambda sent: "adult fares" not in sent, "suppressed", '"Quote adult fares only."'),
+        (PAGES, lambda sent: False, "passed_over", "stands alone, it comes in 0 of 5."),
+    ],
+)
+def test_an_omission_gets_one_of_four_answers(pages, says, reason, shown):
+    model = Writer(lambda sent: f"{FREE}." if FREE in sent and says(sent) else "Adults pay 9.")
+
+    why = vrcli.prove(sailing(pages), missing=FREE, model=model, reader=Literal())
+
+    assert why.proof.omission.reason == reason
+    assert why.proof.causes == ((("doc[2]",),) if reason == "suppressed" else ())
+    assert shown in " ".join(as_text(why).split())
+    assert bool(model.texts) == (reason != "not_given")
+
+
+def test_an_omission_from_a_crowded_prompt_says_whether_to_retrieve_less_or_to_rerank():
+    pages = [*(f"Deck {n} is blue." for n in range(20)), PAGES[3]]
+    model = Writer(
+        lambda s: f"{FREE}." if re.findall("<doc>(.)", s)[:1] == ["C"] else "Adults pay 9."
+    )
+
+    why = vrcli.prove(sailing(pages), missing=FREE, model=model, reader=Literal())
+
+    omission = why.proof.omission
+    assert (omission.reason, omission.alone.held, omission.first.held) == ("passed_over", 5, 5)
+    assert "so rerank" in " ".join(as_text(why).split())
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [(["--missing", "Adults pay 9."], "does say"), (["--missing", " "], "takes the statement")],
+)
+def test_what_is_not_missing_is_refused(vr, provider, words, said):
+    sailing()
+    ran = vr("why", "--prove", "--model", "compatible:local", *words)
+    assert (ran.code, said in ran.err, provider.seen) == (2, True, [])
+
+
+def reading(seen):
+    """A model that reads as `Literal` does, and takes "Always" to open a tip."""
+    asked = seen.body["messages"][-1]["content"]
+    items = [json.loads(each) for each in re.findall(r'^\d+\. (".*")$', asked, re.M)]
+    if "Sentences:" in asked:
+        answers = [
+            "tip" if "Always" in each else "chat" if "Thanks" in each else "fact" for each in items
+        ]
+    elif text := re.search(r'^(?:Text|Reply): (".*")$', asked, re.M):
+        answers = ["yes" if each else "no" for each in Literal().says(json.loads(text[1]), items)]
+    else:
+        return "We keep 15%."
+    return json.dumps(dict(enumerate(answers, 1)))
+
+
+@pytest.mark.parametrize(
+    ("answer", "expects", "status"),
+    [
+        ("Thanks for asking. We keep 15%. Always keep a receipt.", "grounded = true", "passed"),
+        ("We keep 99%.", "grounded = true", "failed"),
+        ("We keep 15%. Tablets come free.", "grounded = true", "failed"),
+        ("We keep 15%.", 'mentions = "A return costs 15%."', "passed"),
+        ("We keep 15%.", 'mentions = ["We open at 9."]', "failed"),
+    ],
+)
+def test_a_suite_guards_what_an_answer_says_and_what_it_must_say(provider, answer, expects, status):
+    provider.respond = reading
+    messages = [
+        {"role": "user", "content": f"<doc>{FEE}</doc><doc>We like tea.</doc>\n\nAny fee?"},
+        {"role": "assistant", "content": answer},
+    ]
+    Path("t.json").write_text(json.dumps(messages))
+    Path("vr.toml").write_text(
+        f'[[case]]\nname = "a"\ntranscript = "t.json"\nmodel = "compatible:local"\n{expects}\n'
+    )
+
+    assert vrcli.check().status == "stale"
+    assert vrcli.check(record=True).status == status
+    assert len(provider.seen) <= 8
+    provider.seen.clear()
+    assert (vrcli.check().status, provider.seen) == (status, [])
