@@ -11,11 +11,14 @@ from vrcli.experiments.engine.target import Aim, Terms
 from vrcli.experiments.experiment import Experiment, Sample, TurnPlan, Want
 from vrcli.experiments.findings import Traced, read_out
 from vrcli.experiments.plan import Miss
+from vrcli.experiments.support import supported
 from vrcli.models.tokens import SHORT_PROMPT, likely_input
 from vrcli.reading.outcomes import NO_CALL, PRESENT, UNDECIDED, Outcome
 from vrcli.reading.sentences import states
 from vrcli.reading.values import holds
 from vrcli.records import replace
+
+_DIGITS = re.compile(r"\d+")
 
 
 class Sought(NamedTuple):
@@ -163,17 +166,23 @@ def _needed_to_answer(experiment: Experiment, sought: Sequence[Sought]) -> TurnP
     passages = experiment.passages
     question = passages.where("question")
     asked = {at: passages.sentences[at].text for at in members(question)}
-    text = "\n".join(asked.values())
-    # A claim with a number or name of its own was not in the question, whatever a reader thinks.
-    told = [
-        each.outcome
-        for each in sought
-        if text and each.outcome.claim and each.original == PRESENT
-        if not experiment.hints.words.keys(each.said)
-    ]
-    for nth in range(2):
-        read = (yield [Want(None, nth, each, text=text) for each in told]) if told else []
-        told = [each for each, sample in zip(told, read, strict=True) if sample.draw == PRESENT]
+    index, told = experiment.hints.words, dict[str, int]()
+    for each in sought:
+        # A claim with a number or name of its own was not in the question, whatever a reader says.
+        if each.outcome.claim and each.original == PRESENT and not index.keys(each.said):
+            # A sentence that asks can tell too, but a small reader thinks that any does.
+            numbers = set(_DIGITS.findall(each.said))
+            own = (
+                at
+                for at, text in asked.items()
+                if states(text) or numbers & {*_DIGITS.findall(text)}
+            )
+            told |= {each.said: mask} if (mask := bits(own)) else {}
+    twice = [True] * len(told)
+    read = yield from supported(
+        experiment, [*told], doubted=twice, within=[*told.values()], flag_at=2
+    )
+    told = {said: mask for (said, mask), says in zip(told.items(), read, strict=True) if says}
 
     def telling(each: Sought) -> Iterator[int]:
         kind, _, value = each.outcome.spec.partition(":")
@@ -181,7 +190,7 @@ def _needed_to_answer(experiment: Experiment, sought: Sequence[Sought]) -> TurnP
             if kind in ("about", "contains") and each.original == PRESENT:
                 yield from [at] * holds(sentence, value)
             elif each.outcome.claim and each.original == PRESENT:
-                yield from [at] * (each.outcome in told)
+                yield from [at] * (told.get(each.said, 0) >> at & 1)
             elif states(sentence) and len(asked) > 1:
                 yield at
 
