@@ -39,7 +39,7 @@ class Knowing:
     """A reader that knows which texts mean the same."""
 
     name = "knowing"
-    SAME = (("165°F", "74°C"), ("keep 15%", "15% charge"))
+    SAME = (("165°F", "74°C"), ("keep 15%", "15% charge"), ("42 lamps", "42 on the shelf"))
 
     def says(self, text, statements, question=""):
         return [any(a in each and b in text for a, b in self.SAME) for each in statements]
@@ -79,6 +79,7 @@ def test_the_cause_is_found_wherever_it_is(vr, case, kind, text):
     assert [(each.kind, text in each.text) for each in found.passages] == [(kind, True)] * bool(
         kind
     )
+    assert case != "earlier-reply" or found.supported
     assert len(why.claims) <= 1 + (case == "list-lead-in")
     assert not kind or text in " ".join(as_text(why).split())
     assert vr("report", "-o", "page.html").code == vr("explain").code == vr("log").code == 0
@@ -124,6 +125,18 @@ def test_an_instruction_without_which_replies_are_cut_off_is_put_back():
     proof = vrcli.prove(asked, model=model, reader=Literal()).proof
 
     assert (proof.finding, proof.untested) == ("no_source", (brief,))
+
+
+def test_a_rule_whose_removal_only_gives_cut_replies_is_not_cleared():
+    rule, refusal = "Never quote prices.", "I am unable to say."
+    rambling = Reply(message=Message(role="assistant", parts=(Text(text="Well,"),)), stop="length")
+    model = Writer(lambda sent: refusal if rule in sent else rambling)
+
+    [claim] = vrcli.prove(
+        turn(refusal, system=f"Be kind. {rule}"), model=model, reader=Literal()
+    ).claims
+
+    assert (claim.finding, [each.text for each in claim.suspects]) == ("inconclusive", [rule])
 
 
 def test_a_source_that_says_a_thing_many_times_is_named_whole():

@@ -54,6 +54,12 @@ def parsed(query, said):
             "### Fees\n- Kettles\n  - 5 euros\n- Pans\n\nAsk us.",
             ["Fees: Kettles", "Fees: Kettles: 5 euros", "Fees: Pans", "Ask us."],
         ),
+        (
+            "## Basic\n\nIt is $10.\n\n## Pro\n\nIt is $10.",
+            ["Basic: It is $10.", "Pro: It is $10."],
+        ),
+        ("**Opened items are never refunded**", ["**Opened items are never refunded**"]),
+        ("It costs $99, as follows:\n```\nx\n```", ["It costs $99, as follows:"]),
         ("It is free.\n- Bring a bag.", ["It is free.", "Bring a bag."]),
         (
             "| Plan | Price |\r\n|---|---|\r\n| Basic | $10 |\r\n| Pro | $20 |",

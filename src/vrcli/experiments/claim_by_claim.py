@@ -17,6 +17,7 @@ from vrcli.reading.claims import Claim, claims_in
 from vrcli.reading.outcomes import PRESENT, answer_text, parse_outcome
 from vrcli.reading.reader import ASIDE, CLAIM, TIP, Doubtful
 from vrcli.reading.terms import terms as terms_of
+from vrcli.reading.values import holds
 from vrcli.records import replace
 from vrcli.session.judgement import Counts
 from vrcli.session.schema import CLAIMS, ClaimFinding, Finding
@@ -36,6 +37,7 @@ class Read(NamedTuple):
     states_a_fact: bool | None
     """False for a tip or a refusal, and None where no reader could say."""
     supported: bool | None = None
+    cited_says: bool | None = None
 
 
 class Claims:
@@ -63,7 +65,11 @@ class Claims:
 
     def unstated(self, claim: Claim) -> tuple[str, ...]:
         """A claim's numbers and names that are nowhere in the request."""
-        return self._experiment.hints.words.lacking(self.citations.without_names(claim.text))
+        recorded = self._experiment.recorded
+        keys = self._experiment.hints.words.lacking(self.citations.without_names(claim.text))
+        # A title or a key is in no passage, and what an attachment holds cannot be told.
+        blind = any(each.attached for each in recorded.sources)
+        return () if blind else tuple(k for k in keys if not holds(recorded.request.text, k))
 
     def is_doubtful(self, claim: Claim) -> bool:
         """Whether nothing in its form shows that it states a fact."""
@@ -123,7 +129,7 @@ class Claims:
         evidence, whole = support.evidence_of(passages), support.is_read_whole(passages)
         for each, own in zip(claims, traced, strict=True):
             mask = bits(n for c in own.causes for at in c for n in members(passages.cover(at)))
-            told = mask & passages.where("question")
+            told = mask & ~evidence if each.states_a_fact and not each.supported else 0
             if told or (
                 mask & evidence and not whole and not each.supported and each.states_a_fact
             ):
@@ -144,7 +150,8 @@ class Claims:
         if cited and read.supported is False:
             citation = "unsupported"
         elif any(passages.cover(at) & mask for each in traced.causes for at in each):
-            citation = self._cited_cause(read, traced, mask)
+            says = read.cited_says
+            citation = None if says is None else "confirmed" if says else "unsupported"
         elif cited and found.finding in ("found", "no_source") and not mask & ~traced.cleared:
             citation = "not_the_cause"
         agreeing = self._experiment.hints.likeliest(self.words(claim)) if read.supported else None
@@ -159,16 +166,19 @@ class Claims:
             citation=citation,
         )
 
-    def _cited_cause(
-        self, read: Read, traced: Traced, cited: int
-    ) -> Literal["confirmed", "unsupported"] | None:
-        """A cited cause says the claim, unless its numbers and names are all in other sources."""
-        index = self._experiment.hints.words
-        holders = [index.holders(key) for key in index.keys(self.words(read.claim))]
-        elsewhere = any(holders) and set(members(cited)).isdisjoint(set[int]().union(*holders))
-        if elsewhere and read.supported and len(traced.causes) < 2:
-            return "unsupported"
-        return "confirmed" if read.supported else None
+    def with_what_they_cite(self, claims: list[Read]) -> TurnPlan[list[Read]]:
+        """Read each supported claim against its cited sources, unless it plainly quotes them."""
+        experiment, unsure = self._experiment, {}
+        for each in (each for each in claims if each.supported):
+            mask = experiment.passages.of_sources(self.citations.cited_by(each.claim.text))
+            scores = experiment.hints.words.scores(self.words(each.claim))
+            best = max((scores.get(at, 0) for at in members(mask)), default=0)
+            if mask and (best < CLEAR or best < max(scores.values())):
+                unsure[each] = mask
+        statements = [self.words(each.claim) for each in unsure]
+        read = yield from support.supported(experiment, statements, within=[*unsure.values()])
+        found = dict(zip(unsure, read, strict=True))
+        return [each._replace(cited_says=found.get(each, each.supported)) for each in claims]
 
 
 def as_claim(finding: Finding, text: str) -> ClaimFinding:
@@ -187,7 +197,7 @@ def prove_claims(
     """The plan that traces every claim of the answer. `settled` hears of each as it is known."""
     answer = Claims(experiment)
     # Support comes first, since it takes a few calls and the experiment may take all the rest.
-    claims = yield from answer.with_support()
+    claims = yield from answer.with_what_they_cite((yield from answer.with_support()))
     sought = []
     for claim in (each.claim for each in claims):
         cited = {experiment.passages.of_sources(answer.citations.cited_by(claim.text)): CITED}

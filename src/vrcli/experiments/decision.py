@@ -41,8 +41,7 @@ def prove_outcome(
     # No argument repeats whole, but part of one may, as in a shell command.
     if not outcome.arguments and (phrase := repeated_phrase(recorded.reply, measurement.chosen)):
         sought.append(Sought(parse_outcome(f"about:{phrase}"), PRESENT, phrase))
-    spent = measurement.spent + len(measurement.seen(measurement.baseline))
-    first, *partly = yield from trace(experiment, sought, terms, spent=spent)
+    first, *partly = yield from trace(experiment, sought, terms, spent=measurement.looked_at)
     if partly and partly[0].causes and not first.causes:
         return Proved(partly[0].finding, sought[1].outcome.spec, PRESENT, partly)
     finding = yield from _with_verdicts(first.finding, measurement, judged, terms.margin)

@@ -238,6 +238,12 @@ class Measurement:
         """An arm's samples so far, in the order that they were sent."""
         return self._seen[arm.key]
 
+    @property
+    def looked_at(self) -> dict[str, int]:
+        """By arm, how many samples it has seen, with those that chose the outcome."""
+        sizes = {key: len(samples) for key, samples in self._seen.items()}
+        return sizes | {self.baseline.key: self.spent + sizes.get(self.baseline.key, 0)}
+
     def counts(self, arm: Arm, start: int = 0, stop: int | None = None) -> Counts:
         """How many of an arm's samples gave the original outcome."""
         return tally(self.original or "", [each.draw for each in self.seen(arm)[start:stop]])

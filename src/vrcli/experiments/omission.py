@@ -2,12 +2,13 @@
 
 from vrcli.errors import UsageError
 from vrcli.experiments.compare import measure
-from vrcli.experiments.engine.masks import members
+from vrcli.experiments.engine.masks import bits, members
 from vrcli.experiments.engine.target import Terms
 from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan
 from vrcli.experiments.findings import Proved, Traced
+from vrcli.experiments.hints import CLEAR
 from vrcli.experiments.passages import Owner
-from vrcli.experiments.support import evidence_of, is_read_whole, supported
+from vrcli.experiments.support import evidence_of, in_pieces, is_read_whole, supported
 from vrcli.experiments.tracing import Sought, trace
 from vrcli.reading.outcomes import ABSENT, PRESENT, Outcome
 from vrcli.records import replace
@@ -34,6 +35,11 @@ def prove_omission(experiment: Experiment, terms: Terms) -> TurnPlan[Proved]:
         )
     comes = Measurement(experiment, outcome, PRESENT)
     [given] = yield from supported(experiment, [outcome.claim])
+    if given is False and not is_read_whole(experiment.passages):
+        pieces = in_pieces(experiment.passages)
+        texts = [outcome.claim] * len(pieces)
+        found = yield from supported(experiment, texts, within=pieces, flag_at=2)
+        given = True if any(found) else None if None in found else False
     omission = Omission(text=outcome.claim, reason="not_given" if given is False else None)
     finding = Finding(finding="inconclusive", baseline=Counts(held=0, samples=0), doubt="void")
     if given is False:
@@ -58,10 +64,13 @@ def _suppression(
     """Look for what keeps it out while its source stays, and then try that source elsewhere."""
     experiment, passages = comes.experiment, comes.experiment.passages
     own = passages.of_sources(each.id for each in holders)
-    sought = Sought(outcome, ABSENT, outcome.claim, spared=own)
-    spent = len(comes.seen(experiment.masked(0)))
+    sought = Sought(
+        outcome, ABSENT, outcome.claim, spared=_statement_in(experiment, own, outcome.claim)
+    )
     limit = terms.limit if terms.thorough else max(SEARCHED, terms.limit - 128)
-    [traced] = yield from trace(experiment, [sought], replace(terms, limit=limit), spent=spent)
+    [traced] = yield from trace(
+        experiment, [sought], replace(terms, limit=limit), spent=comes.looked_at
+    )
     if traced.causes or traced.finding.doubt in ("cap", "void"):
         omission = replace(omission, reason="suppressed" if traced.causes else None)
         return _proved(traced.finding, outcome, omission, traced)
@@ -71,6 +80,12 @@ def _suppression(
     first = (yield from _usual(comes, moved)) if moved else None
     omission = replace(omission, reason="passed_over", alone=alone, first=first)
     return _proved(traced.finding, outcome, omission, traced)
+
+
+def _statement_in(experiment: Experiment, sources: int, statement: str) -> int:
+    """The sentences of some sources that say a statement. The rest of them may suppress it."""
+    scores = experiment.hints.words.scores(statement)
+    return bits(at for at in members(sources) if scores.get(at, 0) >= CLEAR) or sources
 
 
 def _proved(

@@ -1,13 +1,13 @@
 """Whether what a model was given says a statement. That is a reading, and no proof of cause."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from vrcli.experiments.engine.masks import bits, members
 from vrcli.experiments.experiment import Experiment, TurnPlan, Want
-from vrcli.experiments.passages import Passages
+from vrcli.experiments.passages import Owner, Passages
 from vrcli.reading.outcomes import ABSENT, PRESENT
 from vrcli.reading.reader import stated
+from vrcli.reading.sentences import states
 
 MOST_SHOWN = 12_000
 """Characters of sources in one reading. Beyond that, a statement gets its likeliest passages."""
@@ -19,7 +19,8 @@ TO_FLAG, MOST_READINGS = 3, 5
 
 def evidence_of(passages: Passages) -> int:
     """The mask of what can support a claim. The model's own words cannot, nor a mere question."""
-    return passages.where("source", "system", "message", "tool")
+    told = (at for at in members(passages.where("question")) if states(passages.sentences[at].text))
+    return passages.where("source", "system", "message", "tool") | bits(told)
 
 
 def supported(
@@ -41,7 +42,7 @@ def supported(
     for nth in range(MOST_READINGS):
         if not (left := [at for at in shown if at not in found]):
             break
-        texts = {mask: _text(experiment.passages, mask, nth) for mask in {shown[at] for at in left}}
+        texts = {mask: _text(experiment, mask, nth) for mask in {shown[at] for at in left}}
         wave = [Want(None, nth, stated(statements[at]), text=texts[shown[at]]) for at in left]
         for at, sample in zip(left, (yield wave), strict=True):
             misses[at] += 1 if sample.draw == ABSENT else -1
@@ -51,7 +52,9 @@ def supported(
                 found[at] = True
             elif misses[at] >= flag_at:
                 found[at] = False
-    return [found.get(at) for at in range(len(statements))]
+    # The reader is shown no attachment, and one of those may say it.
+    blind = any(each.attached for each in experiment.recorded.sources)
+    return [found.get(at) or None if blind else found.get(at) for at in range(len(statements))]
 
 
 def is_read_whole(passages: Passages) -> bool:
@@ -89,9 +92,27 @@ def _size(passages: Passages, mask: int) -> int:
     return sum(len(passages.sentences[at].text) + 1 for at in members(mask))
 
 
-def _text(passages: Passages, mask: int, nth: int) -> str:
+def _text(experiment: Experiment, mask: int, nth: int) -> str:
     """The sentences by source. Each reading starts at another, so that none merely repeats."""
-    sentences = (passages.sentences[at] for at in members(mask))
-    blocks = [" ".join(e.text for e in own) for _, own in groupby(sentences, lambda e: e.owner)]
+    passages, raw = experiment.passages, {e.id: e.text for e in experiment.recorded.sources}
+    said: dict[Owner, list[str]] = {}
+    for place in (each for at in members(mask) for each in passages.sentences[at].places):
+        said.setdefault(place.owner, []).append(place.text)
+    blocks = []
+    for owner, texts in said.items():
+        # A whole source goes as it was sent, since its keys and its title say what it is about.
+        whole = not passages.held[owner] & ~mask and owner.id not in experiment.recorded.wholes
+        text = raw[owner.id] if whole and owner.id in raw else " ".join(texts)
+        blocks.append(text if owner.name in text else f"{owner.name}\n\n{text}")
     start = nth * len(blocks) // MOST_READINGS
     return "\n\n".join([*blocks[start:], *blocks[:start]])
+
+
+def in_pieces(passages: Passages) -> list[int]:
+    """Masks that each fit one reading, and that together hold all the evidence."""
+    pieces, size = [0], 0
+    for at in members(evidence_of(passages)):
+        if (size := size + len(passages.sentences[at].text) + 1) > MOST_SHOWN:
+            pieces, size = [*pieces, 0], len(passages.sentences[at].text)
+        pieces[-1] |= 1 << at
+    return pieces

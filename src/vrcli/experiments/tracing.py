@@ -41,12 +41,12 @@ def trace(
     sought: Sequence[Sought],
     terms: Terms,
     *,
-    spent: int = 0,
+    spent: Mapping[str, int] | None = None,
     settled: Callable[[int, Traced], None] | None = None,
 ) -> TurnPlan[list[Traced]]:
     """Trace each thing, on samples that all of them share.
 
-    The first `spent` samples of the full request have been looked at, so none is bet on.
+    `spent` gives, by arm, the samples that have been looked at already. None of them is bet on.
     `settled` hears of each that is settled while others are not.
     """
     passages = experiment.passages
@@ -60,10 +60,11 @@ def trace(
     # The same proof tosses the same coins, which is how it resumes from its saved samples.
     seed = " ".join([experiment.arm().key, *(each.outcome.spec for each in sought)])
     trial = Trial(outline, aims, replace(terms, seed=seed))
-    sampler, told = _Sampler(experiment, sought, aims, spent), set[int]()
+    sampler, told = _Sampler(experiment, sought, aims, spent or {}), set[int]()
 
     def result(at: int) -> Traced:
-        return read_out(trial, trial.targets[at], passages, sampler.samples[at], sampler.price)
+        traced = read_out(trial, trial.targets[at], passages, sampler.samples[at], sampler.price)
+        return _unless_spared(traced, experiment, sought[at], trial.spared)
 
     waves = trial.run()
     wave = next(waves, None)
@@ -79,14 +80,34 @@ def trace(
     return [result(at) for at in range(len(sought))]
 
 
+def _unless_spared(traced: Traced, experiment: Experiment, sought: Sought, spared: int) -> Traced:
+    """Withhold `no_source` if an instruction that may be the cause could not be tested.
+
+    Replies without it were cut off. A claim's own number or name clears one that lacks it.
+    """
+    index, passages = experiment.hints.words, experiment.passages
+    keys = index.keys(sought.said) if sought.outcome.claim else set()
+    untested = members(spared & ~_form_words(experiment, sought))
+    doubted = [at for at in untested if not keys or any(at in index.holders(key) for key in keys)]
+    if traced.finding.finding != "no_source" or not doubted:
+        return traced
+    suspects = tuple(each for at in doubted for each in passages.quoted(at))
+    finding = replace(traced.finding, finding="inconclusive", doubt="void", complete=False)
+    return traced._replace(finding=replace(finding, suspects=suspects), cleared=0)
+
+
 class _Sampler:
     """Buys a fresh reply for each mask, and reads it for the targets that are still open."""
 
     def __init__(
-        self, experiment: Experiment, sought: Sequence[Sought], aims: Sequence[Aim], spent: int
+        self,
+        experiment: Experiment,
+        sought: Sequence[Sought],
+        aims: Sequence[Aim],
+        spent: Mapping[str, int],
     ) -> None:
         self._experiment, self._sought = experiment, sought
-        self._drawn = Counter({experiment.arm().key: spent})
+        self._drawn = Counter(spent)
         self._forms = [_form_words(experiment, each) for each in sought]
         self._guesses = [_steady_cause(experiment, aim) for aim in aims]
         self._instructions = experiment.passages.instructions
@@ -168,16 +189,13 @@ def _needed_to_answer(experiment: Experiment, sought: Sequence[Sought]) -> TurnP
     asked = {at: passages.sentences[at].text for at in members(question)}
     index, told = experiment.hints.words, dict[str, int]()
     for each in sought:
-        # A claim with a number or name of its own was not in the question, whatever a reader says.
-        if each.outcome.claim and each.original == PRESENT and not index.keys(each.said):
-            # A sentence that asks can tell too, but a small reader thinks that any does.
-            numbers = set(_DIGITS.findall(each.said))
-            own = (
-                at
-                for at, text in asked.items()
-                if states(text) or numbers & {*_DIGITS.findall(text)}
-            )
-            told |= {each.said: mask} if (mask := bits(own)) else {}
+        # A sentence that asks can tell too, but a small reader thinks that any does.
+        numbers = set(_DIGITS.findall(each.said))
+        own = {at: t for at, t in asked.items() if states(t) or numbers & {*_DIGITS.findall(t)}}
+        # A new number or name was not in the question, unless it was worked out from it.
+        possible = not index.keys(each.said) or len(_DIGITS.findall(" ".join(own.values()))) > 1
+        if own and possible and each.outcome.claim and each.original == PRESENT:
+            told[each.said] = bits(own)
     twice = [True] * len(told)
     read = yield from supported(
         experiment, [*told], doubted=twice, within=[*told.values()], flag_at=2

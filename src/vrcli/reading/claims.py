@@ -21,6 +21,7 @@ _SALUTATION = re.compile(r",[*_ ]*\Z")
 _TITLE = re.compile(r"\*\*[^*\d]*[^\W\d]\*\*")
 # A few words between runs of signs, as in [[ ## answer ## ]] or === END ===.
 _MARKER = re.compile(r"(?:[\[{<#=|@~-]{2,}+ ?)++(?:\w++ ?){1,3}+(?:[\]}>#=|@~-]{2,}+ ?)++")
+_STRUCK = re.compile(r"~~[^~\n]*+~~ ?")
 _EMPHASIS = re.compile(r"(?<!\w)[*_`]++|(?<![*_`])[*_`]++(?!\w)")
 
 
@@ -81,10 +82,12 @@ def _parts(answer: str) -> Iterator[Claim]:
         yield from values
         return
     tokens, lines = _parser().parse(answer), re.split(r"\r\n?|\n", answer)
-    leads, above, header = [""], "", list[str]()
+    leads, above, header, section = [""], "", list[str](), ""
+    # Among several headings, each says what the sentences under it are about.
+    sectioned = sum(each.type == "heading_open" for each in tokens) > 1
     for at, token in enumerate(tokens):
         if token.type.endswith("list_open"):
-            leads.append(above or leads[-1])
+            leads.append(above or leads[-1] or section)
         elif token.type.endswith("list_close"):
             leads, above = leads[:-1], ""
         elif token.type == "thead_open":
@@ -92,12 +95,15 @@ def _parts(answer: str) -> Iterator[Claim]:
         elif token.type == "tr_open" and tokens[at - 1].type != "thead_open" and token.map:
             cells = zip(header, _cells(tokens, at), strict=False)
             row = "; ".join(f"{name}: {cell}".lstrip(": ") for name, cell in cells if cell)
-            yield Claim(lines[token.map[0]].strip(), _under(above, row))
+            yield Claim(lines[token.map[0]].strip(), _under(above or section, row))
         elif token.type == "fence":
             yield from _json_values(token.content) or [Claim(token.content, token.content, False)]
         elif token.type in ("inline", "html_block") and tokens[at - 1].tag not in ("th", "td"):
             heading = tokens[at - 1].type == "heading_open"
-            found = list(_in_prose(token.content, leads[-1], heading=heading))
+            following = next((t.type for t in tokens[at + 1 : at + 9] if t.nesting >= 0), "")
+            lead = "" if heading else leads[-1] or section
+            found = list(_in_prose(_STRUCK.sub("", token.content), lead, heading, following))
+            section = token.content if heading and sectioned else section
             yield from found
             last = found[-1] if found else Claim("", "")
             # An item leads in to the list inside it, whatever it ends with.
@@ -114,10 +120,15 @@ def _under(lead: str, text: str) -> str:
     return f"{_LEADS_IN.sub('', _EMPHASIS.sub('', lead))}: {text}" if lead else text
 
 
-def _in_prose(block: str, lead: str, *, heading: bool) -> Iterator[Claim]:
-    for _, _, text in sentences(block):
-        frames = heading or _LEADS_IN.search(text) or _SALUTATION.search(text)
-        title = _TITLE.fullmatch(text) and not lead
+def _in_prose(block: str, lead: str, heading: bool, following: str) -> Iterator[Claim]:
+    """A block's sentences. `following` is the type of the next block, if there is one."""
+    texts = [text for _, _, text in sentences(block)]
+    for at, text in enumerate(texts, 1):
+        more = at < len(texts) or bool(following)
+        # Nothing takes up a lead-in to code, so a number in it would go untested.
+        alone = following == "fence" and re.search(r"\d", text)
+        frames = (_LEADS_IN.search(text) and not alone) or _SALUTATION.search(text)
+        title = heading or (_TITLE.fullmatch(text) and more)
         asserts = states(text) and not (frames or title or _MARKER.fullmatch(text))
         yield Claim(text, _under(lead, text), asserts)
 

@@ -21,7 +21,9 @@ def bits(positions: Iterable[int]) -> int:
 
 def members(mask: int) -> Iterator[int]:
     """The positions of an integer's bits, from the lowest."""
-    return (at for at, bit in enumerate(reversed(bin(mask))) if bit == "1")
+    digits, at = bin(mask)[:1:-1], -1
+    while (at := digits.find("1", at + 1)) >= 0:
+        yield at
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class Outline:
     def covers(self) -> list[int]:
         """By passage, the sentences that go with it."""
         return [*(1 << at for at in range(self.count)), *self.wholes]
+
+    @cached_property
+    def parts(self) -> list[list[int]]:
+        """The sentences of each whole."""
+        return [list(members(whole)) for whole in self.wholes]
 
     def cover(self, passages: Iterable[int]) -> int:
         """The mask that drops these passages."""
@@ -65,13 +72,16 @@ def toss(
 ) -> Toss:
     """Drop each suspect by its chance in `coins`, and each sentence `among` by `background`."""
     chances = dict.fromkeys(members(among), background)
-    for at, whole in enumerate(outline.wholes, outline.count):
+    free = among & ~outline.cover(coins)
+    for at, (whole, parts) in enumerate(
+        zip(outline.wholes, outline.parts, strict=True), outline.count
+    ):
         if at in coins:
             # Its own coin can show nothing if the background has taken its sentences already.
-            chances |= dict.fromkeys(members(whole), 0.0)
-        elif 0 < background < 1 and whole & among == whole and not outline.cover(coins) & whole:
+            chances |= dict.fromkeys(parts, 0.0)
+        elif 0 < background < 1 and whole & free == whole:
             # Half of the loss is of whole sources, which finds one that says a thing many times.
-            chances |= dict.fromkeys([at, *members(whole)], 1 - sqrt(1 - background))
+            chances |= dict.fromkeys([at, *parts], 1 - sqrt(1 - background))
     chances |= coins
     gone = [passage for passage, chance in chances.items() if rng.random() < chance]
     by_own = bits(passage for passage in gone if passage < outline.count)
