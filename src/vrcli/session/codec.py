@@ -50,13 +50,14 @@ def encode(session: Session) -> bytes:
             )
             lines.append(b' "%s": [\n  %s\n ]' % (name.encode(), rows))
         elif value:
-            dumped = to_json(value) if isinstance(value, str | int) else _rows(value)
-            lines.append(b' "%s": %s' % (name.encode(), dumped))
+            lines.append(b' "%s": %s' % (name.encode(), _dumped(value)))
     return b"{\n%s\n}\n" % b",\n".join(lines)
 
 
-def _rows(value: Record | tuple[Record, ...]) -> bytes:
-    return value.encode() if isinstance(value, Record) else b"[%s]" % b",".join(map(_rows, value))
+def _dumped(value: object) -> bytes:
+    if isinstance(value, tuple):
+        return b"[%s]" % b",".join(map(_dumped, value))
+    return value.encode() if isinstance(value, Record) else to_json(value)
 
 
 def decode(data: bytes, name: str) -> Session:

@@ -600,6 +600,12 @@ class Session(BaseModel, extra="forbid", defer_build=True):
     created: str = Field(default_factory=now)
     origin: str = ""
     """A digest of the conversation that was imported, by which a later import knows it."""
+    scores: dict[str, float | str] = {}
+    """The feedback that a tracing tool held, by name. A boolean is 1 or 0, and a label is text."""
+    tags: tuple[str, ...] = ()
+    """What the tracing tool tagged the conversation with."""
+    link: str | None = None
+    """The trace's page in that tool, where it was pulled by its address."""
     desk: str = ""
     """A label, never something to load. Empty for another program's conversation."""
     desk_key: str = ""
