@@ -77,3 +77,19 @@ def test_a_long_grounded_answer_is_finished_by_one_recording(provider):
     )
 
     assert vrcli.check(record=True).status == vrcli.check().status != "stale"
+
+
+@pytest.mark.parametrize("command", [["why", "--prove"], ["rerun", "--without", "doc[1]"]])
+def test_a_dry_run_gives_the_tokens_that_are_then_sent(vr, provider, command):
+    documents = f"<doc>{PERK}</doc><doc>{'Shelf nine holds spare parts ' * 400}.</doc>"
+    said = {"system": documents, "user": "May I return it?", "assistant": "APPROVE."}
+    write("t.json", json.dumps([{"role": role, "content": text} for role, text in said.items()]))
+    vr("import", "t.json", "--outcome", "choice:APPROVE,DENY")
+    command = [*command, "--model", LOCAL]
+
+    expected, shown = vr(*command, "--dry-run", "--json").json, vr(*command, "--dry-run").out
+    vr(*command)
+
+    sent = sum(len(each.text) for each in provider.seen) / 4
+    assert expected["input_tokens"] == pytest.approx(sent, rel=0.25)
+    assert f"about {round(expected['input_tokens'], -3):,} input tokens" in shown

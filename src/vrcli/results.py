@@ -216,6 +216,10 @@ class Spending(Displayed, frozen=True):
     """The same calls, were the prompt cache to miss every time."""
     cost_to_allow: float | None = None
     """A `max_cost` that leaves room for a prompt cache that misses, or a model that varies."""
+    input_tokens: int = 0
+    """About how many the expected calls send, whether or not a prompt cache holds them."""
+    output_tokens: int = 0
+    """What their replies are priced at: each is taken to be as long as it may be, or 500."""
     dry_run: bool = True
     model_calls: int = 0
     fetches: int = 0

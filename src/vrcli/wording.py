@@ -242,6 +242,13 @@ def unpriced(model: str, max_calls: int) -> str:
     )
 
 
+def tokens(estimate: Spending) -> str:
+    """The tokens that a test should take, to two figures."""
+    counts = (estimate.input_tokens, estimate.output_tokens)
+    sent, written = (round(each, 2 - len(str(each))) for each in counts)
+    return f"That is about {sent:,} input tokens and {written:,} output tokens."
+
+
 def cost_and_cap(estimate: Spending, what: str = "test") -> str:
     """What a test should cost, and which cap allows it if the present one does not."""
     cost, cap = estimate.expected_cost or 0.0, estimate.max_cost or 0.0

@@ -199,9 +199,10 @@ def estimate(job: Job, plan: TurnPlan[object]) -> Estimate:
     calls, each_call = min(len(unsaved) * steps, caps.max_calls), prices_of_a_call(job).values()
     cost = None if None in each_call else max(each or 0.0 for each in each_call)
     uncached = (cost or 0.0) * calls
+    repeats = Counter(key for key, _ in unsaved)
+    requests = {key: editors[key].request(arms[key].variant, marked=False) for key in repeats}
+    used = [(prices.estimate(arms[k].model, requests[k]), n * steps) for k, n in repeats.items()]
     if cost:
-        repeats = Counter(key for key, _ in unsaved)
-        requests = {key: editors[key].request(arms[key].variant, marked=False) for key in repeats}
         costs = (prices.of_repeats(arms[k].model, requests[k], n) for k, n in repeats.items())
         cost = steps * sum(each or 0.0 for each in costs)
     return Estimate(
@@ -211,6 +212,8 @@ def estimate(job: Job, plan: TurnPlan[object]) -> Estimate:
         expected_calls=calls,
         most_calls=caps.max_calls if unread else 0,
         max_calls=caps.max_calls,
+        input_tokens=sum(usage.input * times for usage, times in used),
+        output_tokens=sum(usage.output * times for usage, times in used),
         expected_cost=cost,
         uncached_cost=None if cost is None else max(cost, uncached),
         cost_to_allow=None if cost is None else math.ceil(100 * ROOM * max(cost, uncached)) / 100,

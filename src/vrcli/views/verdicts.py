@@ -349,6 +349,8 @@ def show_estimate(screen: Screen, estimate: Estimate) -> None:
         to = f"{estimate.model} and {estimate.against} if they are"
     varies = f", and up to the cap of {estimate.most_calls:,} if replies vary or must be read"
     screen.line(f"Expect {calls} to {to} steady{varies * bool(estimate.most_calls)}.")
+    if estimate.input_tokens:
+        screen.line(wording.tokens(estimate))
     if estimate.expected_cost is None:
         screen.line("Its price is not known, so --max-cost cannot apply.")
     else:
