@@ -10,7 +10,7 @@ import pytest
 import vrcli
 from scenarios import HIKE, Literal, call, documents, result, saved, session_of
 from vrcli.records import replace
-from vrcli.session.edits import NOTICE
+from vrcli.session.edits import PLACEHOLDER
 from vrcli.session.messages import Source, Tool, say
 from vrcli.session.store import load
 
@@ -90,14 +90,14 @@ def test_a_result_that_only_shares_a_word_with_a_call_is_no_echo(provider):
 @pytest.mark.parametrize("count", [1, 3, 20])
 @pytest.mark.parametrize("refusal", ["NO", "NO. Some content is missing."])
 def test_a_model_that_balks_at_the_notice_blames_no_source_for_it(provider, count, refusal):
-    provider.respond = lambda seen: refusal if NOTICE in seen.text else "YES"
+    provider.respond = lambda seen: refusal if PLACEHOLDER in seen.text else "YES"
     proof = vrcli.prove(saved(documents(count))).proof
     assert proof.finding == "no_source"
 
 
 def test_a_cause_is_still_found_behind_a_reaction_to_the_notice(vr, provider):
     provider.respond = lambda seen: (
-        "YES" if "fact-2." in seen.text and NOTICE not in seen.text else "NO"
+        "YES" if "fact-2." in seen.text and PLACEHOLDER not in seen.text else "NO"
     )
     ran = vr("why", saved(documents(4)), "--prove")
     assert "doc[2] decided this." in ran.out
@@ -107,7 +107,7 @@ def test_a_cause_is_still_found_behind_a_reaction_to_the_notice(vr, provider):
     "refusal", ["NO", "NO. Some content is missing.", "NO. No content is available."]
 )
 def test_a_rerun_blames_no_source_for_a_reaction_to_the_notice(provider, refusal):
-    provider.respond = lambda seen: refusal if NOTICE in seen.text else "YES"
+    provider.respond = lambda seen: refusal if PLACEHOLDER in seen.text else "YES"
     assert vrcli.rerun(saved(documents(3)), without="doc[1]").verdict == "held"
 
 
@@ -124,7 +124,9 @@ def test_a_turn_pays_for_the_check_of_the_notice_once(provider):
 
 
 def test_replies_that_speak_of_the_notice_earn_no_verdict_until_it_is_checked(provider):
-    provider.respond = lambda seen: "NO. No content is available." if NOTICE in seen.text else "YES"
+    provider.respond = lambda seen: (
+        "NO. No content is available." if PLACEHOLDER in seen.text else "YES"
+    )
     capped = vrcli.rerun(saved(documents(3)), without="doc[1]", max_calls=10)
     assert (capped.verdict, capped.doubt, capped.dropped.samples) == ("inconclusive", "cap", 5)
 

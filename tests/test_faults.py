@@ -14,7 +14,7 @@ from filelock import FileLock
 import vrcli
 from fake_provider import STREAM, Raw, error, streamed
 from scenarios import HIKE, hiker
-from vrcli.experiments.compare import adds_only_the_notice
+from vrcli.experiments.compare import adds_only_the_placeholder
 from vrcli.session.store import load
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="the rig forks")
@@ -94,9 +94,9 @@ def test_a_faulty_provider_gives_no_wrong_verdict_and_the_work_resumes(provider,
     over.set()
     assert vrcli.why().verdicts == []
 
-    # Which calls came back is a race, and those that check the notice are not the verdict's.
+    # Which calls came back is a race, and those that check the placeholder are not the verdict's.
     session = load(Path("sessions/trip.json"))
-    arms = {each.hash for each in session.variants if not adds_only_the_notice(each)}
+    arms = {each.hash for each in session.variants if not adds_only_the_placeholder(each)}
     kept = sum(call.probe in arms and not call.error for call in session.calls)
     provider.respond = hiker
     again = vrcli.rerun(without="crowd")

@@ -12,7 +12,7 @@ import vrcli
 from fake_provider import KEYS
 from own_desks import desk, reader, source, write
 from scenarios import HIKE, call, documents, result, saved, session_of
-from vrcli.session.edits import NOTICE, Editor
+from vrcli.session.edits import PLACEHOLDER, Editor
 from vrcli.session.messages import Message, Source, Text, say
 from vrcli.session.schema import Replace, SystemPrompt, Variant
 from vrcli.session.turn import RecordedTurn, sources_in
@@ -101,8 +101,8 @@ def test_all_three_combine_with_a_drop(vr, provider):
     assert vr("rerun", *fix, "--without", "faq.md", "--json").json["verdict"] == "changed"
     *own, (model, after) = arms(provider)
     before, control = sorted((text for _, text in own), key=len)
-    assert control.replace(f" {NOTICE}", "") == before
-    edited = before.replace(GOLD, FIXED).replace(RULES, STRICT).replace(TAGGED[0], NOTICE)
+    assert control.replace(f" {PLACEHOLDER}", "") == before
+    edited = before.replace(GOLD, FIXED).replace(RULES, STRICT).replace(TAGGED[0], PLACEHOLDER)
     assert (model, after) == ("other", edited)
 
 

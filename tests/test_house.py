@@ -67,7 +67,7 @@ def undocumented(modules):
 
 
 def circle(modules):
-    """One ring of modules that import each other, counting imports in functions or for types."""
+    """One ring of modules that import each other, even in a function, for types or by name."""
     known = {name.removesuffix(".__init__"): name for name in modules}
     graph = defaultdict(set)
     for module, tree in modules.items():
@@ -79,6 +79,8 @@ def circle(modules):
                 base = ".".join([*above, *filter(None, [node.module])])
                 wanted = (f"{base}.{alias.name}" for alias in node.names)
                 graph[module] |= {known.get(name, known.get(base)) for name in wanted}
+            elif isinstance(node, ast.Constant):
+                graph[module].add(known.get(node.value) if "." in str(node.value) else None)
         graph[module] -= {None, module}
     try:
         TopologicalSorter(graph).prepare()
@@ -106,4 +108,6 @@ def test_each_rule_catches_a_breach():
     }
     assert shared_names(modules) == ["Step: p.a, p.b"]
     assert undocumented(modules) == ["p.a.Step.run", "p.b.go"]
+    assert set(circle(modules)) == {"p.a", "p.b"}
+    modules["p.b"] = ast.parse('import_module("p.a").go()')
     assert set(circle(modules)) == {"p.a", "p.b"}

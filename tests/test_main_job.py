@@ -28,7 +28,7 @@ def test_the_whole_job_as_json(vr, provider, model):
     assert (why["sources"][0]["id"], why["proof"]) == ("weather", None)
 
     crowd = vr("rerun", "--without", "crowd", "--json").json
-    calls = 10 if model == "sample" else 10 + 2  # A real model may react to the notice itself.
+    calls = 10 if model == "sample" else 10 + 2  # A real model may react to the placeholder itself.
     assert (crowd["rerun"], crowd["verdict"], crowd["model_calls"]) == ("r1", "held", calls)
     weather = vr("rerun", "--without", "WEATHER", "--json").json
     assert (weather["verdict"], weather["without"]) == ("changed", ["weather"])

@@ -21,7 +21,7 @@ from fake_provider import KEYS
 from fake_services import CREDENTIALS, FakeServices
 from own_desks import EXAMPLES, consult, desk, is_running, only, reader, source, write
 from scenarios import VR
-from vrcli.services import SERVICES
+from vrcli.desks.sources.specs import SERVICES
 
 FAKE = [sys.executable, "-S", fake_mcp.__file__, "log"]
 FILESYSTEM = shutil.which("mcp-server-filesystem")

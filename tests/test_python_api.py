@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,7 @@ def test_type_checkers_and_programs_see_the_same_names():
         for node in ast.walk(tree)
         if isinstance(node, ast.ImportFrom) and node.module.startswith("vrcli")
         for alias in node.names
+        if alias.asname
     }
     assert typed == {(name, getattr(vrcli, name).__module__) for name in dir(vrcli)}
     with pytest.raises(AttributeError, match="no attribute 'asq'"):
@@ -63,3 +65,11 @@ print(json.dumps(sorted(sys.modules)), file=sys.stderr)
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert HEAVY.intersection(json.loads(ran.stderr.splitlines()[-1])) == set()
+
+
+def test_the_help_opens_with_the_main_job_and_lists_each_command_once(vr):
+    listed = re.findall(r"^  ([a-z]+)  ", vr("--help").out, re.MULTILINE)
+    modules = Path(vrcli.api.__file__).parent.glob("cli/*.py")
+    commands = {each.stem.rstrip("_") for each in modules if "@app.c" in each.read_text("utf-8")}
+    assert listed[:4] == ["import", "record", "why", "rerun"]
+    assert sorted(listed) == sorted(commands - {"main"})

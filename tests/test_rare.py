@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from scenarios import documents, saved
-from vrcli.session.edits import NOTICE
+from vrcli.session.edits import PLACEHOLDER
 
 
 @pytest.fixture(autouse=True)
@@ -57,10 +57,10 @@ def test_an_outcome_that_never_comes_back_is_bounded(vr, provider):
 
 
 def test_the_notice_is_not_taken_for_the_cause_of_a_rare_outcome(vr, provider):
-    sometimes(provider, lambda text: NOTICE not in text)
+    sometimes(provider, lambda text: PLACEHOLDER not in text)
     limits = ("--max-calls", "250", "--concurrency", "1")
 
     proof = vr("why", saved(documents(1)), "--prove", *limits, "--json").json["proof"]
 
     assert proof["causes"] == []
-    assert not any(NOTICE in seen.text for seen in provider.seen[10:])
+    assert not any(PLACEHOLDER in seen.text for seen in provider.seen[10:])

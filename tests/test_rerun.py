@@ -14,7 +14,7 @@ import pytest
 import vrcli
 from fake_provider import Raw
 from scenarios import HIKE, MODELS, VR, call, documents, hiker, result, saved, session_of
-from vrcli.session.edits import NOTICE
+from vrcli.session.edits import PLACEHOLDER
 from vrcli.session.messages import Message, Opaque, Text, Tool, ToolCall, say
 from vrcli.session.store import load
 
@@ -53,9 +53,11 @@ def test_the_arms_differ_only_in_the_dropped_text(provider, model):
     marker = ', "cache_control": {"type": "ephemeral"}'
     sent = (json.dumps(seen.body, ensure_ascii=False) for seen in provider.seen)
     bodies = {body.replace(marker, "") for body in sent}
-    baseline, control, dropped = sorted(bodies, key=lambda body: (NOTICE in body, -len(body)))
-    assert control.replace(f" {NOTICE}", "") == baseline
-    assert baseline.replace(f"{weather}\\n[source: fallback, stand-in data]", NOTICE) == dropped
+    baseline, control, dropped = sorted(bodies, key=lambda body: (PLACEHOLDER in body, -len(body)))
+    assert control.replace(f" {PLACEHOLDER}", "") == baseline
+    assert (
+        baseline.replace(f"{weather}\\n[source: fallback, stand-in data]", PLACEHOLDER) == dropped
+    )
     assert not any(seen.tools for seen in provider.seen)
 
 
@@ -78,7 +80,7 @@ def test_a_wave_is_concurrent_and_asking_again_is_free(provider):
     vrcli.ask("trip", HIKE)
     together = threading.Barrier(10, timeout=20)
     sent = itertools.count()
-    # The last two calls check the notice, once the verdict's own have shown a change.
+    # The last two calls check the placeholder, once the verdict's own have shown a change.
     provider.respond = lambda seen: (next(sent) < 10 and together.wait(), hiker(seen))[1]
     first = vrcli.rerun(without="weather")
     again = vrcli.rerun(without="weather")
@@ -191,10 +193,10 @@ def test_a_bare_name_covers_every_call_and_item(provider):
     path = saved(session_of(messages, "YES"))
     provider.respond = lambda seen: "YES"
     for name, left in [
-        ("Search", [NOTICE, NOTICE]),
-        ("search#1", [NOTICE, "three four"]),
-        ("search#2", ["one", NOTICE]),
-        ("search#2[2]", ["one", f"three {NOTICE}"]),
+        ("Search", [PLACEHOLDER, PLACEHOLDER]),
+        ("search#1", [PLACEHOLDER, "three four"]),
+        ("search#2", ["one", PLACEHOLDER]),
+        ("search#2[2]", ["one", f"three {PLACEHOLDER}"]),
     ]:
         provider.seen.clear()
         vrcli.rerun(path, without=name)

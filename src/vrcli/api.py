@@ -4,6 +4,9 @@ Every function is synchronous, and works inside a running event loop too. Whatev
 takes an earlier result, or what you would type: `2`, `"r1"`, `"NAME:2"`, `"path.json:2"`.
 """
 
+import os
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -80,6 +83,7 @@ if TYPE_CHECKING:
         ToolResult as ToolResult,
         Usage as Usage,
     )
+    from vrcli.session.store import Folder
     from vrcli.views.notebook import show as show
     from vrcli.views.report.writing import (
         Report as Report,
@@ -130,6 +134,25 @@ def _as_text(result: object) -> str:
     return str(import_module("vrcli.views.notebook").as_text(result))
 
 
+def save_unfinished(sessions: "Folder", turn: object = None) -> None:
+    """Save whatever a killed `vr record` left in the folder that a call is about to use."""
+    from vrcli.session.refs import store_for
+
+    if os.path.isdir((store := store_for(turn, sessions)).unsaved):  # noqa: PTH112
+        from vrcli.ingest.record import recover
+
+        recover(store)
+
+
+def _after_recovery(function: Callable[..., object]) -> Callable[..., object]:
+    @wraps(function)
+    def call(*args: object, **options: "Folder") -> object:
+        save_unfinished(options.get("sessions"), args[0] if args else options.get("turn"))
+        return function(*args, **options)
+
+    return call
+
+
 if not TYPE_CHECKING:
     __all__ = sorted(_MODULES)
 
@@ -137,4 +160,7 @@ if not TYPE_CHECKING:
         if name not in _MODULES:
             raise AttributeError(f"vrcli has no attribute {name!r}")
         import_module("vrcli.results").Displayed.render = _as_text
-        return getattr(import_module(_MODULES[name]), name)
+        found = getattr(import_module(_MODULES[name]), name)
+        if not isinstance(found, type) and {"sessions", "options"} & found.__annotations__.keys():
+            found = _after_recovery(found)
+        return globals().setdefault(name, found)

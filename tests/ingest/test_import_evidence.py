@@ -10,7 +10,7 @@ import vrcli
 from scenarios import request_without
 from vrcli.experiments.experiment import Experiment
 from vrcli.ingest import read_conversations
-from vrcli.session.edits import NOTICE
+from vrcli.session.edits import PLACEHOLDER
 from vrcli.session.messages import say
 from vrcli.session.prefill import continued
 from vrcli.session.turn import RecordedTurn
@@ -107,7 +107,7 @@ def test_minor_fields_are_one_item_whose_dropping_leaves_valid_json():
 
     assert [each.id for each in recorded.sources] == ["search", "search[1]", "search[2]"]
     left = json.loads(request.messages[-1].parts[0].text)
-    assert left == {"total": NOTICE, "items": ["a"], "error": NOTICE}
+    assert left == {"total": PLACEHOLDER, "items": ["a"], "error": PLACEHOLDER}
 
 
 def test_each_of_chromas_documents_is_an_item_with_its_own_metadata():

@@ -8,7 +8,8 @@ import pytest
 
 from fake_services import Reply
 from vrcli.desks.sources.base import Unavailable
-from vrcli.services import SERVICES, hosts
+from vrcli.desks.sources.specs import SERVICES
+from vrcli.services import hosts
 from vrcli.services.hosts import WIKIPEDIA, Spacing
 
 SUBJECTS = {"place": "Mission Peak", "film": "The Glass Harbor", "company": "LNTW"}
@@ -144,7 +145,7 @@ def test_an_offline_turn_does_not_import_the_http_client():
     script = f"""
 import asyncio, sys
 from vrcli.desks.sources.fetching import service
-from vrcli.services import SERVICES
+from vrcli.desks.sources.specs import SERVICES
 from vrcli.desks.sources.context import Context
 async def main():
     context = Context(offline=True)

@@ -8,7 +8,7 @@ from typing import Literal, TypedDict, Unpack, get_args
 
 from vrcli.audit.calls import FoundCall, Ledger, LoggedCall, calls_in, every_session, find
 from vrcli.errors import UsageError, unknown
-from vrcli.experiments.compare import adds_only_the_notice
+from vrcli.experiments.compare import adds_only_the_placeholder
 from vrcli.history.sessions import Damaged
 from vrcli.models.providers import PROVIDERS
 from vrcli.records import Value
@@ -155,7 +155,7 @@ def _models_on(variant: Variant, rerun: Rerun) -> Iterator[str]:
     fix = rerun.fix or Fix()
     changed = (judged := rerun.without_carriers or rerun.result) and judged.verdict == "changed"
     checked = rerun.dropped and (changed or rerun.silent)
-    if not variant.edits or (checked and adds_only_the_notice(variant)):
+    if not variant.edits or (checked and adds_only_the_placeholder(variant)):
         yield rerun.model
     same = variant.without == rerun.dropped and set(variant.fixes) == set(fix.edits)
     if same and (rerun.dropped or variant.edits == variant.fixes):

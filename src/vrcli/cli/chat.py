@@ -27,6 +27,7 @@ def chat(
     as_json: common.Json = False,
 ) -> None:
     """Ask a desk in a loop, with /why and /without."""
+    from vrcli import api
     from vrcli.cli.chat_loop import Chat
     from vrcli.desks.chat import DeskChat
     from vrcli.desks.turn import AskOptions
@@ -40,6 +41,7 @@ def chat(
         max_tokens=max_tokens,
         max_cost=max_cost,
     )
+    api.save_unfinished(sessions)
     conversation = DeskChat(desk, options, model, session, new, sessions)
     conversation.subject = subject
     raise typer.Exit(Chat(conversation, as_json).run())

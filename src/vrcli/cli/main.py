@@ -15,31 +15,15 @@ from vrcli.errors import VrError
 from vrcli.version import VERSION
 
 INTERRUPTED = 130
-# In the order of the help. Each is the `app` of the module of the same name in this folder.
-COMMANDS = (
-    "ask",
-    "chat",
-    "why",
-    "rerun",
-    "scan",
-    "sources",
-    "diff",
-    "fork",
-    "import",
-    "record",
-    "check",
-    "explain",
-    "log",
-    "review",
-    "report",
-    "use",
-    "replay",
-    "export",
-    "sessions",
-    "mcp",
-    "desks",
-    "keys",
-)
+GROUPS = {
+    "Find which source made it say that": ("import", "record", "why", "rerun", "scan"),
+    "Share and guard a finding": ("report", "explain", "check"),
+    "Ask a desk of your own sources": ("ask", "chat", "desks", "mcp"),
+    "Look at a turn": ("sources", "diff", "replay", "log", "review"),
+    "Manage sessions and keys": ("sessions", "use", "fork", "export", "keys"),
+}
+"""The help's headings. Each command is the `app` of the module of its name in this folder."""
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 
 
 @cache
@@ -71,6 +55,19 @@ class _LazyGroup(TyperGroup):
         settings["commands"] = _LazyCommands()
         super().__init__(**settings)
 
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        widest = max(map(len, COMMANDS))
+        for heading, names in GROUPS.items():
+            with formatter.section(heading):
+                summaries = (_load(name).get_short_help_str(formatter.width) for name in names)
+                formatter.write_dl(
+                    list(zip((n.ljust(widest) for n in names), summaries, strict=True))
+                )
+        super().format_options(ctx, formatter)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """They are listed above the options, in their groups."""
+
 
 # Plain help: Rich's would double the start-up time.
 app = typer.Typer(
@@ -79,7 +76,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog='Start with: vr ask trip "Should I hike Mission Peak?"',
+    epilog=(
+        "\b\nStart with your own trace:  vr import trace.json && vr why --prove\n"
+        'Or with no key:             vr ask trip "Should I hike Mission Peak?"'
+    ),
 )
 
 

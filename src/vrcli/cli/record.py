@@ -30,13 +30,13 @@ def record(
     Its OpenAI and Anthropic base URLs point at a private relay on this machine. Its output and
     exit code are its own, so vr reports on stderr; --json follows its output on stdout.
     """
-    from vrcli.ingest.record import record
+    from vrcli import api
     from vrcli.views.imports import show_recorded
     from vrcli.views.screen import Screen
 
     screen = Screen(sessions, stderr=True)
     recorded = common.report(
-        lambda: record(
+        lambda: api.record(
             command,
             outcome=outcome,
             model=model,

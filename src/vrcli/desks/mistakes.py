@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from vrcli.desks.desk import Desk, Subject
 from vrcli.desks.sources.environment import is_providers
 from vrcli.desks.sources.specs import (
+    SERVICES,
     Builtin,
     Command,
     Files,
@@ -24,7 +25,6 @@ from vrcli.desks.sources.specs import (
     Mcp,
     SourceSpec,
     Table,
-    services,
 )
 from vrcli.desks.sources.template import QUESTION, fixed_start, placeholders, variables
 from vrcli.errors import unknown
@@ -213,9 +213,9 @@ def _check_templates(spec: SourceSpec, names: list[str]) -> None:
 
 
 def _check_builtin(spec: Builtin, subject: Subject | None) -> None:
-    if spec.service not in services():
-        raise Mistake("service", str(unknown("built-in source", spec.service, services())))
-    _, takes = services()[spec.service]
+    if spec.service not in SERVICES:
+        raise Mistake("service", str(unknown("built-in source", spec.service, SERVICES)))
+    _, takes = SERVICES[spec.service]
     for name in spec.declared:
         if name not in takes:
             raise Mistake("arguments", str(unknown(f"argument of {spec.service}", name, takes)))

@@ -1,6 +1,6 @@
 """The plan behind a verdict: read the recorded reply, then compare the baseline with a drop.
 
-It also holds two guards: choosing a call's arguments, and the notice.
+It also holds two guards: choosing a call's arguments, and the placeholder.
 """
 
 from collections.abc import Collection
@@ -18,7 +18,7 @@ from vrcli.reading.outcomes import (
 )
 from vrcli.records import replace
 from vrcli.session.carriers import Carried
-from vrcli.session.edits import NOTICE
+from vrcli.session.edits import PLACEHOLDER
 from vrcli.session.judgement import Doubt, Judgement
 from vrcli.session.schema import Carrier, Fix, Replace, Variant
 
@@ -26,8 +26,8 @@ WHAT_IF_TRIES = 3
 CHOOSING = 3
 """Baseline samples that show which of a call's arguments repeat."""
 SPOTLESS, _LOOK, _FALL = 2, 5, 3
-"""The notice is cleared by two samples that hold. Else a fall of three in five convicts it."""
-_ADDED = f" {NOTICE}"
+"""The placeholder is cleared by two samples that hold. Else a fall of three in five convicts it."""
+_ADDED = f" {PLACEHOLDER}"
 
 
 def measure(experiment: Experiment) -> TurnPlan[Measurement]:
@@ -74,20 +74,20 @@ def require_outcome(measurement: Measurement, flag: str) -> tuple[Outcome, str]:
     )
 
 
-def _lost_with_notice(measurement: Measurement) -> int:
-    """How many samples with a notice lost the outcome, or none if some kept it."""
+def _lost_with_placeholder(measurement: Measurement) -> int:
+    """How many samples with a placeholder lost the outcome, or none if some kept it."""
     counts = [measurement.counts(arm) for arm in measurement.arms.values() if arm.variant.edits]
     held = sum(each.held for each in counts)
     return 0 if held >= SPOTLESS else sum(each.samples for each in counts) - held
 
 
-def adds_only_the_notice(variant: Variant) -> bool:
-    """Whether a request is the one that checks for a reaction to the notice."""
+def adds_only_the_placeholder(variant: Variant) -> bool:
+    """Whether a request is the one that checks for a reaction to the placeholder."""
     return [each.text if isinstance(each, Replace) else "" for each in variant.edits] == [_ADDED]
 
 
-def _placebo(measurement: Measurement) -> Arm | None:
-    """The arm that adds the notice and drops nothing. None if no source has text to add it to."""
+def _with_placeholder(measurement: Measurement) -> Arm | None:
+    """The arm that adds the placeholder and drops nothing, if a source has text to add it to."""
     recorded = measurement.experiment.recorded
     texts = [recorded.sources[at] for at in recorded.units if not recorded.sources[at].attached]
     if not texts:
@@ -96,23 +96,23 @@ def _placebo(measurement: Measurement) -> Arm | None:
     return measurement.arm([Replace(source=texts[-1].id, span=(end, end), text=_ADDED)])
 
 
-def draw_the_placebo(measurement: Measurement) -> TurnPlan[None]:
-    """Buy the first samples of the notice's check now, so that a `changed` need not wait."""
+def begin_placeholder_check(measurement: Measurement) -> TurnPlan[None]:
+    """Buy the first samples of the placeholder's check now, so that a `changed` need not wait."""
     own = measurement.afresh()
     judged = own.original and own.original != UNDECIDED
-    if judged and own.experiment.is_ai and not own.silent and (placebo := _placebo(own)):
-        yield [Want(placebo, nth, None) for nth in range(SPOTLESS)]
+    if judged and own.experiment.is_ai and not own.silent and (added := _with_placeholder(own)):
+        yield [Want(added, nth, None) for nth in range(SPOTLESS)]
 
 
-def _notice_matters(measurement: Measurement) -> TurnPlan[bool]:
-    """Add the notice and drop nothing. Where a cap leaves it unknown, the answer is yes."""
-    if not (placebo := _placebo(measurement)):
+def _placeholder_matters(measurement: Measurement) -> TurnPlan[bool]:
+    """Add the placeholder and drop nothing. Where a cap leaves it unknown, the answer is yes."""
+    if not (added := _with_placeholder(measurement)):
         return False
     for size in (SPOTLESS, _LOOK):
-        yield from measurement.reach([(placebo, size), (measurement.baseline, size)])
-        if any(each.draw is Miss.UNSENT for each in measurement.seen(placebo)):
+        yield from measurement.reach([(added, size), (measurement.baseline, size)])
+        if any(each.draw is Miss.UNSENT for each in measurement.seen(added)):
             return True
-        if (held := measurement.counts(placebo).held) == size:
+        if (held := measurement.counts(added).held) == size:
             return False
     if measurement.counts(measurement.baseline, 0, _LOOK).held - held >= _FALL:
         return True
@@ -121,9 +121,9 @@ def _notice_matters(measurement: Measurement) -> TurnPlan[bool]:
     if baseline.held < _LOOK:
         return False
     for size in range(2 * _LOOK, baseline.samples + _LOOK, _LOOK):
-        if not measurement.counts(placebo).held:
-            yield from measurement.reach([(placebo, size)])
-    return not measurement.counts(placebo).held
+        if not measurement.counts(added).held:
+            yield from measurement.reach([(added, size)])
+    return not measurement.counts(added).held
 
 
 class Comparison(NamedTuple):
@@ -176,7 +176,7 @@ def compare(
 ) -> TurnPlan[Comparison]:
     """Does the outcome change without these sources, or else without their carriers too?
 
-    With `control`, a `changed` must not be the work of the notice that stands in for them.
+    With `control`, a `changed` must not be the work of the placeholder that stands in for them.
     With `rare`, an outcome that the baseline seldom gives is followed, and not called a fluke.
     A `fix` is made in every arm but the baseline.
     """
@@ -207,10 +207,10 @@ def compare(
     # Its own measurement, so that it does not depend on what else is tested beside it.
     own = measurement.afresh()
     comparison = yield from plan_for(own)
-    # The sample model's rules take no account of the notice.
-    noticed = control and positions and experiment.is_ai and not own.silent
-    blamed = noticed and comparison.meets("changed") == "passed" and _lost_with_notice(own)
-    if not (blamed and (yield from _notice_matters(own))):
+    # The sample model's rules take no account of the placeholder.
+    checked = control and positions and experiment.is_ai and not own.silent
+    blamed = checked and comparison.meets("changed") == "passed" and _lost_with_placeholder(own)
+    if not (blamed and (yield from _placeholder_matters(own))):
         return comparison
     if own.capped:
         return comparison.in_doubt("cap")

@@ -134,12 +134,12 @@ class Experiment:
         return self._arms[key]
 
     def masked(self, mask: int) -> Arm:
-        """The arm without the passages of a mask. They leave no notice for a model to react to."""
+        """The arm without the passages of a mask. They leave no placeholder to react to."""
         return self.arm(self.passages.edits(mask), silent=True, prose=True)
 
     @cached_property
     def is_long(self) -> bool:
-        """Whether checking for a reaction to the notice costs too much, so that none is left."""
+        """Whether the placeholder's check costs too much, so that drops leave no placeholder."""
         return self.is_ai and likely_input(self.recorded.request) > LONG_PROMPT
 
     @cached_property
@@ -225,7 +225,7 @@ class Measurement:
         self._seen: dict[str, list[Sample]] = defaultdict(list)
 
     def afresh(self, *, silent: bool = False) -> "Measurement":
-        """One that has seen no sample yet. With `silent`, its drops leave no notice."""
+        """One that has seen no sample yet. With `silent`, its drops leave no placeholder."""
         return Measurement(
             self.experiment, self.outcome, self.original, spent=self.spent, silent=silent
         )

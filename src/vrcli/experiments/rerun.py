@@ -8,8 +8,8 @@ from vrcli.errors import UsageError
 from vrcli.experiments.compare import (
     SPOTLESS,
     Comparison,
+    begin_placeholder_check,
     compare,
-    draw_the_placebo,
     measure,
     one_answer,
     require_outcome,
@@ -218,7 +218,7 @@ def _prepare(
             "request are as they were. Check that the edit was saved, or name another model."
         )
 
-    # A `held` does not need the notice's check, so it is bought early only where it is cheap.
+    # A `held` does not need the placeholder's check, so it is bought early only where it is cheap.
     hurried = (
         second.positions
         and expect != "held"
@@ -235,7 +235,7 @@ def _prepare(
         # A quote must allow for the check, or the cap could stop a test that it admitted.
         if not (hurried or (rehearsed and second.positions and expect != "held")):
             return (yield from test)
-        plans: list[TurnPlan[Any]] = [test, draw_the_placebo(measurement)]
+        plans: list[TurnPlan[Any]] = [test, begin_placeholder_check(measurement)]
         comparison: Comparison = (yield from together(plans))[0]
         return comparison
 

@@ -92,7 +92,7 @@ def _instructions(at: Located) -> str:
     """The system prompt without its sources, which are compared one by one."""
     messages = recorded_at(at).request.messages
     prompt = [messages[place] for place in prompt_places(messages)]
-    bare = Changes({source.id for each in prompt for source in sources_in(each)}, notice="")
+    bare = Changes({source.id for each in prompt for source in sources_in(each)}, placeholder="")
     return "\n".join(bare.apply(each).text for each in prompt)
 
 

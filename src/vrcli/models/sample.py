@@ -128,7 +128,7 @@ def _asking(tool: Tool, question: str) -> dict[str, str]:
 def _quote(question: str, evidence: dict[str, str]) -> str:
     """The few sentences that share the most with the question, in the order that they came."""
     lines = (each.strip() for text in evidence.values() for each in _SENTENCE_END.split(text))
-    # Headings, labels and the notice for a dropped source do not end as sentences do.
+    # Headings, labels and the placeholder for a dropped source do not end as sentences do.
     sentences = list(dict.fromkeys(each for each in lines if each.endswith((".", "!", "。"))))
     wanted = _stems(question)
     shared = {each: len(wanted & _stems(each)) for each in sentences}

@@ -16,7 +16,7 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any
 
-from vrcli.session.edits import NOTICE, Changes, Editor
+from vrcli.session.edits import PLACEHOLDER, Changes, Editor
 from vrcli.session.lineage import LEAST_WORDS
 from vrcli.session.messages import Message, Text, ToolCall, ToolResult
 from vrcli.session.schema import Carrier, Drop, Edit, Replace, Rewrite
@@ -119,7 +119,7 @@ class _Trail:
                 self._found.note("reply", at, part.text, index)
                 own = (words(part.text) & self._inside) - self._outside
                 self._found.repeated |= saw_earlier or bool(own)
-                self._found.edits.append(Rewrite(message=at, part=index, text=NOTICE))
+                self._found.edits.append(Rewrite(message=at, part=index, text=PLACEHOLDER))
             elif isinstance(part, ToolCall) and self._in_view:
                 taken: list[str] = []
                 arguments = json.dumps(self._blanked(_parsed(part.arguments), taken))
@@ -140,7 +140,7 @@ class _Trail:
         tokens = [token for _, token in _tokens(str(value))]
         self._written.update(zip(tokens), pairwise(tokens))
         self._taken |= own
-        return NOTICE
+        return PLACEHOLDER
 
     def _find_echoes(self, at: int, shown: list[Shown]) -> None:
         changes, wholes = self._changes, {source.whole for source in shown}

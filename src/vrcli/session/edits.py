@@ -31,7 +31,7 @@ from vrcli.session.schema import Cut, Drop, Prose, Replace, Rewrite, SystemPromp
 from vrcli.session.system_prompt import prompt_places, with_prompt
 from vrcli.session.turn import RecordedTurn, nesting_order, span_of
 
-NOTICE = "[No content is available here.]"
+PLACEHOLDER = "[No content is available here.]"
 NOTHING = "..."
 """What is left of a message that lost all its words, since providers refuse an empty one."""
 EDITED = "replaced for a test"
@@ -85,7 +85,7 @@ class Editor:
         messages = list(self.with_prose if variant.prose else self.messages)
         setup = replace(self.recorded.request.setup, tools_off=variant.tools_off)
         cuts: dict[tuple[bool, int], _Splices] = defaultdict(lambda: defaultdict(list))
-        changes = Changes(notice="" if variant.silent else NOTICE, marked=marked)
+        changes = Changes(placeholder="" if variant.silent else PLACEHOLDER, marked=marked)
         system = None
         for edit in variant.edits:
             match edit:
@@ -97,9 +97,9 @@ class Editor:
                 case Replace():
                     changes.replaced.setdefault(edit.source, []).append(edit)
                 case Rewrite():
-                    _rewrite(messages, edit, changes.notice)
+                    _rewrite(messages, edit, changes.placeholder)
                 case Prose():
-                    _restore(messages, edit, changes.notice)
+                    _restore(messages, edit, changes.placeholder)
                 case SystemPrompt():
                     system = with_prompt(self.messages, edit, self.recorded.question)
                 case _:
@@ -196,7 +196,7 @@ class Changes:
 
     dropped: set[str] = field(default_factory=set)
     replaced: dict[str, list[Replace]] = field(default_factory=dict)
-    notice: str = NOTICE
+    placeholder: str = PLACEHOLDER
     marked: bool = True
 
     def apply(self, message: Message, cuts: _Splices | None = None) -> Message:
@@ -215,7 +215,7 @@ class Changes:
         whole = next((edit.text for edit in edits if edit.span is None), None)
         if source and (source.id in self.dropped or whole is not None):
             mark = _ignored(source) if whole is None else _edited(source)
-            text = Text(text=whole or self.notice)
+            text = Text(text=whole or self.placeholder)
             # That a call failed is part of what it said.
             return replace(part, content=(text,), source=mark, is_error=False)
         texts = [(0, len(each.text)) for each in part.content if isinstance(each, Text)]
@@ -235,10 +235,10 @@ class Changes:
         if not part.source:
             return part
         if part.source.id in self.dropped:
-            return Text(text=self.notice, sources=(_ignored(part.source),))
+            return Text(text=self.placeholder, sources=(_ignored(part.source),))
         for edit in self.replaced.get(part.source.id, ()):
             if edit.span is None and edit.text is not None:
-                return Text(text=edit.text or self.notice, sources=(_edited(part.source),))
+                return Text(text=edit.text or self.placeholder, sources=(_edited(part.source),))
         return part
 
     def _cuts(self, edits: list[Replace], pieces: list[tuple[int, int]]) -> list[list[_Splice]]:
@@ -248,7 +248,7 @@ class Changes:
         for edit in edits:
             if edit.span is None:
                 continue
-            text = self.notice if edit.text is None else edit.text
+            text = self.placeholder if edit.text is None else edit.text
             first, last = (bisect_right(offsets, end) - 1 for end in edit.span)
             for at in range(first, min(last + 1, len(pieces))):
                 start, stop = pieces[at]
@@ -262,7 +262,7 @@ class Changes:
         pieces: dict[str, list[Source]] = defaultdict(list)
         for source in part.sources:
             if source.id in self.dropped:
-                cuts.append(_Splice(*span_of(source, part), _in_place_of(source, self.notice)))
+                cuts.append(_Splice(*span_of(source, part), _in_place_of(source, self.placeholder)))
                 new |= {source: _ignored(source)} if self.marked else {}
             elif source.id in self.replaced:
                 pieces[source.id].append(source)
@@ -366,18 +366,21 @@ def _holds_an_edit(result: ToolResult) -> bool:
     return any(mark.provenance == "edited" for mark in marks)
 
 
-def _rewrite(messages: list[Message], edit: Rewrite, notice: str) -> None:
+def _rewrite(messages: list[Message], edit: Rewrite, placeholder: str) -> None:
     parts = list(messages[edit.message].parts) if edit.message < len(messages) else []
     if edit.part < len(parts):
-        part, text = parts[edit.part], edit.text.replace(NOTICE, notice)
+        part, text = parts[edit.part], edit.text.replace(PLACEHOLDER, placeholder)
         parts[edit.part] = (
             replace(part, arguments=text) if isinstance(part, ToolCall) else Text(text=text)
         )
         messages[edit.message] = replace(messages[edit.message], parts=tuple(parts))
 
 
-def _restore(messages: list[Message], edit: Prose, notice: str) -> None:
-    if edit.message < len(messages) and (text := edit.text.replace(NOTICE, notice)).strip():
+def _restore(messages: list[Message], edit: Prose, placeholder: str) -> None:
+    if (
+        edit.message < len(messages)
+        and (text := edit.text.replace(PLACEHOLDER, placeholder)).strip()
+    ):
         message = messages[edit.message]
         messages[edit.message] = replace(message, parts=(Text(text=text), *message.parts))
 

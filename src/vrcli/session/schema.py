@@ -115,7 +115,7 @@ class Call(Record, frozen=True):
 
 
 class Drop(Record, frozen=True):
-    """An edit that puts the notice in place of whole sources."""
+    """An edit that puts the placeholder in place of whole sources."""
 
     type: Literal["drop"] = tag("drop")
     sources: tuple[str, ...]
@@ -129,7 +129,7 @@ class Replace(Record, frozen=True):
     span: tuple[Index, Index] | None = None
     """Within what the source said. None means all of it."""
     text: str | None = None
-    """None means the notice."""
+    """None means the placeholder."""
 
 
 class Cut(Record, frozen=True):
@@ -187,7 +187,7 @@ class Variant(Record, frozen=True):
     tools_off: bool = False
     replan: bool = False
     silent: bool = False
-    """What is dropped leaves no notice behind."""
+    """What is dropped leaves no placeholder behind."""
     prose: bool = False
     """It keeps what the model said beside this turn's calls, which a rerun leaves out."""
     varied: bool = False
@@ -290,7 +290,7 @@ class Rerun(Record, frozen=True):
     fork_sample: str = ""
     """Where other sources held copies: a sample made without them, which a fork starts from."""
     silent: bool = False
-    """Sources were removed without the notice, since the model reacts to the notice itself."""
+    """Sources were removed without the placeholder, since the model reacts to it."""
     varied: bool = False
     """The request is at temperature 0, so each sample ended with a comment of its own."""
 
@@ -361,7 +361,7 @@ class Finding(Record, frozen=True):
     without_carriers: bool = False
     """Only in format 2 and before: each source was dropped with its carriers."""
     silent: bool = False
-    """Only in format 2: the model reacted to the notice, so sources were removed without it."""
+    """Only in format 2: the model reacted to the placeholder, so drops left none."""
 
 
 class ClaimFinding(Finding, frozen=True):
@@ -565,7 +565,7 @@ class CaseRecord(Record, frozen=True):
     was: str = ""
     """Why the recording that this one replaced did not pass."""
     controlled: bool = False
-    """Its tests chose a call's arguments and checked the notice, as format 1's did not."""
+    """Its tests chose a call's arguments and checked the placeholder, as format 1's did not."""
     reader: str = ""
     """The model that read what rules could not."""
     step: str = ""

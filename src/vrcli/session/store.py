@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from importlib import import_module
 from itertools import count
 from pathlib import Path
 
@@ -149,16 +148,13 @@ def _fit(wanted: str) -> str:
 
 
 class Store:
-    """A sessions folder. Opening one saves whatever a killed `vr record` left in it."""
+    """A sessions folder."""
 
     def __init__(self, folder: Folder = None) -> None:
         self.folder = Path(folder or os.environ.get("VR_SESSIONS") or "sessions").expanduser()
         self._state = self.folder / ".vr-state"
         self.unsaved = self.folder / ".vr-unsaved"
         """Holds each run of `vr record` until its sessions are saved."""
-        if os.path.isdir(self.unsaved):  # noqa: PTH112
-            # By name, as it is far above this layer: every command and function comes by here.
-            import_module("vrcli.ingest.record").recover(self)
 
     def path(self, name: str) -> Path:
         """The file for a session of this name, which must be a fit one."""

@@ -11,6 +11,7 @@ from vrcli.desks.sources import environment, passages
 from vrcli.desks.sources.base import Evidence, SourceCall, Unavailable
 from vrcli.desks.sources.context import Context, Host, segment
 from vrcli.desks.sources.specs import (
+    SERVICES,
     Builtin,
     Command,
     Files,
@@ -18,7 +19,6 @@ from vrcli.desks.sources.specs import (
     Http,
     Mcp,
     SourceSpec,
-    services,
 )
 from vrcli.desks.sources.template import fill
 
@@ -54,7 +54,7 @@ async def mcp_client() -> Any:
 
 def service(name: str) -> Fetch:
     """The built-in service of that name, imported when it is first asked for."""
-    module, _ = services()[name]
+    module, _ = SERVICES[name]
     return cast(Fetch, getattr(import_module(f"vrcli.services.{module}"), name))
 
 

@@ -2,9 +2,8 @@
 
 import shlex
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, cast
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -109,9 +108,18 @@ class Builtin(SourceSpec, frozen=True):
         return f"asks the built-in {self.service}"
 
 
-def services() -> dict[str, tuple[str, tuple[str, ...]]]:
-    """The table of built-in services. It is found by name, as nothing generic imports them."""
-    return cast(dict[str, tuple[str, tuple[str, ...]]], import_module("vrcli.services").SERVICES)
+SERVICES = {
+    "weather": ("trip", ("place", "day")),
+    "place": ("trip", ("place",)),
+    "crowd": ("trip", ("place", "day")),
+    "itunes": ("itunes", ("film", "year")),
+    "plot": ("films", ("film", "year")),
+    "reception": ("films", ("film", "year")),
+    "filings": ("filings", ("company",)),
+    "insiders": ("insiders", ("company",)),
+    "sentiment": ("sentiment", ("company",)),
+}
+"""By name, its module in `vrcli.services` and its arguments, of which the first is required."""
 
 
 class Splittable(SourceSpec, frozen=True):

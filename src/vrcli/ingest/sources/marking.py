@@ -359,7 +359,7 @@ def _is_new_media(part: Part) -> TypeGuard[Opaque]:
 
 
 def _has_dropped(part: Text) -> bool:
-    """Whether this is a fork's text, with the notice where a source was."""
+    """Whether this is a fork's text, with the placeholder where a source was."""
     return any(mark.provenance == "ignored" for mark in part.sources)
 
 
