@@ -42,6 +42,10 @@ STANDINGS: dict[Standing, str] = {
 }
 MISCITED = ("not_the_cause", "unsupported")
 PRESENCE = ("contains", "claim", "about")
+LACKING = (
+    "The prompt is rebuilt, and the cause is likely in the part that the log lacks. To supply it, "
+    "run the program again under `vr record -- COMMAND`, or import a log of its whole requests."
+)
 """The kinds of outcome that read `present` or `absent`."""
 
 
@@ -263,6 +267,7 @@ def doubt(reason: str | None, outcome: str) -> str:
     return {
         "fluke": f"The answer was a fluke: with nothing dropped, {outcome} is not the model's "
         "usual outcome. Ask again, and test that turn.",
+        "rebuilt": f"With nothing dropped, {outcome} did not come back. {LACKING}",
         "void": "Void samples (refused, cut off, ambiguous, or a tool call in place of an answer) "
         "could alter the result; `vr log` shows them. A clearer --outcome, or a turn asked with "
         "more --max-tokens or with --consult all, may settle it.",
@@ -377,11 +382,14 @@ def turn_in(session: str, turn: int) -> str:
 def gap(found: Gap) -> str:
     """Why a chain stops short of a root, and what would take it further."""
     turn = turn_in(found.session, found.turn)
-    named = f" Its search named {some(found.sources, 5)}." if found.sources else ""
+    named = f" It may be {some(found.sources, 5)}, which is not proven." if found.sources else ""
     return {
         "cap": f"A cap stopped the sampling at {turn}. The samples are saved: run it again, or "
         "raise --max-calls or --max-cost.",
         "unrepeated": f"Reruns of {turn} do not write this again, so its cause cannot be tested.",
+        "rebuilt": f"Reruns of {turn} do not write this again. {LACKING}",
+        "unread": f"To go back from {turn}, a reader must say whether two wordings mean the same, "
+        "and none did. Name a model with --reader.",
         "no_source": f"In {turn}, the model writes this with every source gone.",
         "several": f"No one source accounts for {turn}.{named}",
         "unconfirmed": f"Reruns did not confirm how this reached {turn}.{named}",

@@ -21,11 +21,12 @@ class Counts(Value, frozen=True):
         return None if self.held or not self.samples else 1 - math.pow(0.05, 1 / self.samples)
 
 
-Doubt = Literal["fluke", "void", "cap", "unclear", "replies", "untested", "told"]
-"""Why nothing was concluded: the recorded outcome is too rare to test; void samples
-could alter the result; a cap stopped the sampling; the samples fit neither answer; or it takes
-earlier replies that do not repeat the source. The last two are only in format 2: no source
-decides it, but text that is in no source might; or it rests on what the user or the prompt said."""
+Doubt = Literal["fluke", "rebuilt", "void", "cap", "unclear", "replies", "untested", "told"]
+"""Why nothing was concluded: the recorded outcome is too rare to test; it did not come back on a
+prompt that was rebuilt; void samples could alter the result; a cap stopped the sampling; the
+samples fit neither answer; or it takes earlier replies that do not repeat the source. The last two
+are only in format 2: no source decides it, but text that is in no source might; or it rests on
+what the user or the prompt said."""
 
 
 class Judgement(Value, frozen=True):

@@ -409,8 +409,9 @@ class Link(Record, frozen=True):
     source: str
     """A source's id. For the agent's own words, the name of the tool that it called, or `reply`."""
     text: str
-    kind: Literal["source", "call", "reply", "echo", "answer"]
-    """An `echo` is a result that gives a call's words back, and an `answer` is a sub-agent's."""
+    kind: Literal["source", "call", "reply", "result", "echo", "answer"]
+    """A `result` answers the call that the link before it caused. An `echo` is a result that gives
+    the agent's own words back, in any wording, and an `answer` is a sub-agent's."""
     name: str = ""
     """The source's file, title, URL or call, where the record has one."""
     session: str = ""
@@ -428,7 +429,16 @@ class Link(Record, frozen=True):
 
 
 GapReason = Literal[
-    "cap", "unrepeated", "no_source", "several", "unconfirmed", "unrecorded", "model", "long"
+    "cap",
+    "unrepeated",
+    "rebuilt",
+    "no_source",
+    "several",
+    "unconfirmed",
+    "unread",
+    "unrecorded",
+    "model",
+    "long",
 ]
 
 
@@ -438,11 +448,14 @@ class Gap(Record, frozen=True):
     turn: Number
     reason: GapReason
     """A `cap` stopped it; the model writes this with `no_source`; it takes `several` sources; the
-    samples left it `unconfirmed`; the step is `unrepeated` by reruns, or `unrecorded` as a whole
-    turn; another `model` answered that turn; or the chain is too `long`."""
+    samples left it `unconfirmed`; the step is `unrepeated` by reruns, perhaps since its prompt is
+    `rebuilt`, or is `unrecorded` as a whole turn; whether two wordings mean the same is `unread`;
+    another `model` answered that turn; or the chain is too `long`."""
+    effect: str = ""
+    """What that turn wrote or did, whose cause is not known."""
     session: str = ""
     sources: tuple[str, ...] = ()
-    """The sources that the turn's own search named, if any."""
+    """The likeliest causes so far, which are not proven."""
 
 
 class Proof(Finding, frozen=True):

@@ -11,6 +11,7 @@ VERBS = {
     "source": "said",
     "call": "was given, by the agent itself,",
     "reply": "of the agent's own said",
+    "result": "returned",
     "echo": "gave that back:",
     "answer": "returned the sub-agent's answer:",
 }
@@ -32,8 +33,8 @@ def by_turn(proof: Proof) -> list[list[Link]]:
 
 
 def is_relayed(proof: Proof) -> bool:
-    """Whether some link is a tool's result that repeats an earlier one."""
-    return any(link.kind in ("echo", "answer") for link in proof.chain)
+    """Whether some link is a tool's result that follows from an earlier link."""
+    return any(link.kind in ("result", "echo", "answer") for link in proof.chain)
 
 
 def speaker(link: Link) -> str:
@@ -50,6 +51,9 @@ def show_chain(screen: Screen, proof: Proof) -> None:
         screen.line("Root cause: ", (one_line(proof.root.source, 80), "bold red"))
     if proof.gap:
         screen.line((f"{NO_ROOT} ", "bold yellow"), wording.gap(proof.gap))
+    if proof.gap and proof.gap.effect:
+        where = wording.turn_in(proof.gap.session, proof.gap.turn)
+        screen.line(f"it stops at {where}: ", one_line(proof.gap.effect, 160), indent=4, hang=2)
     for links in by_turn(proof):
         for link in links:
             _show_link(screen, link)
