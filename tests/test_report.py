@@ -531,12 +531,6 @@ def test_a_scans_page_shows_what_an_edit_mends():
     assert text(markup, "conversations").count("APPROVE became DENY") == 4
 
 
-def test_bold_text_and_headings_are_drawn_and_nothing_becomes_a_link():
-    markup = page(rag("### Steps\n1. **Pack <i>it**\n# note\n[a](http://127.0.0.1:9/)"))
-    assert "<b>Steps</b>\n1. <b>Pack &lt;i&gt;it</b>\n# note\n[a](http://127.0.0.1:9/)" in markup
-    assert 'href="http' not in markup
-
-
 def test_a_page_is_the_same_whatever_state_the_template_cache_is_in(monkeypatch):
     vrcli.ask("trip", HIKE)
     cold = page()

@@ -120,7 +120,7 @@ def grounds_of(
 
 def quotation(source: Shown, sentences: list[str], clean: Cleaner) -> Quotation:
     """A source cut down to what is round these sentences of it, or else to its start."""
-    stretches = clean.marked(unframed(source.body), sentences, around=AROUND)
+    stretches = clean.marked(unframed(source.body, source.name), sentences, around=AROUND)
     if sentences and not any(each.mark for each in stretches):
         stretches = [Stretch(clean.read("\n".join(sentences)), 1)]
     return Quotation(source=source, sentences=sentences, stretches=stretches)

@@ -24,7 +24,7 @@ from vrcli.version import VERSION
 from vrcli.views import chain
 from vrcli.views.report import answer, sources, story
 from vrcli.views.report.reruns import ShownTests
-from vrcli.views.report.text import Cleaner, bolded, unframed
+from vrcli.views.report.text import Cleaner, unframed
 
 if TYPE_CHECKING:
     from vrcli.experiments.tallies import Scan
@@ -127,7 +127,7 @@ def _render(template: str, clean: Cleaner, **values: object) -> str:
         remark=clean.remark,
         unframed=unframed,
         brief=clean.brief,
-        bolded=bolded,
+        markdown=clean.markdown,
         percent=lambda share: f"{share * 100:.0f}%",
     )
     environment.globals.update(

@@ -9,10 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from vrcli.inert import command, inert
 from vrcli.reading.sentences import Span, spans
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message
+from vrcli.views.report.markdown import Marker, rendered
 
 MOST_CHARACTERS = 20_000
 LONGEST_NAME = 300
@@ -28,11 +31,9 @@ _FOLDERS = re.compile(
     r"""(?:/|[A-Za-z]:[/\\]+|\\\\)(?:[^\s"'`/\\]+[/\\]+)+"""
 )
 _ESCAPES = re.compile(r"(?<!\\)(?:\\u[0-9a-fA-F]{4})+")
-_TAG = re.compile(r"</?([^\W\d][\w:.-]*+)(?:\s[^<>]*+)?/?>")
+_ELEMENT = re.compile(r"\s*+<([^\W\d][\w:.-]*+)((?:\s[^<>]*+)?)>(.*?)</\1>", re.DOTALL)
+_ATTRIBUTE = re.compile(r"""\s([\w:-]++)=(["'])(.*?)\2""")
 _CALL = re.compile(r"([\w.-]+)\((\{.*\})\)", re.DOTALL)
-_BOLD = re.compile(r"\*\*(?=\S)([^*\n]+)\*\*")
-# One hash may as well begin a comment in code.
-_HEADING = re.compile(r"^#{2,6} ([^*\s][^*\n]*)$", re.MULTILINE)
 _HAS_JSON = re.compile(r"""[{\[]\s*["']|"\s*:""")
 
 
@@ -99,17 +100,20 @@ def _outline(value: object, depth: int) -> Iterator[str]:
             yield from (f"- {first}", *(f"  {line}" for line in rest))
 
 
-def unframed(text: str) -> str:
-    """A source that is wrapped in a tag, without its tags. Other text stays as it is."""
-    opening = _TAG.match(text := text.strip())
-    if not (opening and text.endswith(f"</{opening[1]}>")):
-        return text
-    return "\n".join(filter(None, (each.strip() for each in _TAG.split(text)[::2])))
+def unframed(text: str, name: str = "", depth: int = 3) -> str:
+    """A source without the tags that wrap it. Tags within its words are part of what it said.
 
-
-def bolded(text: str) -> list[str]:
-    """Plain and bold pieces in turn, as Markdown's asterisks and headings mark them."""
-    return _BOLD.split(_HEADING.sub(r"**\1**", text))
+    What a wrapper says stays, unless that is a number or the source's `name`.
+    """
+    pieces, done = list[str](), 0
+    while depth and (element := _ELEMENT.match(text, done)):
+        said = _ATTRIBUTE.findall(element[2])
+        pieces += (f"{key}: {v}" for key, _, v in said if not v.isdigit() and v != name)
+        pieces.append(unframed(element[3], name, depth - 1))
+        done = element.end()
+    if text[done:].strip():
+        return text.strip()
+    return "\n".join(each for each in pieces if each not in ("", name))
 
 
 def find(text: str, sentence: str) -> Span | None:
@@ -173,6 +177,14 @@ class Cleaner:
     def read(self, text: str) -> str:
         """Make text readable. It is redacted before too, while its labels have their quotes."""
         return self(readable(self._redact(text)))
+
+    def markdown(
+        self, text: str, claims: Sequence[str] = (), marker: Marker | None = None
+    ) -> Markup:
+        """A reply's words, drawn inertly with these claims marked. JSON is drawn as an outline."""
+        said = "".join(each.text for each in self.marked(text, claims))
+        sought = [self(each) for each in claims]
+        return rendered(said, sought, marker, plain=_parsed(text) is not None)
 
     def reply(self, reply: Message | None) -> str:
         """A reply's text, then each call that it makes, with its arguments."""
