@@ -1,16 +1,15 @@
 """How well each source lines up with an answer, by words or by meaning. A hint, never proof."""
 
-import math
 import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from vrcli.errors import UsageError
-from vrcli.words import COMMON, WORD, words
+from vrcli.reading.sentences import split_prose
+from vrcli.words import COMMON, WORD
 
 if TYPE_CHECKING:
     from vrcli.models.encoder import Embed
@@ -23,40 +22,26 @@ SHORTEST, LONGEST = 40, 400
 """The characters in a passage: enough to mean something, and too few to blur one fact."""
 BLOCK = 256
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n")
-
 
 @lru_cache(maxsize=65536)
 def _stem(word: str) -> str:
     return re.sub(r"(?<=[^\W\d]{3})(?:ies|ing|ed|es|ly|s|e|y)$", "", word)
 
 
-def _stems(text: str) -> set[str]:
-    return set(map(_stem, words(text)))
-
-
 def scores(answer: str, sources: Sequence[str], question: str = "") -> list[float]:
     """For each source, the share of the answer's words that it holds, from 0 to 1.
 
-    A word counts for less the more sources hold it, and a source for less where it is longer
-    than the rest, since a long text matches by chance.
+    A source counts for less where it is longer than the rest, since a long text matches by chance.
     """
-    said, asked = _stems(answer), _stems(question)
-    held = [_stems(source) for source in sources]
-    shared = [said & each for each in held]
-    spread = Counter(word for each in shared for word in each)
-    weight = {
-        word: math.log(1 + len(sources) / max(1, spread[word]))
-        * (ASKED_WEIGHT if word in asked else 1)
-        for word in said
-    }
-    total = math.fsum(weight.values())
-    usual = sum(map(len, held)) / len(held) if any(held) else 1
+    # It takes milliseconds to load, and most commands rank nothing.
+    from vrcli.reading.overlap import WordIndex
+
+    distinct = [dict.fromkeys(source.split()) for source in sources]
+    shares = WordIndex([" ".join(each) for each in distinct], question).scores(answer)
+    usual = sum(map(len, distinct)) / len(distinct) if any(distinct) else 1
     return [
-        round(math.fsum(weight[w] for w in common) / total / max(1, len(own) / usual) ** 0.25, 3)
-        if common
-        else 0.0
-        for own, common in zip(held, shared, strict=True)
+        round(shares.get(at, 0.0) / max(1, len(each) / usual) ** 0.25, 3)
+        for at, each in enumerate(distinct)
     ]
 
 
@@ -123,9 +108,9 @@ def embedding_scores(
 
 
 def passages(text: str) -> Iterator[str]:
-    """All of a text, as sentences: short ones are joined to the next, and long ones are split."""
+    """A text as sentences: short ones are joined to the next, and long ones are split."""
     pending = ""
-    for sentence in _SENTENCE_END.split(text.encode(errors="replace").decode()):
+    for sentence in split_prose(text.encode(errors="replace").decode()):
         pending = " ".join([*pending.split(), *sentence.split()])
         if len(pending) >= SHORTEST:
             # textwrap is quadratic in the length of one unbroken word.

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from vrcli.errors import Failure, ProviderError
-from vrcli.session.messages import Message, Reply, Request, Setup, Usage, say
+from vrcli.session.messages import Message, Reply, Request, Usage
 
 OnText = Callable[[str], None]
-SAYS = Setup(settings={"method": "says"})
-"""Marks a request as one for a `Reader`."""
 
 
 class Model(Protocol):
@@ -52,12 +50,6 @@ class Reader(Protocol):
 
     def says(self, text: str, statements: list[str], question: str = "") -> Sequence[bool | None]:
         """For each statement, whether the text says it in any words. None means unsure."""
-
-
-def for_own_reader(text: str, statements: Sequence[str], question: str) -> Request:
-    """The request that stands for one call of a `Reader`, so that it is logged like any other."""
-    asked = (question, *statements, text)
-    return Request(messages=tuple(say("user", each) for each in asked), setup=SAYS)
 
 
 @dataclass

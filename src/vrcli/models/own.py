@@ -8,7 +8,8 @@ from concurrent.futures import Future
 from typing import Any
 
 from vrcli.errors import ProviderError
-from vrcli.models.interface import SAYS, Connection, Model, OnText, Reader, Sampling
+from vrcli.models.interface import Connection, Model, OnText, Reader, Sampling
+from vrcli.reading.reader import SAYS
 from vrcli.records import replace
 from vrcli.session.messages import Message, Reply, Request, say
 

@@ -11,6 +11,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from vrcli.reading.sentences import split_prose
+
 FIELDS = ("answer", "decision", "result", "verdict")
 """The labels, headings, keys and tags of a plain form. `final` may come before one."""
 
@@ -31,7 +33,6 @@ _ELEMENT = re.compile(
 )
 _BOXED = re.compile(r"\\boxed\{(?:\\text\{)?([^{}]*+)\}")
 _ROW = re.compile(r"^\|([^|\n]*+)\|([^|\n]*+)\|$", re.MULTILINE)
-_SENTENCE_END = re.compile(r"(?<=[.!?\u061f\u0964]) |(?<=\u3002)|(?<=[!?])(?=[^\x00-\x7f])")
 _FIELD = re.compile(rf"(?:final[ _-]?)?(?:{'|'.join(FIELDS)})", re.IGNORECASE)
 _OPEN, _CLOSE = r"[\[\"\u201c\u00ab\u300c\u3010\u00a1]?", r"[\]\"\u201d\u00bb\u300d\u3011]?"
 _STOP = re.compile(r"(?: ?!+|[.\u3002\u0964])?[\"\u201d]?")
@@ -92,7 +93,9 @@ class Choices:
         for line in text.splitlines():
             for mention in self._mention.finditer(_spaced(line)):
                 before = mention.string[max(0, mention.start() - _REACH) : mention.start()]
-                inside = _WORD_BEFORE.search(before) and ":" not in _SENTENCE_END.split(before)[-1]
+                inside = _WORD_BEFORE.search(before) and ":" not in "".join(
+                    split_prose(before)[-1:]
+                )
                 ordinary = firm and inside and not _capitals(mention[0])
                 if not (ordinary or self._is(option, mention)):
                     return True
@@ -108,7 +111,7 @@ class Choices:
     def _in_values(self, values: Iterable[str]) -> Iterator[_Stated]:
         """The options that open a JSON string or an element."""
         for value in values:
-            first = _SENTENCE_END.split(value.strip().partition("\n")[0], maxsplit=1)[0]
+            first = "".join(split_prose(value)[:1])
             if found := self._opens(first):
                 option, word, alone = found
                 if _capitals(word) or word == value.strip():
@@ -120,8 +123,7 @@ class Choices:
         sentences = [
             (sentence, line.startswith("#"))
             for line in map(str.strip, lines)
-            for sentence in _SENTENCE_END.split(line.lstrip("# "))
-            if re.search(r"\w", sentence)
+            for sentence in split_prose(line.lstrip("# "))
         ]
         for at, (sentence, heading) in enumerate(sentences):
             before, under_heading = sentences[at - 1] if at else ("", False)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
-from vrcli.models.interface import for_own_reader
 from vrcli.reading.claims import claims_in
 from vrcli.reading.outcomes import (
     ABSENT,
@@ -34,6 +33,8 @@ MOST_AT_ONCE = 60
 LONGEST_QUESTION = 1500
 """A longer question is cut to its two ends."""
 CLAIM, TIP, ASIDE = "claim", "tip", "aside"
+SAYS = Setup(settings={"method": "says"})
+"""Marks a request as one for a `Reader`."""
 
 _SAID, _SORTS = {"yes": PRESENT, "no": ABSENT}, {"fact": CLAIM, "tip": TIP, "chat": ASIDE}
 _NUMBERED = re.compile(r"^[ \t]*+\d{1,3}[.)] ", re.MULTILINE)
@@ -142,6 +143,12 @@ def controls(outcome: Outcome) -> list[tuple[str, Outcome, str]]:
     reply = "The bridge opened in 1931. I know nothing about the ferry."
     claims = [(reply, parse_outcome(f"claim:{text}"), value) for text, value in known.items()]
     return claims if outcome.claim else []
+
+
+def for_own_reader(text: str, statements: Sequence[str], question: str) -> Request:
+    """The request that stands for one call of a `Reader`, so that it is logged like any other."""
+    asked = (question, *statements, text)
+    return Request(messages=tuple(say("user", each) for each in asked), setup=SAYS)
 
 
 def queries(

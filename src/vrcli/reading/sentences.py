@@ -110,7 +110,7 @@ def _in_markup(text: str) -> Iterator[Span]:
     edges = [0, *(edge for tag in _TAG.finditer(text) for edge in tag.span()), len(text)]
     for start, stop in zip(edges[::2], edges[1::2], strict=True):
         for a, b in _blocks(text, start, stop):
-            yield from ((a + i, a + j) for i, j in _in_block(text[a:b]))
+            yield from ((a + i, a + j) for i, j in prose_spans(text[a:b]))
 
 
 def _blocks(text: str, start: int, stop: int) -> list[Span]:
@@ -132,7 +132,13 @@ def _blocks(text: str, start: int, stop: int) -> list[Span]:
     return blocks
 
 
-def _in_block(block: str) -> Iterator[Span]:
+def split_prose(text: str) -> list[str]:
+    """Return a text's sentences with any markup left in them. None runs over the end of a line."""
+    return [line[a:b] for line in text.splitlines() for a, b in prose_spans(line)]
+
+
+def prose_spans(block: str) -> Iterator[Span]:
+    """Yield where each sentence of one paragraph is, taking no notice of markup."""
     from sentencex import get_sentence_boundaries  # type: ignore[import-untyped]
 
     # The language only chooses the abbreviations: every script's full stops are known.

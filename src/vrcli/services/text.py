@@ -9,12 +9,11 @@ from typing import Any, TypeVar, cast
 from vrcli.desks.sources.base import Unavailable
 from vrcli.desks.sources.context import Context
 from vrcli.desks.sources.passages import one_line, shorten
+from vrcli.reading.sentences import split_prose
 
 T = TypeVar("T")
 MAX_ARGUMENT = 200
 _NOT_GIVEN = {"", "null", "none"}
-_STOP = r"[.!?][\"'\u201d\u2019)]*(?= [\"'\u201c(]?[^\Wa-z])"
-_ABBREVIATION = r"\b(?:[A-Z]|Mt|St|Ft|Dr|Mrs?|Ms|Jr|Sr|No|Inc|Co|Bros|Lt|Col|Vol|vs?)$"
 
 
 def optional(arguments: Mapping[str, Any], name: str) -> str:
@@ -62,12 +61,7 @@ def mentions(text: str, name: str) -> bool:
 
 def sentences(text: str) -> list[str]:
     """The sentences of a service's prose, each on one line."""
-    line, start, found = one_line(text), 0, []
-    for stop in re.finditer(_STOP, line):
-        if not re.compile(_ABBREVIATION).search(line, max(start, stop.start() - 5), stop.start()):
-            found.append(line[start : stop.end()].strip())
-            start = stop.end()
-    return [*found, line[start:].strip()] if line else []
+    return split_prose(one_line(text))
 
 
 def clip(text: str, limit: int) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vrcli.ingest.sources.chunks import HEADING, opens_chunk, values_in
 from vrcli.ingest.sources.stretches import Stretch, Taken, parted, size, trimmed
+from vrcli.reading.sentences import prose_spans
 
 SHORT = 600
 """Text longer than this is more than a question or a line of instructions."""
@@ -31,7 +32,6 @@ _ANSWERED = re.compile(r"\s*+\**+(?:answer|a):\**+[ \t]*+\S", re.IGNORECASE)
 _ASKS = re.compile(r"[?\u061f](?![\w=&])|\uff1f")
 _LINE = re.compile(r"(?<=[.!?:])[ \t\r]*+\n|\n(?![ \t]*+[a-z])")
 """The end of a line, unless it was only wrapped."""
-_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。\uff01\uff1f]|$)", re.MULTILINE)
 _OPTION = re.compile(r"\(?[A-Ha-h][.)] ")
 
 
@@ -52,7 +52,12 @@ def statements(text: str, at: Stretch) -> list[Stretch]:
 
 def sentences(text: str, at: Stretch) -> list[Stretch]:
     """A stretch's sentences. None runs over the end of a line."""
-    return [trimmed(text, *each.span()) for each in _SENTENCE.finditer(text, *at)]
+    lines = re.compile(r"\S.*").finditer(text, *at)
+    return [
+        (line.start() + start, line.start() + stop)
+        for line in lines
+        for start, stop in [*prose_spans(line[0])] or [(0, len(line[0].rstrip()))]
+    ]
 
 
 def is_short_question(text: str, at: Stretch) -> bool:
