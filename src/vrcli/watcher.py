@@ -27,6 +27,9 @@ class Watcher:
     def scanned(self, done: int, wanted: int) -> None:
         """How many of the conversations that `scan` must test it has been through."""
 
+    def pulled(self, done: int, wanted: int) -> None:
+        """How many of the traces that an import must fetch have come."""
+
     def notice(self, message: str) -> None:
         """Something that a person waiting should know."""
 

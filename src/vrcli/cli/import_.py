@@ -24,12 +24,23 @@ Name = Annotated[str | None, typer.Option(help="The new session's name.")]
 def import_(
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE", help="Files, or folders of them; - for stdin."),
+        typer.Argument(
+            metavar="FILE",
+            help="Files, or folders of them; - for stdin; the address of a trace or a project; or "
+            "claude-code or codex, for its latest log in this folder.",
+        ),
     ],
     outcome: common.Outcome = None,
     model: common.Model = None,
     split: Split = None,
     name: Name = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="A project's traces from then: 24h, 7d or a UTC time."),
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", help="A project's newest N traces [default: 1000].")
+    ] = None,
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:
@@ -41,16 +52,29 @@ def import_(
     question/contexts/answer data sets; and vr's own exports. Of several files, one that cannot be
     read is reported, and the rest go on.
 
+    An address is pasted, in quotes, from Langfuse, Phoenix, MLflow or LangSmith. Any key comes from
+    that tool's own environment variables. Scores and tags are kept, for `vr scan --where`.
+
     No tool is run and no model is called: --model is remembered for reruns.
     """
     from vrcli.ingest.importer import Imported, import_conversation
     from vrcli.ingest.parsing import MAX_BYTES
     from vrcli.views.imports import show_imported
+    from vrcli.views.progress import Progress
 
     def work() -> Imported:
         given = sys.stdin.buffer.read(MAX_BYTES + 1) if files == ["-"] else files
-        return import_conversation(
-            given, outcome=outcome, model=model, split=split, name=name, sessions=sessions
-        )
+        with Progress() as watch:
+            return import_conversation(
+                given,
+                outcome=outcome,
+                model=model,
+                split=split,
+                name=name,
+                since=since,
+                limit=limit,
+                sessions=sessions,
+                watch=watch,
+            )
 
     common.report(work, show_imported, as_json, sessions)

@@ -1,16 +1,17 @@
-"""Other programs' conversations as sessions. Nothing here writes, fetches or runs a tool.
+"""Other programs' conversations as sessions. Nothing here runs a tool, and only `pulling` fetches.
 
 bytes → parsing → formats → steps → threads → building → sessions
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from vrcli.errors import UsageError
 
 if TYPE_CHECKING:
     from vrcli.ingest.building import ImportOptions
+    from vrcli.ingest.steps import Step
     from vrcli.ingest.threads import Conversation
     from vrcli.session.schema import Session
 
@@ -40,11 +41,21 @@ def read_conversations(
 
 def sessions_in(data: bytes, name: str, options: "ImportOptions") -> list["Session"]:
     """As `read_conversations`, with options that several files may share."""
+    from vrcli.ingest.formats import steps_in
+    from vrcli.ingest.parsing import MAX_BYTES
+
+    if len(data) > MAX_BYTES:
+        raise _refusal(name, f"it is over the limit of {MAX_BYTES // 10**6} MB. Split it up")
+    return sessions_of(steps_in(data), name, options)
+
+
+def sessions_of(steps: Iterable["Step"], name: str, options: "ImportOptions") -> list["Session"]:
+    """A session for each conversation among these model calls, which come in order."""
     from vrcli.ingest.building import build
     from vrcli.ingest.parsing import Unreadable, why_unreadable
 
     try:
-        waiting = _conversations(data)[::-1]
+        waiting = _conversations(steps)[::-1]
         # Each is let go once it is built, so that a large file is never held twice.
         sessions = [build(waiting.pop(), options) for _ in range(len(waiting))]
     except (Unreadable, RecursionError) as error:
@@ -62,15 +73,12 @@ def sessions_in(data: bytes, name: str, options: "ImportOptions") -> list["Sessi
     return sessions
 
 
-def _conversations(data: bytes) -> list["Conversation"]:
-    from vrcli.ingest.formats import steps_in
-    from vrcli.ingest.parsing import MAX_BYTES, Unreadable
+def _conversations(steps: Iterable["Step"]) -> list["Conversation"]:
+    from vrcli.ingest.parsing import Unreadable
     from vrcli.ingest.threads import Threads
 
-    if len(data) > MAX_BYTES:
-        raise Unreadable(f"it is over the limit of {MAX_BYTES // 10**6} MB. Split it up")
     threads = Threads()
-    for step in steps_in(data):
+    for step in steps:
         threads.add(step)
         if len(threads) > MAX_CONVERSATIONS:
             raise Unreadable(f"it has over {MAX_CONVERSATIONS:,} conversations. Split it up")

@@ -5,24 +5,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from hashlib import blake2b
 
 from vrcli.ingest import notes
 from vrcli.ingest.bodies import STORED
 from vrcli.ingest.hosted import searched
+from vrcli.ingest.origins import identify, keep_feedback
 from vrcli.ingest.pairing import paired
 from vrcli.ingest.parsing import MAX_DEPTH, embedded, shallow, word
-from vrcli.ingest.retrieved import Retrieved
 from vrcli.ingest.setups import Prepared, Setups
 from vrcli.ingest.sources.marking import mark_session, number_results
 from vrcli.ingest.sources.requests import MOST_SOUGHT
 from vrcli.ingest.sources.splits import Splits
+from vrcli.ingest.steps import Step
 from vrcli.ingest.threads import Conversation, History, Mark
 from vrcli.models.choice import normalise
 from vrcli.models.providers import provider_of
 from vrcli.models.wire import settings
 from vrcli.reading.outcomes import Outcome, parse_outcome, typed_outcome
-from vrcli.records import canonical, replace
+from vrcli.records import replace
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message, Opaque, Reply, Setup, Text, ToolResult, Usage
 from vrcli.session.prefill import continued, prefill_of
@@ -76,13 +76,16 @@ class _Placed:
 
 def build(conversation: Conversation, options: ImportOptions) -> Session:
     """A session with a turn for each reply, and with its sources marked."""
-    session, retrieved = _Builder(conversation, options).build()
-    del conversation  # Marking copies most messages, and needs none of the originals.
-    turns = [(turn.at, turn.request, turn.reply, turn.setup) for turn in session.turns]
-    digest = blake2b(canonical([turns, session.setups]), digest_size=12)
-    for message in session.messages:
-        digest.update(message.encode())
-    session.origin = digest.hexdigest()
+    session, steps = _Builder(conversation, options).build()
+    identify(session, steps)
+    keep_feedback(session, steps, options.redactor)
+    clean = cache(options.redactor)  # What retrievers returned must match the redacted prompt.
+    retrieved = {
+        number: [(clean(text), clean(name)) for text, name in step.retrieved[-MOST_SOUGHT:]]
+        for number, step in enumerate(steps, 1)
+        if step.retrieved
+    }
+    del conversation, steps  # Marking copies most messages, and needs none of the originals.
     mark_session(session, options.splits, retrieved)
     return session
 
@@ -102,21 +105,12 @@ class _Builder:
         self._results = Counter[str]()
         self._systems: dict[int, tuple[Ranges, list[str]]] = {}
 
-    def build(self) -> tuple[Session, dict[int, list[Retrieved]]]:
-        """The session with nothing marked yet, and by turn what retrievers had returned."""
+    def build(self) -> tuple[Session, list[Step]]:
+        """The session with nothing marked yet, and the step of each turn."""
         # Whatever only one turn uses goes after the histories, so that each stays one run.
         self._system(self._histories[0].marks[0])
         placed = [each for history in self._histories for each in self._lay_out(history)]
-        return self.session, self._retrieved(self._write(placed))
-
-    def _retrieved(self, turns: list[_Placed]) -> dict[int, list[Retrieved]]:
-        """What retrievers returned before each turn, redacted to match its prompt."""
-        clean = cache(self._redact)
-        return {
-            number: [(clean(text), clean(name)) for text, name in found[-MOST_SOUGHT:]]
-            for number, each in enumerate(turns, 1)
-            if (found := each.mark.step.retrieved)
-        }
+        return self.session, [each.mark.step for each in self._write(placed)]
 
     def _index(self, message: Message, seen: Counter[bytes] | None = None) -> int:
         """A message that comes twice in one request is stored twice, as each is its own source."""

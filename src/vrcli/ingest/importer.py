@@ -1,12 +1,13 @@
 """`import`: another program's conversations as sessions, all of a file's or none."""
 
+import itertools
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -14,9 +15,9 @@ from vrcli.errors import DiskError, UsageError, VrError
 from vrcli.experiments.what_if import answer_at
 from vrcli.files import read_bytes
 from vrcli.ingest import read_conversations, sessions_in
+from vrcli.ingest.earlier import Earlier, Home
+from vrcli.ingest.latest import AGENTS, latest_log
 from vrcli.ingest.parsing import MAX_BYTES
-from vrcli.ingest.sources.marking import mark_session
-from vrcli.ingest.sources.splits import Splits
 from vrcli.models import consent
 from vrcli.models.choice import normalise
 from vrcli.reading.outcomes import NO_CALL, UNDECIDED, parse_outcome
@@ -25,18 +26,25 @@ from vrcli.results import Answer
 from vrcli.session import bundle, codec
 from vrcli.session.refs import Located
 from vrcli.session.schema import Session, Status
-from vrcli.session.store import Folder, Store, all_or_none, edit, load
+from vrcli.session.store import Folder, Store, all_or_none
 from vrcli.session.turn import RecordedTurn, spoken
+from vrcli.watcher import Watcher
 from vrcli.wording import count
 
 Importable = str | os.PathLike[str] | bytes | Sequence[object] | Mapping[str, object]
-Saved = list[tuple[Path, Session, bool]]
-"""Each session with its file, and whether it is new."""
+_Named = list[tuple[str, Session]]
+_ADDRESS = re.compile(r"\s*https?://", re.IGNORECASE)
 OPENING = 200
 ENDINGS = (".json", ".jsonl", ".ndjson", ".eval", ".csv")
 """Of the files that are taken from a folder."""
 MOST_HELD = 5_000_000
 """Bytes of input whose sessions may wait in memory to be saved."""
+
+
+class _Saved(NamedTuple):
+    at: Located
+    new: bool = True
+    added: int = 0
 
 
 class TurnSummary(Value, frozen=True):
@@ -59,11 +67,16 @@ class SessionSummary(Value, frozen=True):
     question: str
     """The start of its first."""
     new: bool = True
-    """False for a conversation that had been imported before, and was not saved again."""
+    """False for a conversation that had been imported before, and keeps its session."""
+    added: int = 0
+    """The turns that such a conversation has gained since."""
+    scores: dict[str, float | str] = {}
+    tags: tuple[str, ...] = ()
+    link: str | None = None
 
 
 class SkippedFile(Value, frozen=True):
-    """One of several files, from which nothing was imported."""
+    """One of several files or traces, from which nothing was imported."""
 
     path: str
     error: str
@@ -87,31 +100,49 @@ def import_conversation(
     model: str | None = None,
     split: str | Sequence[str] | None = None,
     name: str | None = None,
+    since: str | datetime | None = None,
+    limit: int | None = None,
     sessions: Folder = None,
+    watch: Watcher | None = None,
 ) -> Imported:
     """Save conversations as sessions, from files, a folder, bytes, messages or a request body.
 
-    A list holds paths, or messages, which may be the SDKs' and frameworks' own objects. Of several
-    files, one that cannot be read is listed in `skipped`, and the rest go on. `model` is remembered
-    as the one that reruns may call. No tool is run. A conversation that was imported before keeps
-    its session, to which any `outcome`, `split` and `model` are applied. A new `name` makes a copy.
+    A list holds paths, or messages, which may be the SDKs' and frameworks' own objects.
+    `"claude-code"` and `"codex"` mean that agent's latest log for the current folder. The address
+    of a trace or a project in a tracing tool is fetched: of a project, the newest `limit` traces
+    (1,000 by default) `since` a UTC time or an age such as `"7d"`.
+
+    Of several files or traces, one that cannot be read is listed in `skipped`, and the rest go on.
+    `model` is remembered as the one that reruns may call. No tool is run. A conversation that was
+    imported before keeps its session, which takes any new turns, scores, `outcome`, `split` and
+    `model`. A new `name` makes a copy.
     """
-    store, paths = Store(sessions), _paths(conversation)
+    store, given = Store(sessions), _given(conversation)
+    batch = partial(_Batch, store, outcome, split, model, name)
+    if any(isinstance(each, str) and _ADDRESS.match(each) for each in given):
+        if len(given) > 1:
+            raise UsageError("Import an address by itself, with no other address or file.")
+        return batch().pull(str(given[0]).strip(), since, limit, watch or Watcher())
+    if since is not None or limit is not None:
+        raise UsageError("--since and --limit are for a project's address. Drop them for files.")
+    paths = list(map(_path, given))
     if len(paths) > 1 or (paths and os.path.isdir(paths[0])):  # noqa: PTH112
-        return _Batch(store, outcome, split, model, name).take(paths)
+        return batch().take(paths)
+    stem, notes = "imported", tuple[str, ...]()
     if paths:
-        data, label = read_bytes(paths[0], MAX_BYTES), str(paths[0])
+        data, label, stem = read_bytes(paths[0], MAX_BYTES), str(paths[0]), paths[0].stem[:60]
+        if given[0] in AGENTS and label != given[0]:
+            stem, notes = str(given[0]), (f"The log is {label}.",)
     else:
         data = conversation if isinstance(conversation, bytes) else _as_json(conversation)
         label = "the input"
     if bundle.is_bundle(data):
         return _result(_restore(store, data, label, model, outcome or split or name), None)
     found = read_conversations(data, label, outcome=outcome, split=split, model=model)
-    earlier = _Earlier(store, outcome, split, name)
-    if not all(earlier.paths(found)):
+    earlier = Earlier(store, outcome, split, name)
+    if name and not all(isinstance(home, Path) for home in earlier.homes([found])):
         check_name(store, name)
-    named = _named(found, name or (paths[0].stem[:60] if paths else "imported"))
-    return _result(_save(store, named, model, earlier), outcome)
+    return _result(_save(store, [_named(found, name or stem)], model, earlier), outcome, notes)
 
 
 def check_name(store: Store, name: str | None) -> None:
@@ -129,93 +160,58 @@ def keep(
     outcome: str | None,
 ) -> Imported:
     """Save every session or none, and make the last one current."""
-    return _result(_save(store, _named(found, name or stem[:60]), model), outcome)
+    return _result(_save(store, [_named(found, name or stem[:60])], model), outcome)
 
 
-def _paths(given: object) -> list[Path]:
+def _given(given: object) -> Sequence[str | os.PathLike[str]]:
+    """The paths or the address that were given, if that is what they are."""
     listed: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
-    if all(isinstance(each, str | os.PathLike) for each in listed):
-        return [Path(os.path.expanduser(each)) for each in listed]  # noqa: PTH111
-    return []
+    return listed if all(isinstance(each, str | os.PathLike) for each in listed) else []
 
 
-def _named(found: list[Session], stem: str) -> list[tuple[str, Session]]:
+def _path(given: str | os.PathLike[str]) -> Path:
+    if given in AGENTS and not os.path.exists(given):  # noqa: PTH110
+        return latest_log(str(given))
+    return Path(os.path.expanduser(given))  # noqa: PTH111
+
+
+def _named(found: list[Session], stem: str) -> _Named:
     return [(f"{stem}-{n}" if len(found) > 1 else stem, each) for n, each in enumerate(found, 1)]
 
 
-class _Earlier:
-    """The conversations that a folder already has, known by the first lines of each file."""
-
-    def __init__(
-        self, store: Store, outcome: str | None, split: str | Sequence[str] | None, name: str | None
-    ) -> None:
-        """With a `name`, only the sessions that were given that name count."""
-        self._named = re.compile(rf"{re.escape(name)}(-\d+)*" if name else ".*")
-        self._store, self._outcome, self._split = store, outcome, split
-        self._read: set[str] = set()
-        self._by_origin: dict[str, Path] = {}
-
-    def paths(self, sessions: list[Session]) -> list[Path | None]:
-        """For each conversation, the file that holds it, if there is one."""
-        for name in filter(self._named.fullmatch, sorted(set(self._store.names()) - self._read)):
-            self._read.add(name)
-            with suppress(OSError, UsageError), (path := self._store.path(name)).open("rb") as file:
-                if found := re.search(rb'"origin": "([\w-]+)"', file.read(300)):
-                    self._by_origin.setdefault(found[1].decode(), path)
-        return [self._by_origin.get(each.origin) for each in sessions]
-
-    def updated(self, path: Path, fresh: Session) -> Session:
-        """The saved session, given what this import asks for. Its samples and findings stay."""
-        saved = load(path)
-        asked = ("outcome", "names_only", "decision") if self._outcome else ()
-        changes = [
-            {name: getattr(new, name) for name in (*asked, *["model"] * (old.model == "unknown"))}
-            for old, new in zip(saved.turns, fresh.turns, strict=False)
-        ]
-        turns = [replace(old, **each) for old, each in zip(saved.turns, changes, strict=False)]
-        if self._split or turns != saved.turns[: len(turns)]:
-            with edit(path, saved.id) as saved:
-                saved.turns[: len(turns)] = turns
-                if self._split:
-                    mark_session(saved, Splits(self._split))
-                if next(codec.faults(saved), None):
-                    raise UsageError(
-                        f"Session {path.stem} holds this conversation, and cannot be split "
-                        "further. Remove it, and import it with every --split at once."
-                    )
-        return saved
-
-
 def _save(
-    store: Store,
-    named: list[tuple[str, Session]],
-    model: str | None,
-    earlier: _Earlier | None = None,
-) -> Saved:
-    saved: Saved = []
+    store: Store, files: list[_Named], model: str | None, earlier: Earlier | None = None
+) -> list[_Saved]:
+    named, saved = [each for file in files for each in file], []
     with all_or_none() as save, store.change() as state:
-        known = earlier.paths([each for _, each in named]) if earlier else [None] * len(named)
-        wanted = (name for (name, _), path in zip(named, known, strict=True) if not path)
-        free, made = iter(store.free_paths(wanted)), dict[str, Path]()
-        for (_, session), before in zip(named, known, strict=True):
-            if earlier and (before := before or made.get(session.origin)):
-                path, session = before, earlier.updated(before, session)
+        homes: list[Home] = [session.id for _, session in named]
+        if earlier:
+            homes = earlier.homes([[session for _, session in file] for file in files])
+        new = {s.id: name for (name, s), home in zip(named, homes, strict=True) if home == s.id}
+        paths = dict(zip(new, store.free_paths(new.values()), strict=True))
+        for (_, fresh), home in zip(named, homes, strict=True):
+            path = home if isinstance(home, Path) else paths[home]
+            if earlier and fresh.id not in new:
+                at, added = earlier.updated(path, fresh)
             else:
-                path = made[session.origin] = next(free)
-                save(path, session)
-            saved.append((path, session, not before))
+                save(path, fresh)
+                at, added = Located(path, fresh, len(fresh.turns)), 0
+            saved.append(_Saved(at, fresh.id in new, added))
             if path.stat().st_size > codec.MAX_BYTES:
                 raise UsageError(
                     f"Nothing was imported: a conversation needs a session file of over "
                     f"{codec.MAX_BYTES // 10**6} MB, which vr could not open. Shorten it."
                 )
             if model:
-                consent.remember(state, session, normalise(model), substitute=True)
-        state.current, state.turn = saved[-1][0].stem, None
+                consent.remember(state, at.session, normalise(model), substitute=True)
+        state.current, state.reruns = at.path.stem, len(at.session.reruns)
+        state.turn = at.turn if at.turn < len(at.session.turns) else None
     return saved
 
 
-def _restore(store: Store, data: bytes, label: str, model: str | None, changes: object) -> Saved:
+def _restore(
+    store: Store, data: bytes, label: str, model: str | None, changes: object
+) -> list[_Saved]:
     from vrcli.history.export import restore
 
     if changes:
@@ -228,11 +224,11 @@ def _restore(store: Store, data: bytes, label: str, model: str | None, changes: 
     if chosen:
         with store.change() as state:
             consent.remember(state, at.session, chosen, substitute=True)
-    return [(each.path, each.session, True) for each in (*others, at)]
+    return [_Saved(each) for each in (*others, at)]
 
 
 class _Batch:
-    """An import of many files, each whole or not at all, which holds only a few in memory."""
+    """An import of many files or traces. A file is saved whole or not at all, and soon let go."""
 
     def __init__(
         self,
@@ -247,12 +243,12 @@ class _Batch:
         check_name(store, name)
         self._options = ImportOptions.checked(outcome, split, model)
         self._store, self._outcome, self._model, self._name = store, outcome, model, name
-        self._earlier = _Earlier(store, outcome, split, name)
+        self._earlier = Earlier(store, outcome, split, name)
         self._changes = outcome or split or name
-        self._waiting: dict[Path, list[tuple[str, Session]]] = {}
-        self._size = self._count = 0
+        self._waiting: dict[Path, _Named] = {}
+        self._size, self._numbers = 0, itertools.count(1)
         self._summaries: list[SessionSummary] = []
-        self._last: Saved = []
+        self._last: list[_Saved] = []
         self._skipped: list[SkippedFile] = []
 
     def take(self, paths: list[Path]) -> Imported:
@@ -263,10 +259,30 @@ class _Batch:
         self._flush()
         if not self._last:
             raise self._nothing(paths)
-        result = _result(self._last, self._outcome)
+        return self._result()
+
+    def pull(
+        self, address: str, since: str | datetime | None, limit: int | None, watch: Watcher
+    ) -> Imported:
+        from vrcli.ingest.pulling import pull
+
+        pulled = pull(address, since, limit, self._options, watch)
+        self._skipped += (SkippedFile(path=link, error=why) for link, why in pulled.skipped.items())
+        found = [session for _, session in pulled.sessions]
+        self._saved(self._save([self._numbered(found) if self._name else pulled.sessions]))
+        result = self._result(*pulled.notes)
+        if pulled.failure:
+            pulled.failure.result = result
+            raise pulled.failure
+        return result
+
+    def _result(self, *notes: str) -> Imported:
         unused = (f"--split {spec!r} marked nothing." for spec in self._options.splits.unused())
-        notes = (*result.notes, *unused)
-        return replace(result, sessions=self._summaries, skipped=self._skipped, notes=notes)
+        result = _result(self._last, self._outcome, (*notes, *unused))
+        return replace(result, sessions=self._summaries, skipped=self._skipped)
+
+    def _numbered(self, found: list[Session]) -> _Named:
+        return [(f"{self._name}-{next(self._numbers)}", each) for each in found]
 
     def _files(self, paths: list[Path]) -> list[Path]:
         """Each file once: those named, and in a folder those whose endings a format has."""
@@ -299,36 +315,34 @@ class _Batch:
             restore = partial(_restore, self._store, data, str(path), self._model, self._changes)
             self._try(path, restore)
             return
-        numbered = [(f"{self._name}-{n}", each) for n, each in enumerate(found, self._count + 1)]
-        self._waiting[path] = numbered if self._name else _named(found, path.stem[:60])
-        self._size, self._count = self._size + len(data), self._count + len(found)
+        self._waiting[path] = self._numbered(found) if self._name else _named(found, path.stem[:60])
+        self._size += len(data)
 
     def _flush(self) -> None:
         """Files are saved together, as each save lists the folder and rewrites its state."""
         waiting, self._waiting, self._size = self._waiting, {}, 0
-        together = [each for named in waiting.values() for each in named]
         try:
-            self._saved(self._save(together) if together else [])
+            self._saved(self._save(list(waiting.values())) if waiting else [])
         except UsageError:
             for path, named in waiting.items():
-                self._try(path, partial(self._save, named))
+                self._try(path, partial(self._save, [named]))
         except DiskError as error:
             before = count(len(self._summaries), "session")
             raise DiskError(
                 f"{error} The import stopped after saving {before}. Repeat it to add the rest."
             ) from None
 
-    def _save(self, named: list[tuple[str, Session]]) -> Saved:
-        return _save(self._store, named, self._model, self._earlier)
+    def _save(self, files: list[_Named]) -> list[_Saved]:
+        return _save(self._store, files, self._model, self._earlier)
 
-    def _try(self, path: Path, save: Callable[[], Saved]) -> None:
+    def _try(self, path: Path, save: Callable[[], list[_Saved]]) -> None:
         try:
             self._saved(save())
         except UsageError as error:
             self._skipped.append(SkippedFile(path=str(path), error=str(error)))
 
-    def _saved(self, saved: Saved) -> None:
-        self._summaries += (_summary(*each) for each in saved)
+    def _saved(self, saved: list[_Saved]) -> None:
+        self._summaries += map(_summary, saved)
         self._last = saved[-1:] or self._last
 
     def _nothing(self, paths: list[Path]) -> UsageError:
@@ -339,18 +353,25 @@ class _Batch:
         return UsageError(f"None of the {files} could be read. {self._skipped[0].error}")
 
 
-def _summary(path: Path, session: Session, new: bool) -> SessionSummary:
+def _summary(saved: _Saved) -> SessionSummary:
+    path, session = saved.at.path, saved.at.session
     asked = session.turns[0].question
-    question = "" if asked is None else spoken(session.messages[asked])[:OPENING]
     return SessionSummary(
-        session=path.stem, path=str(path), turns=len(session.turns), question=question, new=new
+        session=path.stem,
+        path=str(path),
+        turns=len(session.turns),
+        question="" if asked is None else spoken(session.messages[asked])[:OPENING],
+        new=saved.new,
+        added=saved.added,
+        scores=session.scores,
+        tags=session.tags,
+        link=session.link,
     )
 
 
-def _result(saved: Saved, outcome: str | None) -> Imported:
-    path, session, _ = saved[-1]
-    answer = answer_at(Located(path, session, len(session.turns)))
-
+def _result(saved: list[_Saved], outcome: str | None, notes: tuple[str, ...] = ()) -> Imported:
+    at = saved[-1].at
+    session, answer = at.session, answer_at(at)
     turns = [
         TurnSummary(
             turn=number,
@@ -361,22 +382,22 @@ def _result(saved: Saved, outcome: str | None) -> Imported:
         )
         for number, turn in enumerate(session.turns, 1)
     ]
-    sessions = [_summary(*each) for each in saved]
-    fields = dict(answer)
-    return Imported(**fields, turns=turns, sessions=sessions, focus=_focus(session, outcome))
+    sessions = list(map(_summary, saved))
+    fields = dict(replace(answer, notes=(*answer.notes, *notes)))
+    return Imported(**fields, turns=turns, sessions=sessions, focus=_focus(at, outcome))
 
 
-def _focus(session: Session, outcome: str | None) -> int:
+def _focus(at: Located, outcome: str | None) -> int:
     spec = parse_outcome(outcome).spec if outcome else None
     taken = [
         number
-        for number, turn in enumerate(session.turns, 1)
+        for number, turn in enumerate(at.session.turns[: at.turn], 1)
         if spec
         and turn.outcome == spec
         and turn.decision not in (None, UNDECIDED, NO_CALL)
         and not str(turn.decision).endswith("()")
     ]
-    return taken[-1] if taken else len(session.turns)
+    return taken[-1] if taken else at.turn
 
 
 def _as_json(value: object) -> bytes:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from vrcli.ingest.parsing import embedded, first, rest, word
 from vrcli.ingest.retrieved import Retrieved
@@ -34,6 +34,15 @@ _STOPS: dict[str, Stop] = {
 }
 _SORTED = json.JSONEncoder(sort_keys=True, ensure_ascii=False)
 _SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+
+
+class Score(NamedTuple):
+    """One piece of feedback in a trace. Only a number, a boolean or a label is kept."""
+
+    name: str
+    value: object
+    span: str = ""
+    """What it was given to, unless that is the whole trace."""
 
 
 @dataclass
@@ -66,6 +75,11 @@ class Step:
     """The assistant messages in `messages` were put there, and are not turns of their own."""
     retrieved: tuple[Retrieved, ...] = ()
     """What the trace's retrievers found before this call. The prompt may hold only some of it."""
+    trace: str = ""
+    """The id of the trace that holds it. The fields below are that trace's."""
+    scores: tuple[Score, ...] = ()
+    tags: tuple[str, ...] = ()
+    link: str = ""
 
 
 def rebuilt(lack: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from itertools import accumulate, takewhile
+from itertools import accumulate, product, takewhile
 
 from vrcli.ingest.bodies import STORED
 from vrcli.ingest.parsing import Unreadable
@@ -41,6 +41,8 @@ class Conversation:
     histories: list[History] = field(default_factory=list)
     steps: int = 0
     ended: int = 0
+    scored: str = ""
+    """The trace whose scores it has. No other continues it, so they stay with its last reply."""
 
 
 Tip = tuple[Conversation, int]
@@ -105,7 +107,7 @@ class Threads:
         step.gap = step.gap or mark.step.gap
         retry = not history.marks[-1].reply and history.marks[-2:-1] == [mark]
         known = mark.length + bool(mark.reply)
-        if conversation.steps != steps:
+        if conversation.steps != steps or conversation.scored not in ("", step.trace):
             conversation = conversation if retry else self._begin()
             self._copied += mark.length
             if self._copied > MOST_COPIED:
@@ -114,6 +116,7 @@ class Threads:
             history = History(history.messages[: mark.length], list(map(_echo, shared)))
             conversation.histories.append(history)
         history.messages += [mark.reply.message, *body] if mark.reply else body
+        conversation.scored = step.trace if step.scores else conversation.scored
         return conversation, history, known
 
     def _match(self, step: Step, body: list[Message]) -> tuple[Conversation, History, int]:
@@ -123,7 +126,8 @@ class Threads:
         self._gists = {id(m): known_gists.get(id(m)) or (m, gist(m)) for m in body}
         gists = [self._gists[id(message)][1] for message in body]
         prefixes = list(accumulate(gists, lambda so_far, each: hash((so_far, each)), initial=0))
-        conversation, known = self._continued(step.group, body, gists, prefixes)
+        conversation, known = self._continued(step, body, gists, prefixes)
+        conversation.scored = step.trace if step.scores else conversation.scored
         history = conversation.histories[-1] if conversation.histories else None
         if history is not None and history.messages == body[: len(history.messages)]:
             history.messages += body[len(history.messages) :]
@@ -136,11 +140,12 @@ class Threads:
             said = gist(step.reply.message)
             keys = _keys(step.reply.message, said, gists[-1:], prefixes[-1])
         for key in keys:
-            self._tips[step.group, key].append((conversation, conversation.steps + 1))
+            for trace in {step.trace, conversation.scored}:
+                self._tips[step.group, trace, key].append((conversation, conversation.steps + 1))
         return conversation, history, known
 
     def _continued(
-        self, group: str, body: list[Message], gists: list[int], prefixes: list[int]
+        self, step: Step, body: list[Message], gists: list[int], prefixes: list[int]
     ) -> tuple[Conversation, int]:
         """The conversation, and how many of these messages it has accounted for."""
         newest = True
@@ -150,8 +155,9 @@ class Threads:
                 before = gists[max(0, length - 2) : length - 1]
                 keys = _keys(body[length - 1], gists[length - 1], before, prefixes[length - 1])
                 keys, newest = keys if newest else keys[:-1], False
-            for key in keys:
-                tips = self._tips.get((group, key))
+            # Of two traces that began alike, a step continues its own.
+            for trace, key in product(dict.fromkeys((step.trace, "")), keys):
+                tips = self._tips.get((step.group, trace, key))
                 while tips:
                     conversation, steps = tips.popleft()
                     if conversation.steps == steps:
@@ -161,7 +167,9 @@ class Threads:
 
 def _echo(mark: Mark) -> Mark:
     """A turn that a branch shares with the conversation that it left, which paid for it."""
-    return replace(mark, reply=mark.reply and replace(mark.reply, usage=Usage()), echoed=True)
+    reply = mark.reply and replace(mark.reply, usage=Usage())
+    step = replace(mark.step, scores=()) if mark.step.scores else mark.step
+    return replace(mark, step=step, reply=reply, echoed=True)
 
 
 def _keys(reply: Message, said: int, before: list[int], asked: int) -> list[object]:

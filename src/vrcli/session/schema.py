@@ -613,8 +613,10 @@ class Session(BaseModel, extra="forbid", defer_build=True):
     created: str = Field(default_factory=now)
     origin: str = ""
     """A digest of the conversation that was imported, by which a later import knows it."""
+    earlier: tuple[str, ...] = ()
+    """Where its record is dated: the digest that it would have had at each earlier turn."""
     scores: dict[str, float | str] = {}
-    """The feedback that a tracing tool held, by name. A boolean is 1 or 0, and a label is text."""
+    """The feedback that a tracing tool held on the last turn. A boolean is 1 or 0, a label text."""
     tags: tuple[str, ...] = ()
     """What the tracing tool tagged the conversation with."""
     link: str | None = None

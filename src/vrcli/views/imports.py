@@ -1,10 +1,11 @@
 """Imported and recorded conversations in the terminal."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
 from vrcli.inert import one_line
-from vrcli.ingest.importer import Imported, SkippedFile
+from vrcli.ingest.importer import Imported, SessionSummary, SkippedFile
+from vrcli.urls import is_web_url
 from vrcli.views.screen import Screen
 from vrcli.wording import count, some
 
@@ -25,10 +26,12 @@ def show_imported(screen: Screen, imported: Imported) -> None:
             label = f"{each.session}  {count(each.turns, 'turn')}  "
             screen.line(label, (_fitted(each.question, width - len(label) - 2), "dim"), indent=2)
         screen.line()
+    _feedback(screen, imported.sessions)
     if known := sum(not each.new for each in imported.sessions):
-        screen.line(
-            (f"Already imported, and not saved again: {count(known, 'conversation')}.", "dim")
-        )
+        added = sum(each.added for each in imported.sessions)
+        gained = f", with {count(added, 'new turn')}" if added else ""
+        said = f"Already imported, and kept up to date: {count(known, 'conversation')}{gained}."
+        screen.line((said, "dim"))
     model = (
         "a model that the record does not name" if imported.model == "unknown" else imported.model
     )
@@ -42,6 +45,8 @@ def show_imported(screen: Screen, imported: Imported) -> None:
         screen.line((f"{turn.turn:>{digits}}  ", "bold"), (state, "yellow"), said, indent=2)
     screen.line()
     screen.line((f"Sources of turn {imported.turn}: ", "dim"), _sources(imported))
+    if link := imported.sessions[-1].link:
+        screen.line(("Trace: ", "dim"), one_line(link, 500), wrap=False)
     focus = imported.turns[imported.focus - 1]
     if focus.decision:
         screen.line((f"Outcome of turn {focus.turn}: ", "dim"), one_line(focus.decision))
@@ -57,9 +62,30 @@ def show_imported(screen: Screen, imported: Imported) -> None:
     screen.suggest("why" if focus.status == "complete" else "sources", str(focus.turn))
 
 
+def _feedback(screen: Screen, sessions: list[SessionSummary]) -> None:
+    """The scores and tags that came, by which a scan can choose."""
+    values: dict[str, list[float | str]] = defaultdict(list)
+    for each in sessions:
+        for name, value in each.scores.items():
+            values[name].append(value)
+    scores = [f"{name} {_spread(each)}" for name, each in values.items()]
+    tags = list(dict.fromkeys(tag for each in sessions for tag in each.tags))
+    for label, said in (("Scores", scores), ("Tags", tags)):
+        if said:
+            screen.line((f"{label}: ", "dim"), some([one_line(x, 80) for x in said], MOST_NAMED))
+
+
+def _spread(values: list[float | str]) -> str:
+    numbers = sorted(each for each in values if not isinstance(each, str))
+    ends = dict.fromkeys(f"{each:.3g}" for each in numbers[:1] + numbers[-1:])
+    labels = sorted({each for each in values if isinstance(each, str)})
+    return f"({' to '.join(ends) or some(labels, 3)})"
+
+
 def _skipped(screen: Screen, files: list[SkippedFile]) -> None:
     screen.line()
-    screen.line((f"Skipped {count(len(files), 'file')}:", "bold yellow"))
+    noun = "trace" if is_web_url(files[0].path) else "file"
+    screen.line((f"Skipped {count(len(files), noun)}:", "bold yellow"))
     said: set[str] = set()
     for each in files[:MOST_ROWS]:
         # Advice, such as the list of formats, is given once.

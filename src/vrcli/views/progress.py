@@ -82,7 +82,13 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
             self._err.line(f"Recording: {done} of {wording.count(wanted, 'case')}.")
 
     def scanned(self, done: int, wanted: int) -> None:
-        said = f"Scanning: {done:,} of {wording.count(wanted, 'conversation')}"
+        self._counted("Scanning", done, wanted, "conversation")
+
+    def pulled(self, done: int, wanted: int) -> None:
+        self._counted("Fetching", done, wanted, "trace")
+
+    def _counted(self, doing: str, done: int, wanted: int, noun: str) -> None:
+        said = f"{doing}: {done:,} of {wording.count(wanted, noun)}"
         if self._err.live:
             self._spin(said)
         elif done and (done == wanted or done % max(10, wanted // 20) == 0):

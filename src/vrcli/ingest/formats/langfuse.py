@@ -1,12 +1,13 @@
 """Langfuse's traces and observations, from its UI, its API or its exports."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from vrcli.ingest.formats.tracing import payloads
 from vrcli.ingest.formats.tracing.spans import Kind, Span, steps_of_spans
-from vrcli.ingest.parsing import Records, at, embedded, first, json_in, word
-from vrcli.ingest.steps import Step, moment
+from vrcli.ingest.parsing import Records, at, embedded, first, json_in, listed, word
+from vrcli.ingest.steps import Score, Step, moment
 from vrcli.models.wire.common import Json
 
 _KINDS: dict[str, Kind] = {
@@ -29,34 +30,55 @@ _ADVICE = "Export the observations with their input and output"
 
 def recognises(record: Any) -> bool:
     """Whether this is an observation, or a trace or a page that lists some."""
-    return next(_observations(record, ""), None) is not None
+    return any(_is_observation(each) for _, each in _entries(record, ""))
 
 
 def steps(records: Records) -> Iterator[Step]:
     """The model calls among the observations."""
     found: dict[tuple[str, str], Json] = {}
-    spans = []
-    for _, record in records:
+    scores: dict[str, dict[object, Score]] = defaultdict(dict)
+    tags: dict[str, list[Any]] = defaultdict(list)
+    for trace, each in (entry for _, record in records for entry in _entries(record, "")):
         # A download lists each observation twice, once without its input and output.
-        for trace, each in _observations(record, ""):
+        if _is_observation(each):
             key = (trace, word(each, "id") or str(len(found)))
             found[key] = found.get(key, {}) | {k: v for k, v in each.items() if v not in (None, {})}
+        scores[trace] |= _scores(each)
+        tags[trace] += listed(embedded(first(each, "tags", "traceTags")))
+    spans = []
     for (trace, span_id), observation in found.items():
         with at(f"observation {span_id[:40]}"):
-            spans.append(_span(observation, span_id, trace))
+            spans.append(span := _span(observation, span_id, trace))
+        span.scores, span.tags = list(scores.pop(trace, {}).values()), tags.pop(trace, [])
     return steps_of_spans(payloads.innermost(spans), payloads.step_of, _ADVICE)
 
 
-def _observations(value: Any, trace: str) -> Iterator[tuple[str, Json]]:
+def _entries(value: Any, trace: str) -> Iterator[tuple[str, Json]]:
+    """Each observation, and each record that holds some, with the id of its trace."""
     if isinstance(value, list):
         for each in value:
-            yield from _observations(each, trace)
-    elif first(value, "startTime", "start_time") and _kind(value) is not None:
+            yield from _entries(each, trace)
+    elif _is_observation(value):
         yield word(value, "traceId", "trace_id") or trace, value
     elif isinstance(value, dict):
+        trace = word(value, "trace/id", "id") or trace
+        yield trace, value
         for key in ("trace", "observations", "data"):
-            if key in value:
-                yield from _observations(value[key], word(value, "trace/id", "id") or trace)
+            yield from _entries(value.get(key), trace)
+
+
+def _is_observation(value: Any) -> bool:
+    return bool(first(value, "startTime", "start_time")) and _kind(value) is not None
+
+
+def _scores(record: Json) -> Iterator[tuple[object, Score]]:
+    """Each by its id. Older APIs give a label as `stringValue`, beside a number for it."""
+    for each in first(record, "scores", kind=list) or []:
+        kind = word(each, "dataType", "data_type")
+        label = kind != "BOOLEAN" and word(each, "stringValue", "string_value")
+        span = word(each, "observationId", "observation_id", "subject/id")
+        if (name := word(each, "name")) and kind != "CORRECTION":
+            yield word(each, "id") or id(each), Score(name, label or each.get("value"), span)
 
 
 def _kind(observation: Json) -> Kind | None:
@@ -70,7 +92,12 @@ def _kind(observation: Json) -> Kind | None:
 def _span(observation: Json, span_id: str, trace: str) -> Span:
     metadata = embedded(observation.get("metadata"))
     attributes = embedded(first(metadata, "attributes")) or {}
-    attributes = attributes if isinstance(attributes, dict) else {}
+    # Version 4 gives each attribute a key of its own in the metadata.
+    attributes = (attributes if isinstance(attributes, dict) else {}) | {
+        key.removeprefix("attributes."): value
+        for key, value in (metadata.items() if isinstance(metadata, dict) else ())
+        if key.startswith("attributes.")
+    }
     settings: Json = {}
     # Where there are OpenTelemetry's attributes, the parameters are only Langfuse's copy of them.
     if not attributes.get("gen_ai.request.model"):

@@ -6,7 +6,7 @@ from typing import Any
 from vrcli.ingest.formats.tracing import payloads
 from vrcli.ingest.formats.tracing.spans import Kind, Span, steps_of_spans
 from vrcli.ingest.parsing import Records, at, embedded, first, listed, rest, word
-from vrcli.ingest.steps import Step, moment
+from vrcli.ingest.steps import Score, Step, moment
 from vrcli.models.wire.common import Json
 
 _KINDS: dict[str, Kind] = {
@@ -15,6 +15,8 @@ _KINDS: dict[str, Kind] = {
     "tool": "tool",
     "retriever": "retriever",
 }
+_OWN_TAGS = ("seq:step:", "graph:step:", "map:key:", "langsmith:")
+"""LangChain puts these on its inner runs."""
 _ADVICE = "Export the whole trace, with its child runs and their inputs and outputs"
 
 
@@ -72,4 +74,14 @@ def _span(run: Json, key: str) -> Span:
             "gen_ai.usage.output_tokens": run.get("completion_tokens"),
         },
         error=word(run, "error"),
+        scores=list(_scores(run, key)),
+        tags=[tag for tag in listed(run.get("tags")) if not str(tag).startswith(_OWN_TAGS)],
     )
+
+
+def _scores(run: Json, key: str) -> Iterator[Score]:
+    for name, stats in (first(run, "feedback_stats", kind=dict) or {}).items():
+        if (mean := first(stats, "avg")) is not None:
+            yield Score(name, mean, key)
+        if labels := first(stats, "values", kind=dict):
+            yield Score(name, max(sorted(labels), key=labels.get), key)

@@ -10,7 +10,7 @@ from vrcli.ingest.blocks import result_of
 from vrcli.ingest.messages import system_of
 from vrcli.ingest.parsing import Unreadable, at, embedded
 from vrcli.ingest.retrieved import Retrieved, documents_of
-from vrcli.ingest.steps import Step, gist, rebuilt
+from vrcli.ingest.steps import Score, Step, gist, rebuilt
 from vrcli.models.wire.common import Json
 from vrcli.session.messages import Message
 
@@ -48,6 +48,11 @@ class Span:
     error: str = ""
     dropped: bool = False
     """The exporter says that it left attributes out."""
+    scores: list[Score] = field(default_factory=list)
+    """Those that were written beside it, which may be about another span or the whole trace."""
+    tags: list[Any] = field(default_factory=list)
+    envelope: Json = field(default_factory=dict)
+    """On one span of each trace, the record that held them all."""
 
     @property
     def label(self) -> str:
@@ -106,6 +111,7 @@ def steps_of_spans(spans: list[Span], read: Reader, advice: str) -> Iterator[Ste
             "`vr record`"
         )
     steps = {id(span): step for span, step in _once(calls)}
+    _give_feedback(spans, steps)
     agents = {(span.trace, span.id): span for span in spans if span.kind == "agent"}
     latest: dict[tuple[str, str], Step] = {}
     results: dict[tuple[str, str], list[Message]] = defaultdict(list)
@@ -119,12 +125,28 @@ def steps_of_spans(spans: list[Span], read: Reader, advice: str) -> Iterator[Ste
                 retrieved[span.trace] = tuple(dict.fromkeys(retrieved[span.trace] + found))
             if not (step := steps.get(id(span))):
                 continue
-            step.id, step.retrieved = step.id or f"span {number}", retrieved[span.trace]
+            step.id, step.retrieved = step.id or f"{span.trace} {number}", retrieved[span.trace]
             _complete(step, latest.get(family), results.pop(family, []))
             if agent := agents.get(family):
                 _instruct(step, agent)
         latest[family] = step
         yield step
+
+
+def _give_feedback(spans: list[Span], steps: dict[int, Step]) -> None:
+    """A score of one model call is that call's. Any other is for every call of its trace."""
+    calls = {(span.trace, span.id) for span in spans if id(span) in steps}
+    scores: dict[tuple[str, str | None], list[Score]] = defaultdict(list)
+    tags: dict[str, dict[str, None]] = defaultdict(dict)
+    for span in spans:
+        tags[span.trace] |= {tag: None for tag in span.tags if tag and isinstance(tag, str)}
+        for score in span.scores:
+            own = score.span and (span.trace, score.span) in calls
+            scores[span.trace, score.span if own else None].append(score)
+    for span in spans:
+        if step := steps.get(id(span)):
+            step.trace, step.tags = span.trace, tuple(tags[span.trace])
+            step.scores = (*scores[span.trace, None], *scores[span.trace, span.id])
 
 
 def _read(spans: list[Span], read: Reader) -> list[tuple[Span, Step]]:
