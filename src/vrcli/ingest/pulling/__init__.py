@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from vrcli.errors import UsageError, VrError
 from vrcli.ingest import MAX_CONVERSATIONS, sessions_of
 from vrcli.ingest.building import ImportOptions
-from vrcli.ingest.parsing import Unreadable, Unrecognised, at, why_unreadable
+from vrcli.ingest.parsing import Unreadable, Unrecognised, at, shallow, why_unreadable
 from vrcli.ingest.pulling.site import NotThere
 from vrcli.ingest.pulling.tools import TracingTool, tool_at
 from vrcli.ingest.steps import Step
@@ -113,6 +113,8 @@ def _steps(tool: TracingTool, record: Json, link: str) -> list[Step]:
     if not any(step.reply for step in steps):
         raise Unreadable("no model has answered in it. If it is still running, import it later")
     for step in steps:
+        said = [*step.messages, *([step.reply.message] if step.reply else [])]
+        shallow([step.setup.plain(), *(each.plain() for each in said)])
         step.link = link
     return steps
 

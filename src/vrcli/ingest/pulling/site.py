@@ -1,8 +1,8 @@
 """Asking a tracing tool's server, with a key that goes to no other."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from time import sleep
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,7 +10,7 @@ import httpx2
 
 from vrcli.credentials import setting
 from vrcli.errors import Failure, ProviderError, UsageError
-from vrcli.inert import one_line
+from vrcli.inert import inert, one_line
 from vrcli.ingest.parsing import MAX_BYTES, embedded, first, word
 from vrcli.models.failures import read_report
 from vrcli.models.wire.common import Json
@@ -73,7 +73,7 @@ def _server(url: str) -> tuple[str, str | None, int]:
 class Site:
     """One tool's server. It waits when it is told to, and turns each failure into a clear error."""
 
-    def __init__(self, access: Access, base: str, watch: Watcher) -> None:
+    def __init__(self, access: Access, base: str, watch: Watcher, headers: dict[str, str]) -> None:
         self.name = f"{access.tool} at {urlsplit(base).netloc}"
         self._base, self._watch = base, watch
         key, lack = access.key(), access.lack(base)
@@ -84,7 +84,7 @@ class Site:
         if offline_by_default() and not is_direct(base):
             raise UsageError(f"VR_OFFLINE is set, so {self.name} was not asked. Unset it.")
         try:
-            self.client = httpx2.Client(timeout=TIMEOUT, mounts=DIRECT)
+            self.client = httpx2.Client(headers=headers, timeout=TIMEOUT, mounts=DIRECT)
         except (ImportError, OSError, ValueError):
             raise UsageError("Correct your proxy or certificate settings.") from None
         if not lack:
@@ -130,7 +130,7 @@ class Site:
                         f"{error} {later}" if error.retry else str(error), error.kind
                     ) from None
                 self._watch.notice(f"{error} Waiting {wait:.0f} s.")
-                time.sleep(wait)
+                sleep(wait)
 
     def broken(self, what: str) -> ProviderError:
         """The error for a reply that is not what the tool's documentation describes."""
@@ -161,7 +161,8 @@ class Site:
         if status in (401, 403):
             raise UsageError(f"{self.name} refused access ({status}). {self._refused}")
         plain = text * response.headers.get("content-type", "").startswith("text/plain")
-        said = one_line(self.redact(first(body, "message", "detail", "error", kind=str) or plain))
+        said = first(body, "message", "detail", "error", kind=str) or plain
+        said = inert(one_line(self.redact(said[:10_000])))
         answer = f"{status}: {said.rstrip('.')}" if said else str(status)
         if status == 404:
             raise NotThere(

@@ -38,7 +38,8 @@ class TracingTool(ABC):
     def __init__(self, web: str, parts: dict[str, str], watch: Watcher) -> None:
         self.web, self.parts = web, parts
         self.project, self.trace = parts.get("project", ""), parts.get("trace", "")
-        self.site = Site(self.access, self.api(), watch)
+        headers = {"X-Tenant-Id": _safe(parts["tenant"])} if "tenant" in parts else {}
+        self.site = Site(self.access, self.api(), watch, headers)
 
     def api(self) -> str:
         """Where its API is."""
@@ -133,10 +134,6 @@ class LangSmith(TracingTool):
     )
     _REACH = timedelta(days=400)
     """A query may span 401 days, and by default spans one."""
-
-    def __init__(self, web: str, parts: dict[str, str], watch: Watcher) -> None:
-        super().__init__(web, parts, watch)
-        self.site.client.headers["X-Tenant-Id"] = _safe(parts["tenant"])
 
     def api(self) -> str:
         return re.sub(r"^(https://(\w+\.)?)(?=smith\.langchain\.com$)", r"\1api.", self.web)
