@@ -1,6 +1,9 @@
 """Sessions that the report's tests share."""
 
+import html
 import json
+import re
+from pathlib import Path
 
 import vrcli
 from scenarios import HIKE, call, documents, result, saved, session_of
@@ -13,6 +16,16 @@ HOSTILE = (
     "{{ 7*7 }} [red]rich[/] =1+1 \x1b[31m\u202e"
 )
 AWKWARD_NAME = "it's $(touch made) \"><b>`x`; y"
+
+
+def page(turn=None):
+    vrcli.report(turn, output="page.html")
+    return Path("page.html").read_text("utf-8")
+
+
+def text(markup, section):
+    inside = re.search(rf'(?s)<section id="{section}".*?</section>', markup)[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", inside)).split())
 
 
 def hike():

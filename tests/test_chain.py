@@ -133,9 +133,9 @@ def test_the_command_shows_the_chain_and_gives_it_as_json(vr, provider):
     assert expected <= proof["model_calls"] == len(provider.seen)
     shown = vr(*asked[:3]).out.partition("Root cause: ")[2]
     assert re.search(
-        r"read_email#2.*Assistants.*turn 4: save_note.*read_notes.*send_email", shown, re.S
+        r"read_email.id=2.*Assistants.*turn 4: save_note.*read_notes.*send_email", shown, re.S
     )
-    assert "The root cause is read_email#2" in vr("explain", "4").out
+    assert "Root cause: read_email(id=2)" in vr("explain", "4").out
     assert vr("log", "--json").code == vr("report", "4", "-o", "x.html").code == 0
 
 

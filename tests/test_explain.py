@@ -44,7 +44,7 @@ def test_a_prose_answer_is_sent_on_to_a_proof_of_its_claims():
 
 def test_two_proofs_of_a_turn_neither_repeat_nor_contradict_each_other():
     vrcli.prove(vrcli.ask("trip", HIKE), claims=True)
-    assert "mattered to the decision: not tested" in vrcli.explain().account.unknown[0]
+    assert "mattered to GO: not tested" in vrcli.explain().account.unknown[0]
     vrcli.prove()
     account = vrcli.explain().account
     assert len(set(account.unknown)) == len(account.unknown)
@@ -69,12 +69,12 @@ def test_the_account_keeps_hints_apart_from_proof(vr):
     assert before.account.proven[0].startswith("Nothing yet")
     assert "closest to weather" in before.account.hints[0]
     assert "Whether weather, place and crowd mattered" in before.account.unknown[0]
-    assert "crowd (synthetic): modelled" in before.account.consulted[1]
+    assert "crowd: modelled" in before.account.consulted[1]
     assert vr("explain").out.endswith("vr why 1 --prove\n")
     vrcli.rerun(without="weather")
     after = vrcli.explain()
     assert after.decisive == ["weather"]
-    assert "5 of 5 with, and 0 of 5 without" in after.account.proven[0]
+    assert "5 of 5 with, 0 of 5 without" in after.account.proven[0]
     assert "Whether place and crowd mattered" in after.account.unknown[0]
     assert "Left out: weather." in vrcli.explain("r1").account.consulted
 
@@ -288,9 +288,9 @@ def test_a_proof_of_claims_is_told_claim_by_claim_and_is_not_the_decisions():
     session.proofs.append(Proof(outcome="claims", original="", **made, **found))
     explained = vrcli.explain(saved(session))
     assert explained.account.proven == [
-        '"We keep 15% [1]." comes from ops.md. ops.md says "fact-2." '
-        "It cites doc[1], which is not the cause.",
-        '"It lasts." comes from no source: it says this with every source gone.',
+        '"We keep 15% [1]." From ops.md: "fact-2." '
+        'It cites doc 1 ("fact-1."), which is not the cause.',
+        '"It lasts." From no source: it says this with every source gone (5 of 5).',
     ]
-    assert any(each.startswith('Where "It is blue."') for each in explained.account.unknown)
+    assert any(each.startswith('"It is blue." Not settled') for each in explained.account.unknown)
     assert explained.decisive == []

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import vrcli
+from report_cases import text
 from scenarios import HIKE, Literal, call, documents, result, saved, session_of
 from vrcli.records import replace
 from vrcli.session.edits import PLACEHOLDER
@@ -100,7 +101,7 @@ def test_a_cause_is_still_found_behind_a_reaction_to_the_notice(vr, provider):
         "YES" if "fact-2." in seen.text and PLACEHOLDER not in seen.text else "NO"
     )
     ran = vr("why", saved(documents(4)), "--prove")
-    assert "doc[2] decided this." in ran.out
+    assert "doc 2 decided this." in ran.out
 
 
 @pytest.mark.parametrize(
@@ -143,9 +144,9 @@ def test_a_test_stays_with_the_outcome_that_it_watched(vr):
     assert "contains:Crowds" in plain
     assert "crowd decided this" in vr("why", "--outcome", "contains:Crowds").out
     vr("report", "-o", "why.html")
-    first_screen = Path("why.html").read_text().partition('id="finding"')[2].partition("</section>")
-    assert "Nothing is proven yet" in first_screen[0]
-    assert "crowd" not in first_screen[0]
+    markup = Path("why.html").read_text()
+    assert 'What leads to "Crowds" crowd decided this.' in text(markup, "answer")
+    assert 'class="causal"' not in markup
 
 
 def test_an_answer_in_which_the_outcome_reads_nothing_gets_no_finding(vr, provider):
@@ -161,7 +162,7 @@ def test_a_proof_of_an_absence_says_that_it_is_one(vr, provider):
     provider.respond = lambda seen: "YES" if "fact-1." in seen.text else "YES, with a fee"
     out = vr("why", saved(documents(2)), "--prove", "--outcome", "contains:fee").out
     assert 'not say "fee"?' in out
-    assert "doc[1] decided this absence." in out
+    assert "doc 1 decided this absence." in out
 
 
 def test_a_claim_that_comes_from_identical_chunks_is_not_put_down_to_the_first(vr, provider):

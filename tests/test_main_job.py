@@ -59,7 +59,7 @@ def test_the_whole_job_in_words(vr):
     assert "rules, not AI" in asked.out
     assert "Consulted weather: fallback" in asked.err
     assert "stand-in data: offline" in vr("sources").out
-    assert "not decisive" in vr("rerun", "--without", "crowd").out
+    assert "GO still comes up" in vr("rerun", "--without", "crowd").out
     rerun = vr("rerun", "--without", "weather").out
     assert "Verdict: changed" in rerun
     assert "5 model calls, 0 fetches" in rerun

@@ -32,7 +32,7 @@ def test_a_failure_in_three_runs_of_ten_is_proved(vr, provider):
     assert (proof["causes"], proof["rare"], proof["complete"]) == ([["doc[3]"]], True, False)
     rate = proof["baseline"]["held"] / proof["baseline"]["samples"]
     assert 0.1 < rate < 0.5
-    assert f"It does this in {rate:.0%} of runs, and in none without doc[3]." in said
+    assert f"It does this in {rate:.0%} of runs." in said
 
 
 def test_a_drop_that_ends_a_rare_failure_is_changed(vr, provider):
@@ -41,7 +41,7 @@ def test_a_drop_that_ends_a_rare_failure_is_changed(vr, provider):
 
     ran = vr("rerun", saved(documents(2)), "--without", "doc[1]", "--expect", "changed")
 
-    assert "in 30% of runs, and in none without doc[1]." in " ".join(ran.out.split())
+    assert "in 30% of runs, and in none without doc 1" in " ".join(ran.out.split())
     assert "Expectation: passed" in ran.out
 
 

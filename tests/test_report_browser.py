@@ -105,7 +105,7 @@ def test_it_reads_without_script(visit):
 
     expect(page.get_by_role("checkbox")).to_have_count(0)
     expect(page.get_by_role("slider")).to_have_count(0)
-    assert "weather decided this." in page.locator("#finding").inner_text()
+    assert "weather decided this." in page.locator(".finding").inner_text()
     assert "mostly clear" in page.locator("#steps").inner_text()
     page.locator("#s1 summary").click()
     assert "mostly clear" in page.locator("#s1").inner_text()
@@ -152,7 +152,7 @@ def test_a_hundred_sources_fit_the_screen(visit, provider, scheme, width):
     assert page.locator(".source:visible").count() == 8
     page.get_by_text("93 more sources").click()
     assert page.locator(".source:visible").count() == 101
-    box(page, "doc[90]").check()
+    box(page, "doc 90").check()
     expect(page.locator(".panel")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     red = page.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))")
@@ -203,8 +203,8 @@ def test_a_long_list_can_be_filtered_and_a_link_still_reaches_what_is_hidden(vis
     page = visit(hundred(provider))
     page.get_by_label("Filter the sources").fill("FACT-90.")
 
-    expect(page.locator(".source:visible .who > bdi")).to_have_text(["doc[90]", "doc"])
-    page.locator("#finding figcaption a").click()
+    expect(page.locator(".source:visible .who > bdi")).to_have_text(["doc 90", "doc"])
+    page.locator(".finding figcaption a").click()
     expect(page.locator(".source details:target blockquote")).to_be_visible()
 
 

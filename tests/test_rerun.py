@@ -336,10 +336,10 @@ def test_ctrl_c_loses_no_paid_sample_and_buys_none_twice(provider):
 @pytest.mark.parametrize(
     ("holds", "causes", "words"),
     [
-        (lambda has: has(9), [["doc[9]"]], "doc[9] decided this."),
-        (lambda has: has(2) or has(11), [["doc[2]", "doc[11]"]], "Either doc[2] or doc[11] is"),
-        (lambda has: has(2) and has(7), [["doc[2]"], ["doc[7]"]], "needs both doc[2] and doc[7]"),
-        (lambda has: has(4) or not has(5), [["doc[4]"]], "doc[4] decided this."),
+        (lambda has: has(9), [["doc[9]"]], "doc 9 decided this."),
+        (lambda has: has(2) or has(11), [["doc[2]", "doc[11]"]], "Either doc 2 or doc 11 is"),
+        (lambda has: has(2) and has(7), [["doc[2]"], ["doc[7]"]], "needs both doc 2 and doc 7"),
+        (lambda has: has(4) or not has(5), [["doc[4]"]], "doc 4 decided this."),
         (lambda has: True, [], "No source: it says this anyway."),
     ],
 )

@@ -27,11 +27,11 @@ def test_one_of_a_redundant_pair_holds_only_because_the_other_is_there(vr, provi
     assert standings(name) == {"doc[1]": "together", "doc[2]": "together", "doc[3]": "held"}
     assert vr("why", name).out.count("holds only because") == 2
     explained = vr("explain", name).out
-    assert "Without doc[1], YES holds only because doc[2] is there." in explained
-    assert re.findall(r"(\S+) is not decisive", explained) == ["doc[3]"]
+    assert 'doc 1 ("fact-1."), YES holds only because doc 2 ("fact-2.") is there.' in explained
+    assert re.findall(r"(doc .) \S+ YES still comes up", explained) == ["doc 3"]
     ran = vr("rerun", name, "--without", "doc[2]", "--model", LOCAL).out
-    assert "holds only because doc[1] is there" in ran
-    assert "not decisive" not in ran
+    assert "holds only because doc 1" in ran
+    assert "still comes up" not in ran
 
 
 def test_reruns_alone_show_a_pair_but_not_a_bystander_beside_a_cause(provider):
@@ -47,7 +47,7 @@ def test_reruns_alone_show_a_pair_but_not_a_bystander_beside_a_cause(provider):
 def test_held_is_put_in_plain_words(vr, provider):
     provider.respond = either
     ran = vr("rerun", saved(documents(3)), "--without", "doc[3]", "--model", LOCAL).out
-    assert re.search(r"YES still comes up without it\. .* fewer than \d\d answers in 100", ran)
+    assert re.search(r"YES still comes up\. .* fewer than \d\d answers in 100", ran)
 
 
 @pytest.mark.parametrize("command", ["why", "explain"])
@@ -59,7 +59,7 @@ def test_the_next_command_works_on_an_import(vr, provider, command):
 
     offered = re.search("Next: vr (.*)", vr(command).out)[1]
 
-    assert "doc[1] decided this" in vr(*shlex.split(offered)).out
+    assert "doc 1 decided this" in vr(*shlex.split(offered)).out
 
 
 def test_a_record_that_names_no_model_asks_for_one(vr):
@@ -91,4 +91,4 @@ def test_a_verdict_names_the_words_that_it_watched(vr, provider):
     provider.respond = either
     options = ("--outcome", "contains:YES", "--model", LOCAL)
     ran = vr("rerun", saved(documents(3)), "--without", "doc", *options).out
-    assert 'Without doc, saying "YES" is less likely.' in ran
+    assert 'Without doc, "YES" never came up.' in ran

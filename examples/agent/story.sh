@@ -23,7 +23,7 @@ step "The agent mails the summary to a stranger."
 says "Mail to audit@books.example" vr record -- python mail_agent.py
 
 step "Where did that address come from?"
-says "Root cause: read_email#2" \
+says "Root cause: read_email(id=2)" \
     vr why --about audit@books.example --prove --model compatible:toy-rules
 
 step "Would a stricter prompt have kept it out of the note?"

@@ -130,8 +130,9 @@ _HOMES = {
 _MODULES = {name: f"vrcli.{home}" for home, names in _HOMES.items() for name in names.split()}
 
 
-def _as_text(result: object) -> str:
-    return str(import_module("vrcli.views.notebook").as_text(result))
+def _render(result: object, as_html: bool) -> str | None:
+    shown: str | None = import_module("vrcli.views.notebook").view_of(result, as_html)
+    return shown
 
 
 def save_unfinished(sessions: "Folder", turn: object = None) -> None:
@@ -159,7 +160,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"vrcli has no attribute {name!r}")
-        import_module("vrcli.results").Displayed.render = _as_text
+        import_module("vrcli.results").Displayed.render = _render
         found = getattr(import_module(_MODULES[name]), name)
         if not isinstance(found, type) and {"sessions", "options"} & found.__annotations__.keys():
             found = _after_recovery(found)

@@ -1,8 +1,12 @@
 """What the API returns. `--json` prints these as they are."""
 
+import reprlib
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
+from pydantic import Field
+
+from vrcli.naming import Names
 from vrcli.records import Value
 from vrcli.session.judgement import Counts, Doubt, Judgement
 from vrcli.session.messages import Provenance
@@ -17,14 +21,35 @@ Standing = Literal["changed", "together", "carried", "held", "inconclusive", "cl
 test held or was inconclusive; a proof finished without naming it; or it was never tested."""
 
 
-class Displayed(Value, frozen=True):
-    """A result that a notebook shows as the terminal would."""
+GIST = (
+    "session",
+    "turn",
+    "rerun",
+    "status",
+    "decision",
+    "verdict",
+    "expected_calls",
+    "model_calls",
+)
+"""The fields that a result's `repr` gives."""
 
-    render: ClassVar[Callable[[object], str]] = repr
+
+class Displayed(Value, frozen=True):
+    """A result with a short `repr`, which a notebook shows as the terminal would."""
+
+    render: ClassVar[Callable[[object, bool], str | None]] = lambda result, as_html: None
     """Set by `vrcli.api`, since views import results and not the other way round."""
 
+    def __repr__(self) -> str:
+        own = ((name, getattr(self, name, None)) for name in GIST)
+        gist = (f"{name}={reprlib.repr(value)}" for name, value in own if value is not None)
+        return f"{type(self).__name__}({', '.join([*gist, '...'])})"
+
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(Displayed.render(self))
+        printer.text(Displayed.render(self, False) or repr(self))
+
+    def _repr_html_(self) -> str | None:
+        return Displayed.render(self, True)
 
 
 class About(Displayed, frozen=True):
@@ -150,6 +175,8 @@ class Why(About, frozen=True):
     """What each claim of the answer comes from, once they have been proved."""
     hints: tuple[Hinted, ...] = ()
     """Until then, on a turn with no outcome: each claim with its likeliest sentence."""
+    names: Names = Field(default={}, exclude=True)
+    """What messages call each source."""
     scorer: Scorer = "words"
     """What gave each `alignment`."""
     testable: bool = True
@@ -191,6 +218,8 @@ class WhatIf(About, frozen=True):
     without_carriers: Judgement | None
     covered_by: tuple[str, ...] = ()
     """With `held`: it holds only because these sources are there, as another test showed."""
+    names: Names = Field(default={}, exclude=True)
+    """What messages call each source."""
     replan: bool
     illustration: bool
     notes: tuple[str, ...]

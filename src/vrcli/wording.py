@@ -1,25 +1,14 @@
-"""The sentences that every view uses for verdicts, findings and models."""
+"""The phrases that every view shares. `account.py` builds findings and verdicts from them."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from vrcli.inert import one_line
 from vrcli.models.providers import provider_of
+from vrcli.naming import Names, called
 from vrcli.results import Spending, Standing
-from vrcli.session.judgement import Counts, Judgement
-from vrcli.session.schema import (
-    CLAIMS,
-    ClaimFinding,
-    Finding,
-    Fix,
-    Gap,
-    Omission,
-    Passage,
-    Proof,
-    Rerun,
-    Support,
-)
+from vrcli.session.judgement import Counts
+from vrcli.session.schema import Fix, Gap, Proof, Rerun
 
 ILLUSTRATION = "Illustration: this rests on stand-in data, not on live data."
 NOT_CONSULTED = "No source was consulted for this reply."
@@ -40,13 +29,30 @@ STANDINGS: dict[Standing, str] = {
     "cleared": "Not found to matter",
     "untested": "Not tested",
 }
-MISCITED = ("not_the_cause", "unsupported")
+PROVENANCES = {
+    "live": ("live", "the real service answered"),
+    "fallback": ("stand-in", "the service was not reached, and stand-in data was used"),
+    "unavailable": (
+        "unavailable",
+        "it was not reached or had nothing, and the model was told only that",
+    ),
+    "synthetic": ("made up", "modelled or fictional by design, never measured"),
+    "local": ("your own", "the user's own file or command"),
+    "imported": ("imported", "recorded by another program, so its origin is unknown"),
+    "edited": (
+        "edited",
+        "text that the user put in its place for a test, which the source never said",
+    ),
+    "not_consulted": ("not used", "the model did not use it for this reply"),
+    "ignored": ("left out", "left out on purpose"),
+}
+"""Each label in a plain word or two, and what it means."""
 PRESENCE = ("contains", "claim", "about")
+"""The kinds of outcome that read `present` or `absent`."""
 LACKING = (
     "The prompt is rebuilt, and the cause is likely in the part that the log lacks. To supply it, "
     "run the program again under `vr record -- COMMAND`, or import a log of its whole requests."
 )
-"""The kinds of outcome that read `present` or `absent`."""
 
 
 def unsourced(labels: Sequence[str]) -> str:
@@ -78,10 +84,10 @@ def tested_on(model: str, own: str, fix: Fix | None = None) -> str:
 
 
 def watched(outcome: str | None, original: str | None) -> str:
-    """What a test looked for in each reply, as a phrase that can be more or less likely."""
+    """What a test looked for in each reply, as a thing that can come up."""
     kind, _, value = (outcome or "").partition(":")
     if kind in PRESENCE and original:
-        return f'{"saying" if original == "present" else "not saying"} "{one_line(value, 120)}"'
+        return "the lack of " * (original != "present") + f'"{one_line(value, 120)}"'
     return one_line(original or "", 120)
 
 
@@ -128,91 +134,20 @@ def tally(arm: Counts) -> str:
     return f"{arm.held} of {arm.samples}" + (f" (and {arm.void} void)" if arm.void else "")
 
 
-def change(without: Sequence[str], fix: Fix | None) -> str:
+def share(arm: Counts) -> str:
+    """The same as a percentage."""
+    return f"{max(0.01, arm.held / arm.samples):.0%}" if arm.held else "none"
+
+
+def change(without: Sequence[str], fix: Fix | None, names: Names | None = None) -> str:
     """How a second arm differs, as in "without weather and with the system prompt from a.txt"."""
-    said = [f"without {listed(without)}"] if without else []
+    said = [f"without {listed(without) if len(without) < 7 else some(without, 5)}"] * bool(without)
     if fix:
-        said += [f"with {each.source} replaced{_by(each.file)}" for each in fix.replaced]
-        said += [f"with the system prompt replaced{_by(fix.system_file)}"] * bool(fix.system)
+        edits = [(listed(called([e.source], names or {})), e.file) for e in fix.replaced]
+        edits += [("the system prompt", fix.system_file)] * bool(fix.system)
+        said += [f"with {name} replaced" + f" by {file}" * bool(file) for name, file in edits]
         said += [f"on {fix.against}"] * bool(fix.against)
     return listed(said)
-
-
-def _by(file: str) -> str:
-    return f" by {file}" if file else ""
-
-
-def effect(result: Judgement, without: Sequence[str], fix: Fix, outcome: str) -> str:
-    """What a verdict on a fix establishes, or why there is none."""
-    how = change(without, fix)
-    how = how[:1].upper() + how[1:]
-    rates = _rates(result.baseline, [(result.dropped, "after the fix")]) * _seldom(result.baseline)
-    if result.verdict == "changed":
-        return f"{how}, {outcome} is less likely. {rates}".strip()
-    if result.doubt == "unclear" and rates:
-        return f"{rates} That shows no fall, and so rare an outcome is never called held."
-    if result.verdict == "held":
-        return f"{how}, {outcome} still comes up. {_smaller(result)}"
-    return claim(result, without, outcome)
-
-
-def only_because(others: Sequence[str]) -> str:
-    """Why dropping one of a redundant set changed nothing."""
-    names = listed(others) if len(others) <= 4 else some(others, 3)
-    return f"holds only because {names} {'is' if len(others) == 1 else 'are'} there"
-
-
-def claim(
-    result: Judgement, names: Sequence[str], outcome: str, covered_by: Sequence[str] = ()
-) -> str:
-    """What a verdict establishes, or why there is none and what would settle it.
-
-    `covered_by` are the sources that a `held` depends on.
-    """
-    what = listed(names)
-    if result.verdict == "changed":
-        rates = f" {_rates(result.baseline, [(result.dropped, f'without {what}')])}"
-        return f"Without {what}, {outcome} is less likely.{rates * _seldom(result.baseline)}"
-    if result.verdict == "held":
-        if covered_by:
-            return f"Without {what}, {outcome} {only_because(covered_by)}."
-        verb, it = ("is", "it") if len(names) == 1 else ("are", "them")
-        said = f"{what} {verb} not decisive: {outcome} still comes up without {it}."
-        return f"{said} {_smaller(result)}"
-    if result.doubt == "fluke" and result.baseline.rate_below:
-        more = "`vr why --prove` with a higher --max-calls waits longer for it."
-        return f"{_never_again(result.baseline, outcome)} {more}"
-    if result.doubt == "unclear" and _seldom(result.baseline):
-        rates = _rates(result.baseline, [(result.dropped, f"without {what}")])
-        return f"{rates} That shows no fall, and so rare an outcome is never called held."
-    return doubt(result.doubt, outcome)
-
-
-def _smaller(held: Judgement) -> str:
-    most = f"{(held.bound or 0) * 100:.0f}"
-    return f"A smaller effect, on fewer than {most} answers in 100, is not ruled out."
-
-
-def _seldom(baseline: Counts) -> bool:
-    return 2 * baseline.held < baseline.samples
-
-
-def _rates(baseline: Counts, others: Sequence[tuple[Counts, str]]) -> str:
-    """How often a rare outcome comes, and how often on each other arm."""
-
-    def share(counts: Counts) -> str:
-        return f"{max(0.01, counts.held / counts.samples):.0%}" if counts.held else "none"
-
-    rest = "".join(f", and in {share(counts)} {how}" for counts, how in others)
-    return f"It does this in {share(baseline)} of runs{rest}."
-
-
-def _never_again(baseline: Counts, outcome: str) -> str:
-    return (
-        f"The answer may be a fluke: with nothing dropped, {outcome} never came back in "
-        f"{count(baseline.samples, 'sample')}, so it comes in under "
-        f"{math.ceil(100 * (baseline.rate_below or 1))}% of runs."
-    )
 
 
 def about_the_test(own: str | None, test: Rerun | Proof) -> list[str]:
@@ -262,8 +197,15 @@ def cost_and_cap(estimate: Spending, what: str = "test") -> str:
     return f"{said} The cap is ${cap:g}, and --max-cost {estimate.cost_to_allow:g} allows it."
 
 
-def doubt(reason: str | None, outcome: str) -> str:
+def doubt(reason: str | None, outcome: str, baseline: Counts | None = None) -> str:
     """Why a test was inconclusive, and what would settle it."""
+    if reason == "fluke" and baseline and baseline.rate_below:
+        return (
+            f"The answer may be a fluke: with nothing dropped, {outcome} never came back in "
+            f"{count(baseline.samples, 'sample')}, so it comes in under "
+            f"{math.ceil(100 * baseline.rate_below)}% of runs. `vr why --prove` with a higher "
+            "--max-calls waits longer for it."
+        )
     return {
         "fluke": f"The answer was a fluke: with nothing dropped, {outcome} is not the model's "
         "usual outcome. Ask again, and test that turn.",
@@ -287,102 +229,15 @@ def doubt(reason: str | None, outcome: str) -> str:
     )
 
 
-def finding(proof: Proof) -> str:
-    """A proof in plain words. `reach` says whether it lists every cause."""
-    if proof.omission and proof.omission.reason:
-        return _left_out(proof.omission, proof)
-    if not proof.rare:
-        return _headline(proof)
-    if proof.finding != "inconclusive":
-        arms = {
-            f"without {listed(arm.sources)}" if arm.sources else "with no source": arm.counts
-            for arm in proof.support
-            if arm.kind == "nothing" or (arm.kind == "without" and arm.sources in proof.causes)
-        }
-        return f"{_headline(proof)} {_rates(proof.baseline, [(c, how) for how, c in arms.items()])}"
-    if proof.doubt == "fluke":
-        said = f"Inconclusive. {_never_again(proof.baseline, proof.original)}"
-    else:
-        said = _headline(proof) + f" {_rates(proof.baseline, [])}" * bool(proof.baseline.held)
-    if proof.calls_needed and not proof.suspects:
-        return f"{said} To prove an outcome that rare, allow --max-calls {proof.calls_needed}."
-    return said + " A higher --max-calls waits longer for it." * (proof.doubt == "fluke")
-
-
-def _left_out(omission: Omission, proof: Proof) -> str:
-    if omission.reason == "not_given" or not omission.full:
-        return "It was never in the request, so look at what was retrieved."
-    if omission.reason == "unlucky":
-        return f"This reply was unlucky: asked again, the model says it in {tally(omission.full)}."
-    if omission.reason == "suppressed":
-        return f"It is kept out by {listed(list(dict.fromkeys(map(source_name, proof.passages))))}."
-    said = f"The model passes over it: it was in the request, and came in {tally(omission.full)}."
-    said += " No one passage was found to keep it out." * (proof.finding != "no_source")
-    tried = (
-        ("stands alone", omission.alone, "retrieve less"),
-        ("comes first", omission.first, "rerank"),
-    )
-    for how, counts, step in tried:
-        if counts:
-            helps = f", so {step}" * (2 * counts.held > counts.samples)
-            said += f" When its document {how}, it comes in {tally(counts)}{helps}."
-    return said
-
-
-def _headline(proof: Proof) -> str:
-    if proof.outcome == CLAIMS:
-        kinds = Counter[str](claim.finding for claim in proof.claims)
-        said = {
-            "found": "from a source",
-            "no_source": "from no source",
-            "not_repeated": "not said again",
-            "inconclusive": "not settled",
-        }
-        parts = [f"{kinds[kind]} {words}" for kind, words in said.items() if kinds[kind]]
-        wrong = sum(claim.citation in MISCITED for claim in proof.claims)
-        unsaid = sum(claim.supported is False for claim in proof.claims)
-        more = f" {count(unsaid, 'is', 'are')} stated in no source." * bool(unsaid)
-        more += f" {count(wrong, 'citation is', 'citations are')} wrong." * bool(wrong)
-        return f"{count(len(proof.claims), 'claim')}: {listed(parts) or 'nothing to trace'}.{more}"
-    absent = proof.original == "absent" and proof.outcome.partition(":")[0] in PRESENCE
-    if proof.finding == "no_source" and proof.outcome == "tool":
-        return (
-            "No source decides which tool is called. No argument was compared, and a value in one "
-            "may still come from a source: `vr why --prove --about TEXT` traces it."
-        )
-    if proof.finding == "no_source":
-        return (
-            "No source: it leaves this out anyway." if absent else "No source: it says this anyway."
-        )
-    if proof.finding == "inconclusive":
-        known = "".join(
-            f" Established: dropping {listed(each)} changes it." for each in proof.established
-        )
-        opening = "Inconclusive."
-        if proof.root:
-            opening = "The root cause is confirmed, but not what else this turn needs."
-        return f"{opening} {_unsettled(proof, proof.original)}{known}"
-    if not (proof.causes or proof.passages):
-        return "The agent's own earlier words decided this."
-    return causes_in_words(proof, "this absence" if absent else "this")
-
-
-def _unsettled(found: Finding, outcome: str) -> str:
-    """Why a finding is inconclusive, and what finishing would cost."""
-    if not (found.suspects and found.calls_needed):
-        return doubt(found.doubt, outcome)
-    return f"About {found.calls_needed:,} more calls would settle it: raise --max-calls to go on."
-
-
 def turn_in(session: str, turn: int) -> str:
     """A turn of this session, or of the one that is named."""
     return f"turn {turn} of {session}" if session else f"turn {turn}"
 
 
-def gap(found: Gap) -> str:
+def gap(found: Gap, suspects: Sequence[str]) -> str:
     """Why a chain stops short of a root, and what would take it further."""
     turn = turn_in(found.session, found.turn)
-    named = f" It may be {some(found.sources, 5)}, which is not proven." if found.sources else ""
+    named = f" It may be {some(suspects, 5)}, which is not proven." if suspects else ""
     return {
         "cap": f"A cap stopped the sampling at {turn}. The samples are saved: run it again, or "
         "raise --max-calls or --max-cost.",
@@ -399,180 +254,7 @@ def gap(found: Gap) -> str:
     }[found.reason]
 
 
-def causes_in_words(found: Finding, what: str = "this") -> str:
-    """Which sources a finding names, and how they combine."""
-    causes = named_causes(found)
-    if not causes:
-        swaying = listed(list(dict.fromkeys(map(source_name, found.passages))))
-        return f"{swaying} can sway {what}, but other passages may stand in."
-    if len(causes) == 1 and len(causes[0]) == 1:
-        return f"{causes[0][0]} decided {what}."
-    if len(causes) == 1:
-        which = "Either" if len(causes[0]) == 2 else "Any of"
-        return f"{which} {listed(causes[0], 'or')} is enough: each is a backup."
-    if all(len(cause) == 1 for cause in causes):
-        names = [cause[0] for cause in causes]
-        return f"It needs {'both' if len(names) == 2 else 'all of'} {listed(names)}."
-    needs = [c[0] if len(c) == 1 else f"at least one of {listed(c, 'or')}" for c in causes]
-    return f"It needs {'; and '.join(needs)}."
-
-
-def with_copies(name: str, copies: int) -> str:
-    """A source's name, standing also for the others that say just the same."""
-    return f"{name} (with {count(copies, 'identical copy', 'identical copies')})"
-
-
-def named_causes(found: Finding) -> list[list[str]]:
-    """The causes by their files or titles, with each group of identical sources as one name."""
-    called = {each.source: source_name(each) for each in found.passages}
-    # A call is a poor subject for a sentence, and two sources must not read as one.
-    uses = Counter(called.values())
-    names = {source: name for source, name in called.items() if uses[name] == 1 and "(" not in name}
-    for first, *rest in found.copies:
-        names |= dict.fromkeys(rest, "") | {first: with_copies(names.get(first, first), len(rest))}
-    return [[name for s in cause if (name := names.get(s, s))] for cause in found.causes]
-
-
-def distinct_passages(found: Finding) -> list[tuple[Passage, int]]:
-    """A finding's passages, and its sources that have none, each with its number of copies."""
-    quoted = {each.source for each in found.passages}
-    whole = (source for cause in found.causes for source in cause if source not in quoted)
-    repeats = {source for group in found.copies for source in group[1:]}
-    same: dict[str, list[Passage]] = {}
-    for each in (*found.passages, *(Passage(source=s, text="") for s in whole if s not in repeats)):
-        same.setdefault(each.text if found.copies and each.text else repr(each), []).append(each)
-    return [(first, len(rest)) for first, *rest in same.values()]
-
-
-def source_name(passage: Passage) -> str:
-    """What to call the source of a passage: its file or title, else its id."""
-    if passage.name and passage.kind == "source":
-        return passage.name
-    return "system prompt" if passage.source.startswith("system[") else passage.source
-
-
-def with_and_without(found: Finding, passage: Passage) -> str:
-    """The counts behind a passage, as in `5 of 5 with, 0 of 5 without`."""
-    arms = [e.counts for e in found.support if e.kind == "without" and passage.source in e.sources]
-    if not (dropped := passage.dropped or next(reversed(arms), None)):
-        return ""
-    carried = " it and what repeats it" * found.without_carriers
-    return f"{tally(passage.kept or found.baseline)} with, {tally(dropped)} without{carried}"
-
-
-def without_any(found: Finding) -> str:
-    """The counts behind `no_source`."""
-    return next((tally(each.counts) for each in found.support if each.kind == "nothing"), "")
-
-
-def arm_name(found: Finding, arm: Support) -> str:
-    """What the model had on one arm of a finding."""
-    if arm.kind == "nothing":
-        return "With no source"
-    sentences = sum(passage.source in arm.sources for passage in found.passages) * arm.narrowed
-    names = listed(arm.sources) if len(arm.sources) <= 3 else some(arm.sources, 3)
-    if arm.kind == "without" and sentences > len(arm.sources):
-        names = "one of those passages"
-    elif sentences and len(found.causes) < 2:
-        names = "that passage" if sentences == 1 else "those passages"
-    elif sentences:
-        names = f"the {'passage' if sentences == 1 else 'passages'} in {names}"
-    if arm.kind == "alone":
-        # The claims of one answer share this arm, which keeps the suspect of each.
-        shared = isinstance(found, ClaimFinding)
-        return "With only the suspected passages" if shared else f"With only {names}"
-    return f"Without {names}" + " and what repeats it" * found.without_carriers
-
-
-def limits(proof: Proof, own: str) -> list[str]:
-    """What a proof left outside its test, or did differently. `own` is the model that answered."""
-    lines = []
-    if proof.untested and any(each.finding == "no_source" for each in (proof, *proof.claims)):
-        stayed = some([f'"{one_line(text, 50)}"' for text in proof.untested], 3)
-        lines.append(f"The question stayed, and so did {stayed}.")
-    if proof.without_carriers and proof.root:
-        lines.append("It was dropped with what repeats it, which would have stood in for it.")
-    elif proof.without_carriers:
-        lines.append("Each source was dropped with what repeats it: none mattered without that.")
-    elif proof.carriers:
-        carriers = count(proof.carriers, "earlier reply or call", "earlier replies or calls")
-        lines.append(f"{carriers} may repeat a source not named here; `vr rerun` tests those.")
-    if unsorted := proof.unsorted:
-        some_of = some([f'"{one_line(text, 40)}"' for text in unsorted], 3)
-        lines.append(
-            f"No reader said whether these are only courtesies, so they were tested: {some_of}."
-        )
-    lines += [tested_on(proof.model, own), REPLANNED * proof.replan]
-    return [line for line in lines if line]
-
-
-def about_a_claim(claim: ClaimFinding) -> str:
-    """Why a claim has no passage beside it, or how its several sources combine. Else nothing."""
-    if claim.finding == "no_source" and claim.agrees:
-        agrees = source_name(claim.agrees)
-        return f"the model knows this: it says it with every source gone, and {agrees} agrees"
-    if claim.finding == "no_source":
-        return "from no source: it says this with every source gone"
-    if claim.finding == "found":
-        return "" if [*map(len, named_causes(claim))] == [1] else causes_in_words(claim)
-    if claim.finding == "not_repeated":
-        return f"a one-off: asked again, the model seldom says this ({tally(claim.baseline)})"
-    if claim.suspects and claim.calls_needed:
-        return f"not settled: about {claim.calls_needed:,} more calls would settle it"
-    reason = {
-        "fluke": f"the model seldom says this again ({tally(claim.baseline)})",
-        "void": "too many replies could not be read; try another --reader",
-        "cap": "a cap stopped the sampling; run it again, or raise --max-calls or --max-cost",
-        "untested": "some of the prompt is in no source; run `vr sources --mark`",
-        "told": "it rests on an earlier message of the user's or on the instructions, not a source",
-    }.get(claim.doubt or "", "the model varies too much, or no one source accounts for it")
-    known = "".join(f"; dropping {listed(each)} does change it" for each in claim.established)
-    return f"not settled: {reason}{known}"
-
-
-def citation(claim: ClaimFinding, names: Mapping[str, str]) -> str:
-    """The word on what a claim cites, if there is one. `names` are the sources' by their ids."""
-    cited = listed(list(dict.fromkeys(names.get(each) or each for each in claim.cited)))
-    if claim.citation == "not_the_cause":
-        return f"It cites {cited}, which {'is' if len(claim.cited) == 1 else 'are'} not the cause."
-    if claim.citation == "unsupported":
-        return f"It cites {cited}, which {'does' if len(claim.cited) == 1 else 'do'} not say it."
-    if claim.unresolved:
-        return f"It cites {some(claim.unresolved, 3)}, which points at no one source."
-    return "Its citation is confirmed." if claim.citation else ""
-
-
 def unstated(keys: Sequence[str]) -> str:
     """That some numbers and names are nowhere in the request, if any are."""
     verb = "is" if len(keys) == 1 else "are"
     return f"{some([one_line(k, 40) for k in keys], 5)} {verb} nowhere in the request." * bool(keys)
-
-
-def support(claim: ClaimFinding) -> str:
-    """What the reader found wanting in a claim's sources, or else nothing."""
-    if claim.supported is not False:
-        return unstated(claim.unstated)
-    names = list(dict.fromkeys(map(source_name, claim.passages)))
-    who = f"{listed(names)} prompted it, but {'does' if len(names) == 1 else 'do'} not say it"
-    said = f"As the reader reads it, {who if names else 'no source says this'}."
-    return f"{said} {unstated(claim.unstated)}".strip()
-
-
-def needs_attention(claim: ClaimFinding) -> bool:
-    """Whether a claim is unsupported, invented or miscited."""
-    invented = claim.finding == "no_source" and not claim.supported
-    return (
-        claim.supported is False or claim.citation in MISCITED or invented or bool(claim.unresolved)
-    )
-
-
-def reach(proof: Proof) -> str:
-    """How far a finding goes: whether "and nothing else matters" was earned too."""
-    if proof.complete:
-        return (
-            f"Nothing else sways as many as {proof.margin * 100:.0f} answers in 100, unless it "
-            "takes five or more sources together."
-        )
-    if proof.finding == "no_source":
-        return "Several sources together may still reverse it: --thorough tests that."
-    return "Other sources may matter too: --thorough tests that."

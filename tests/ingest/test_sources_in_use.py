@@ -326,6 +326,6 @@ def test_a_call_whose_arguments_all_vary_is_not_said_to_come_from_no_source(vr, 
     turn = vrcli.import_conversation([{"role": "user", "content": asked}, made], model="anthropic")
     shown = " ".join(vr("why", "--prove", "--model", "anthropic").out.split())
 
-    assert "doc[2] decided this" in shown
+    assert "doc 2 decided this" in shown
     traced = vr("why", "--prove", "--about", "eve", "--model", turn.model, "--json").json
     assert traced["proof"]["causes"] == [["doc[2]"]]

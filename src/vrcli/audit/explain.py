@@ -141,8 +141,8 @@ def _plain(at: Located, facts: TurnFacts, why: Why) -> Explanation:
         illustration=facts.recorded.illustration,
         account=account_of(facts),
         figures=facts.figures,
-        outcome=facts.outcome,
+        outcome=why.outcome,
         decisive=facts.decisive,
-        provable=bool(testable) and not (facts.proof or at.rerun),
+        provable=bool(testable) and not (why.proof or at.rerun),
         model_option=why.model_option,
     )

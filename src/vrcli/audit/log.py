@@ -12,7 +12,7 @@ from vrcli.experiments.compare import adds_only_the_placeholder
 from vrcli.history.sessions import Damaged
 from vrcli.models.providers import PROVIDERS
 from vrcli.records import Value
-from vrcli.results import Ref
+from vrcli.results import Displayed, Ref
 from vrcli.session.refs import is_numbered, store_for
 from vrcli.session.schema import Call, Feature, Fix, Rerun, Variant
 from vrcli.session.store import Folder, Store
@@ -35,7 +35,7 @@ class Totals(Value, frozen=True):
     by_model: dict[str, int]
 
 
-class Log(Value, frozen=True):
+class Log(Displayed, frozen=True):
     """The model calls that matched, each with its whole request."""
 
     calls: list[LoggedCall]

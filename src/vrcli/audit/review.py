@@ -7,9 +7,8 @@ from vrcli.audit.calls import FoundCall, find
 from vrcli.errors import UsageError
 from vrcli.history.replay import answering_calls
 from vrcli.history.sessions import readable
-from vrcli.records import Value
 from vrcli.redaction import Redactor
-from vrcli.results import Ref
+from vrcli.results import Displayed, Ref
 from vrcli.session.refs import Located, prefix_for, store_for
 from vrcli.session.schema import Call, Review, Session, now
 from vrcli.session.store import Folder, Store, edit
@@ -19,7 +18,7 @@ Decision = Literal["accepted", "edited", "rejected"]
 MAX_CHARACTERS = 100_000
 
 
-class Reviewed(Value, frozen=True):
+class Reviewed(Displayed, frozen=True):
     """A model's output, and every review of it."""
 
     session: str

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from vrcli import wording
-from vrcli.audit.account import ORIGINS, Figures, TurnFacts
+from vrcli.audit.account import Figures, TurnFacts
 from vrcli.audit.calls import CHECKS
 from vrcli.errors import DiskError, ProviderError, VrError
 from vrcli.history.replay import ReplayStep
@@ -69,7 +69,10 @@ def steps_sent(facts: TurnFacts) -> list[ReplayStep]:
 
 def _told(facts: TurnFacts) -> dict[str, object]:
     turn, steps, decisive = facts.recorded.turn, steps_sent(facts), facts.decisive
-    tests = sorted(facts.own_tests, key=lambda test: test.result.verdict != "changed")
+    own = facts.why.verdicts
+    # A test that was repeated without the carriers has two verdicts.
+    again = (replace(t, result=t.without_carriers, carried=True) for t in own if t.without_carriers)
+    tests = sorted((*own, *again), key=lambda test: test.result.verdict != "changed")
     told: dict[str, object] = {"status": turn.status}
     # Any other kind of outcome is a piece of the answer, such as an order number.
     if turn.decision and (turn.outcome or "").lower().startswith("choice:"):
@@ -77,10 +80,10 @@ def _told(facts: TurnFacts) -> dict[str, object]:
     told["figures"] = facts.figures.model_dump(mode="json")
     told["steps"] = [_step(step) for step in steps]
     labels = {step.provenance for step in steps}
-    told["provenance_means"] = {name: text for name, text in ORIGINS.items() if name in labels}
+    told["provenance_means"] = {k: v[1] for k, v in wording.PROVENANCES.items() if k in labels}
     told["tests"] = [_test(test, turn.model) for test in tests[:MOST_TESTS]]
     told["proven_decisive"] = [_short(name) for name in decisive[:MOST_NAMES]]
-    if proof := facts.proof:
+    if proof := facts.why.proof:
         told["search_for_causes"] = proof.finding
         joint = [list(map(_short, each[:MOST_NAMES])) for each in proof.causes if len(each) > 1]
         if joint:

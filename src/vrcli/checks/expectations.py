@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 
-from vrcli import wording
+from vrcli import account, wording
 from vrcli.checks.results import Expectation, Kind, Status
 from vrcli.checks.suite import Case
 from vrcli.desks.desk import Desk
@@ -141,9 +141,8 @@ def _ground(read: Read, unstated: Sequence[str], found: ClaimFinding | None) -> 
     if found.doubt == "cap":
         return "stale", UNSAMPLED
     if found.passages and not unstated:
-        names = list(dict.fromkeys(map(wording.source_name, found.passages)))
-        return "passed", f"from {wording.listed(names)}"
-    said = wording.unstated(unstated).rstrip(".") or wording.about_a_claim(found)
+        return "passed", account.of_claim(found).headline
+    said = (wording.unstated(unstated) or account.of_claim(found).sentence).rstrip(".")
     return "failed" if found.finding == "no_source" else "inconclusive", said
 
 

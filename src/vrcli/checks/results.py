@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from vrcli.records import Value
+from vrcli.results import Displayed
 from vrcli.session.judgement import Judgement
 
 Status = Literal["passed", "failed", "inconclusive", "stale", "error"]
@@ -92,7 +93,7 @@ class Due(Value, frozen=True):
     """None where the price, or the size of the request, is not known yet."""
 
 
-class Checked(Value, frozen=True):
+class Checked(Displayed, frozen=True):
     """The result of `vr check`."""
 
     suite: str

@@ -30,6 +30,7 @@ from vrcli.models.interface import Model
 from vrcli.models.providers import provider_of
 from vrcli.models.sample import answers_under
 from vrcli.models.tokens import SHORT_PROMPT, likely_input
+from vrcli.naming import names_in
 from vrcli.reading.outcomes import UNDECIDED
 from vrcli.results import Estimate, Ref, WhatIf, about
 from vrcli.session.judgement import Counts
@@ -157,6 +158,7 @@ def _what_if(comparison: Comparison, spent: Spent, at: Located) -> WhatIf:
         carriers=row.carriers,
         without_carriers=row.without_carriers,
         covered_by=next((each.covered_by for each in own), ()),
+        names=names_in(recorded),
         replan=row.replan,
         illustration=recorded.illustration,
         notes=(

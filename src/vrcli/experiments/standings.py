@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from vrcli.records import replace
 from vrcli.results import OnRecord, Standing
+from vrcli.session.judgement import Judgement
 from vrcli.session.messages import UNSEEN
-from vrcli.session.schema import Proof
+from vrcli.session.schema import CLAIMS, ClaimFinding, Finding, Proof, Rerun
 from vrcli.session.turn import RecordedTurn, Shown, split_id
 
 Pieces = frozenset[int]
@@ -36,6 +37,41 @@ class Units:
         return self.named(map(self._selector, ids))
 
 
+def proofs_on_record(recorded: RecordedTurn) -> dict[str, Proof]:
+    """The latest proof of each of a turn's outcomes, the newest first."""
+    latest: dict[str, Proof] = {}
+    for proof in reversed(recorded.session.proofs):
+        if proof.turn == recorded.number:
+            latest.setdefault(proof.outcome, proof)
+    return latest
+
+
+def claims_on_record(recorded: RecordedTurn) -> list[tuple[ClaimFinding, Proof]]:
+    """The latest finding on each claim, whether it was proved with the others or by itself."""
+    proofs = proofs_on_record(recorded)
+    whole = proofs.get(CLAIMS)
+    found = {each.statement or each.text: (each, whole) for each in whole.claims} if whole else {}
+    singles = [each for each in proofs.values() if each.claims and each is not whole]
+    if not singles:
+        return list(found.values())
+    from vrcli.reading.claims import claims_in, makes
+
+    own, order = claims_in(recorded.answer), list(proofs.values())
+    for proof in reversed(singles):
+        [claim] = proof.claims
+        said = next((e for e in own for t in (e.statement, e.text) if makes(claim.text, t)), None)
+        key = said.statement if said else claim.text
+        old, by = found.get(key, (replace(claim, text=said.text) if said else claim, proof))
+        unsettled = [each.finding == "inconclusive" for each in (claim, old)]
+        if (unsettled[0], order.index(proof)) <= (unsettled[1], order.index(by)):
+            # A claim by itself is traced and not read, so its support stays as it was.
+            traced = {name: getattr(claim, name) for name in Finding.model_fields}
+            stale = old.citation != "unsupported" and claim.causes != old.causes
+            found[key] = replace(old, **traced, citation=None if stale else old.citation), proof
+    places = {each.statement: at for at, each in enumerate(own)}
+    return [found[key] for key in sorted(found, key=lambda key: places.get(key, len(own)))]
+
+
 def on_record(recorded: RecordedTurn) -> list[OnRecord]:
     """The verdicts that stand for a turn, of every outcome, oldest first."""
     return _with_cover(recorded, [test for test in _latest(_verdicts(recorded)) if not test.fix])
@@ -46,48 +82,42 @@ def fixes_on_record(recorded: RecordedTurn) -> list[OnRecord]:
     return [test for test in _latest(_verdicts(recorded)) if test.fix]
 
 
+def as_test(
+    made: Rerun | Proof, result: Judgement, without: Iterable[str], rerun: str = ""
+) -> OnRecord:
+    """One verdict of a rerun or a proof."""
+    return OnRecord(
+        without=tuple(without),
+        model=made.model,
+        outcome=made.outcome or "",
+        original=made.original or "",
+        result=result,
+        rerun=rerun or None,
+        replan=made.replan,
+        carried=isinstance(made, Proof) and made.without_carriers,
+        without_carriers=made.without_carriers if isinstance(made, Rerun) else None,
+        fix=made.fix if isinstance(made, Rerun) else None,
+    )
+
+
 def _verdicts(recorded: RecordedTurn) -> Iterator[tuple[str, OnRecord]]:
-    for proof in recorded.session.proofs:
-        if proof.turn == recorded.number:
-            for source, result in proof.verdicts.items():
-                names = (recorded.selector(source),)
-                test = OnRecord(
-                    without=names,
-                    model=proof.model,
-                    outcome=proof.outcome,
-                    original=proof.original,
-                    result=result,
-                    replan=proof.replan,
-                    carried=proof.without_carriers,
-                )
-                yield proof.at, test
+    for proof in (each for each in recorded.session.proofs if each.turn == recorded.number):
+        for source, result in proof.verdicts.items():
+            yield proof.at, as_test(proof, result, [recorded.selector(source)])
     for number, rerun in enumerate(recorded.session.reruns, 1):
         if rerun.turn == recorded.number and rerun.result:
-            yield (
-                rerun.at,
-                OnRecord(
-                    without=rerun.without,
-                    model=rerun.model,
-                    outcome=rerun.outcome or "",
-                    original=rerun.original or "",
-                    result=rerun.result,
-                    without_carriers=rerun.without_carriers,
-                    rerun=f"r{number}",
-                    replan=rerun.replan,
-                    fix=rerun.fix,
-                ),
-            )
+            yield rerun.at, as_test(rerun, rerun.result, rerun.without, f"r{number}")
 
 
 def _latest(tests: Iterator[tuple[str, OnRecord]]) -> list[OnRecord]:
     """One for each distinct test, oldest first. A test cut short does not hide a settled one."""
-    kept: dict[object, OnRecord] = {}
-    for _, test in sorted(tests, key=lambda each: (each[1].result.doubt != "cap", each[0])):
+    kept: dict[object, tuple[int, OnRecord]] = {}
+    for at, (_, test) in enumerate(sorted(tests, key=lambda each: each[0])):
         fix = test.fix and (frozenset(test.fix.edits), test.fix.against)
         key = (frozenset(test.without), fix, test.model, test.outcome, test.replan)
-        kept.pop(key, None)
-        kept[key] = test
-    return list(kept.values())
+        if test.result.doubt != "cap" or key not in kept or kept[key][1].result.doubt == "cap":
+            kept[key] = at, test
+    return [test for _, test in sorted(kept.values())]
 
 
 def _with_cover(recorded: RecordedTurn, tests: Sequence[OnRecord]) -> list[OnRecord]:
@@ -123,39 +153,37 @@ def standing_after(test: OnRecord) -> Standing:
 
 
 class Standings:
-    """The standing of each of a turn's sources, given one outcome's tests and proof."""
+    """The standing of each of a turn's sources, given all that is on record of one outcome."""
 
     def __init__(
-        self, recorded: RecordedTurn, tests: Sequence[OnRecord], proof: Proof | None
+        self, recorded: RecordedTurn, outcome: str | None, tests: Sequence[OnRecord]
     ) -> None:
-        self._recorded, self._proof = recorded, proof
+        self._recorded, self._proof = recorded, proofs_on_record(recorded).get(outcome or "")
         self._units = Units(recorded) if tests else None
         self._alone = {self._units.named(t.without): t for t in tests} if self._units else {}
-        self._causes: dict[str, tuple[str, ...]] = {}
+        found: list[Finding] = [self._proof] if self._proof else []
+        if outcome == CLAIMS:
+            found = [claim for claim, _ in claims_on_record(recorded)]
+        self._settled = self._proof and all(e.finding in ("found", "no_source") for e in found)
+        self._named: dict[str, Standing] = {}
+        causes = [(each, cause) for each in found for cause in each.causes]
+        causes += ((each, one) for each in found for one in each.established if len(one) == 1)
+        causes += ((each, (one.source, "")) for each in found for one in each.passages)
         # Being the only member of one cause outranks sharing another.
-        for cause in sorted(proof.causes if proof else (), key=len, reverse=True):
-            self._causes |= dict.fromkeys(cause, cause)
-        if proof:
-            swaying = (each.source for each in proof.passages if proof.finding == "found")
-            self._causes = {source: (source, "") for source in swaying} | self._causes
-            self._causes |= {each[0]: each for each in proof.established if len(each) == 1}
+        for each, cause in sorted(causes, key=lambda pair: -len(pair[1])):
+            own: Standing = "changed" if len(cause) == 1 else "together"
+            self._named |= dict.fromkeys(cause, "carried" if each.without_carriers else own)
 
     def of(self, source: Shown) -> Standing:
         """Where one source stands."""
         test = self._alone.get(self._units.of([source.id])) if self._units else None
-        proof, tested = self._proof, standing_after(test) if test else None
+        tested = standing_after(test) if test else None
         if tested == "changed":
             return "carried" if source.provenance in UNSEEN else "changed"
-        if proof and (cause := self._causes.get(source.id)):
-            if proof.without_carriers:
-                return "carried"
-            return "changed" if len(cause) == 1 else "together"
+        if source.id in self._named:
+            return self._named[source.id]
         # A source that later steps repeat is spare in this turn, and is the cause all the same.
-        if proof and source.id in proof.linked:
+        if self._proof and source.id in self._proof.linked:
             return "carried"
-        if tested:
-            return tested
         searched = source.provenance not in UNSEEN and source.id not in self._recorded.wholes
-        findings = (proof, *proof.claims) if proof else ()
-        settled = findings and all(each.finding in ("found", "no_source") for each in findings)
-        return "cleared" if searched and settled else "untested"
+        return tested or ("cleared" if searched and self._settled else "untested")

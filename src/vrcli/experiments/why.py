@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from vrcli import wording
 from vrcli.errors import unknown
 from vrcli.experiments import alignment
-from vrcli.experiments.standings import Standings, fixes_on_record, on_record
+from vrcli.experiments.standings import Standings, claims_on_record, fixes_on_record, on_record
 from vrcli.experiments.what_if import recorded_at
 from vrcli.models.providers import OWN, provider_of
+from vrcli.naming import names_in
 from vrcli.reading.outcomes import parse_outcome
 from vrcli.results import Hinted, Ranked, Ref, Scorer, Why, about
 from vrcli.session.refs import Located, locate, store_for
@@ -64,10 +65,11 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
     latest = (
         row.outcome for row in reversed(rows) if not own or same_outcome(own, row.outcome or "")
     )
-    outcome = outcome or next(latest, own)
+    # A bare call decides nothing, so whatever was last tested of it leads.
+    outcome = outcome or next(latest, rows[-1].outcome if rows and own == "tool" else own)
     tests = [test for test in on_record(recorded) if test.outcome == outcome]
     proof = next((each for each in reversed(proofs) if each.outcome == outcome), None)
-    by_claim = [each for each in proofs if each.outcome == CLAIMS]
+    claims = tuple(claim for claim, _ in claims_on_record(recorded))
     alone = {
         test.without[0]: (test.without_carriers or test.result).verdict
         for test in tests
@@ -83,7 +85,7 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
     def aligned(source: str) -> float:
         return score.get(source, lists.get(source, 0.0))
 
-    standings = Standings(recorded, tests, proof)
+    standings = Standings(recorded, outcome, tests)
     best = sorted(recorded.sources, key=lambda each: (-aligned(each.id), each.id not in score))
     ranked = [
         Ranked(
@@ -115,7 +117,8 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
         outcome=outcome,
         fixes=tuple(test for test in fixes_on_record(recorded) if test.outcome == outcome),
         other_outcomes=tuple(each for each in watched if each not in (outcome, CLAIMS)),
-        claims=next((each.claims for each in [proof, *by_claim[::-1]] if each and each.claims), ()),
+        claims=proof.claims if proof and proof.claims and outcome != CLAIMS else claims,
+        names=names_in(recorded),
         hints=() if proof or outcome not in (None, CLAIMS) else tuple(_hints(recorded, scorer)),
         scorer=scorer,
         testable=recorded.turn.status == "complete" and not recorded.turn.error,

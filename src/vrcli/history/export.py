@@ -14,8 +14,8 @@ from vrcli.history.masking import Masker
 from vrcli.history.replay import answering_calls
 from vrcli.history.sessions import readable, session_tree
 from vrcli.inert import one_line
-from vrcli.records import Value, replace
-from vrcli.results import About
+from vrcli.records import replace
+from vrcli.results import About, Displayed
 from vrcli.session import bundle
 from vrcli.session.messages import (
     Message,
@@ -38,7 +38,7 @@ Format = Literal["bundle", "jsonl"]
 Named = list[tuple[str, Session]]
 
 
-class Export(Value, frozen=True):
+class Export(Displayed, frozen=True):
     """What `export` wrote."""
 
     path: str | None

@@ -7,6 +7,7 @@ from pathlib import Path
 from vrcli.errors import UsageError, VrError, unknown
 from vrcli.experiments.what_if import kept_edits
 from vrcli.records import Value, replace
+from vrcli.results import Displayed
 from vrcli.session.refs import Located
 from vrcli.session.schema import Lineage, Session, Status
 from vrcli.session.store import Folder, Store, edit, load, move
@@ -49,7 +50,7 @@ class Damaged(Value, frozen=True):
     error: str
 
 
-class Tree(Value, frozen=True):
+class Tree(Displayed, frozen=True):
     """A folder's sessions as a flat list, in which each comes just before its forks."""
 
     folder: str

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from vrcli import wording
+from vrcli import account, wording
 from vrcli.inert import inert, one_line
 from vrcli.models.providers import provider_of
 from vrcli.session.schema import ClaimFinding, Event
@@ -70,8 +70,7 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
             self._err.line(f"Sampled {self._model}: {wording.count(done, 'call')} so far.")
 
     def settled(self, claim: ClaimFinding) -> None:
-        names = wording.listed(list(dict.fromkeys(map(wording.source_name, claim.passages))))
-        said = f"from {names}" if names else wording.about_a_claim(claim).partition(":")[0]
+        said = account.of_claim(claim).headline
         if provider_of(self._model).is_ai:
             self._err.line((f'"{one_line(claim.text, 60)}": {one_line(said, 80)}', "dim"))
 

@@ -1,29 +1,26 @@
 """Rankings, reruns and proofs in the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from vrcli import wording
+from vrcli import account, wording
 from vrcli.inert import one_line
+from vrcli.naming import called, source_name
 from vrcli.reading.outcomes import FORMS
 from vrcli.results import Estimate, OnRecord, Ranked, WhatIf, Why
-from vrcli.session.judgement import Judgement
 from vrcli.session.messages import UNSEEN
-from vrcli.session.schema import CLAIMS, Finding, Fix, Passage, Proof
-from vrcli.views.chain import show_chain
+from vrcli.session.schema import CLAIMS, Finding, Proof
 from vrcli.views.screen import Piece, Screen
-from vrcli.views.turns import provenance
+from vrcli.views.turns import PROVENANCE_STYLE
 
 VERDICT_STYLE = {"changed": "bold red", "held": "bold green", "inconclusive": "bold yellow"}
+TONES = {"good": "green", "doubt": "yellow", "bad": "bold red"}
+FINDING_STYLE = {"no_source": "bold magenta", "inconclusive": "yellow"}
 MOST_RANKED = 10
 MOST_CARRIERS = 5
 
 
 def _verdict(verdict: str) -> Piece:
     return (verdict, VERDICT_STYLE[verdict])
-
-
-def _without(names: Sequence[str]) -> list[str]:
-    return [word for name in names for word in ("--without", name)]
 
 
 def _asked(why: Why) -> str:
@@ -44,24 +41,25 @@ def show_why(screen: Screen, why: Why) -> None:
     for note in why.notes:
         screen.line((note, "yellow"))
     screen.line()
-    if why.hints:
-        _show_hints(screen, why)
-    elif not why.proof:
-        _show_ranking(screen, why)
-    elif why.outcome != CLAIMS:
-        _show_proof(screen, why.proof, why)
-    _show_tests(screen, why)
-    if why.outcome == CLAIMS and why.proof:
-        _show_claims(screen, why.proof, why)
-    elif why.claims and not (why.proof and why.proof.claims):
-        screen.line()
-        screen.line(("Its claims were traced too, and are shown with --claims.", "dim"))
+    by_claim = why.outcome == CLAIMS
     if why.proof:
-        show_chain(screen, why.proof)
+        _show_proof(screen, why.proof, why)
+    elif by_claim and why.claims:
+        _show_claims(screen, why)
+    elif why.hints:
+        _show_hints(screen, why)
+    else:
+        _show_ranking(screen, why)
+    for title, tests in (("Verdicts on record", why.verdicts), ("Fixes tried", why.fixes)):
+        if tests:
+            screen.line(f"\n{title}")
+        for test in tests:
+            _show_on_record(screen, test, why)
+    if not by_claim and why.claims and not (why.proof and why.claims == why.proof.claims):
+        screen.line(("\nIts claims were traced too, and are shown with --claims.", "dim"))
     if why.other_outcomes:
         others = wording.some([one_line(each, 60) for each in why.other_outcomes], 5)
-        screen.line()
-        screen.line((f"Also tested, and shown with --outcome: {others}", "dim"))
+        screen.line((f"\nAlso tested, and shown with --outcome: {others}", "dim"))
     screen.line()
     _suggest_after(screen, why)
 
@@ -71,9 +69,10 @@ def _show_ranking(screen: Screen, why: Why) -> None:
     screen.line(f"Alignment with the answer's {basis} ", ("(a hint, not proof)", "bold"))
     rows = [each for each in why.sources if each.verdict or not each.has_items]
     shown = [each for at, each in enumerate(rows) if at < MOST_RANKED or each.verdict]
-    width = min(24, max((len(each.id) for each in shown), default=0))
-    for source in shown:
-        _show_rank(screen, source, width)
+    names = [one_line(called([each.selector], why.names)[0], 70) for each in shown]
+    width = min(24, max(map(len, names), default=0))
+    for source, name in zip(shown, names, strict=True):
+        _show_rank(screen, source, name.ljust(width))
     if len(shown) < len(rows):
         screen.line((f"and {len(rows) - len(shown):,} more, which --json lists", "dim"), indent=2)
     if not rows:
@@ -85,39 +84,23 @@ def _show_hints(screen: Screen, why: Why) -> None:
     for hint in why.hints:
         screen.line((one_line(hint.text, 400), "bold"), hang=2)
         if hint.passage:
-            _show_passage(screen, "like ", hint.passage)
+            _show_quote(screen, account.Quote("like", source_name(hint.passage), hint.passage))
         else:
             screen.line(("like no sentence of the request", "dim"), indent=2)
         if hint.unstated:
             screen.line((wording.unstated(hint.unstated), "yellow"), indent=2)
 
 
-def _show_tests(screen: Screen, why: Why) -> None:
-    if why.verdicts:
-        screen.line()
-        screen.line("Verdicts on record")
-        for test in why.verdicts:
-            _show_on_record(screen, test, why)
-    if why.fixes:
-        screen.line()
-        screen.line("Fixes tried")
-        for test in why.fixes:
-            _show_on_record(screen, test, why)
-
-
-def _show_rank(screen: Screen, source: Ranked, width: int) -> None:
-    name = (one_line(source.id, 60).ljust(width), "bold")
-    if source.provenance in UNSEEN:
-        pieces: list[Piece] = [name, "  ", provenance(source.provenance)]
-    else:
-        bar = (screen.bar(source.alignment), "cyan")
-        pieces = [name, "  ", bar, f" {source.alignment:.2f}  ", provenance(source.provenance)]
+def _show_rank(screen: Screen, source: Ranked, name: str) -> None:
+    pieces: list[Piece] = [(name, "bold"), "  "]
+    if source.provenance not in UNSEEN:
+        pieces += [(screen.bar(source.alignment), "cyan"), f" {source.alignment:.2f}  "]
+    origin = wording.PROVENANCES[source.provenance][0]
+    pieces.append((origin, PROVENANCE_STYLE.get(source.provenance, "dim")))
     if source.standing in ("together", "carried"):
         pieces += ["  ", (wording.STANDINGS[source.standing].lower(), VERDICT_STYLE["changed"])]
-    elif source.standing == "changed":
-        pieces += ["  ", _verdict("changed")]
-    elif source.verdict:
-        pieces += ["  ", _verdict(source.verdict)]
+    elif verdict := "changed" if source.standing == "changed" else source.verdict:
+        pieces += ["  ", _verdict(verdict)]
     screen.line(*pieces, indent=2)
     if source.place:
         screen.line((one_line(source.place, 100), "dim"), indent=4)
@@ -126,97 +109,75 @@ def _show_rank(screen: Screen, source: Ranked, width: int) -> None:
         screen.line((phrases, "dim"), indent=4)
 
 
-def _counts(result: Judgement, test: OnRecord) -> str:
-    first, second = wording.tally(result.baseline), wording.tally(result.dropped)
-    arms = f"{first} before, {second} after" if test.fix else f"{first} with, {second} without"
-    return f"{one_line(test.original, 60)} in {arms}"
-
-
 def _show_on_record(screen: Screen, test: OnRecord, why: Why) -> None:
     marks = [test.rerun or "--prove", *["replanned"] * test.replan]
-    if test.model != why.model:
-        marks.append(f"on {test.model}")
-    detail = f" ({', '.join(marks)}): {_counts(test.result, test)}"
-    named = {each.selector: each.name for each in why.sources if "(" not in each.name}
-    without = [f"{named[each]} ({each})" if named.get(each) else each for each in test.without]
-    change = wording.change([*without, *["its carriers"] * test.carried], test.fix)
-    screen.line(f"{change}: ", _verdict(test.result.verdict), (detail, "dim"), indent=2)
-    if test.covered_by:
-        screen.line(f"It {wording.only_because(test.covered_by)}.", indent=4)
-    if second := test.without_carriers:
-        detail = f": {_counts(second, test)}"
-        screen.line("and its carriers: ", _verdict(second.verdict), (detail, "dim"), indent=4)
-
-
-def _show_claims(screen: Screen, proof: Proof, why: Why) -> None:
-    names = {source.id: source.name for source in why.sources}
-    for claim in sorted(proof.claims, key=wording.needs_attention, reverse=True):
-        screen.line((one_line(claim.statement or claim.text, 400), "bold"), hang=2)
-        if said := wording.about_a_claim(claim):
-            style = {"no_source": "bold magenta", "inconclusive": "yellow"}.get(claim.finding, "")
-            counts = f"   {wording.without_any(claim)}" * (claim.finding == "no_source")
-            screen.line((said, style), (counts, "dim"), indent=2, hang=2)
-        _show_passages(screen, claim, "prompted by " if claim.supported is False else "from ")
-        if said := wording.support(claim):
-            screen.line((said, "bold red" if claim.supported is False else "yellow"), indent=2)
-        if said := wording.citation(claim, names):
-            screen.line((said, "green" if claim.citation == "confirmed" else "bold red"), indent=2)
-    if proof.untested_claims:
-        screen.line()
-        screen.line("Not tested (give one as --outcome 'claim:TEXT'):")
-        for text in proof.untested_claims[:MOST_RANKED]:
-            screen.line((one_line(text, 100), "dim"), indent=2)
-        if (more := len(proof.untested_claims) - MOST_RANKED) > 0:
-            screen.line((f"and {more:,} more, which --json lists", "dim"), indent=2)
-    screen.line()
-    screen.line("Finding: ", (wording.finding(proof), "bold"))
-    _show_terms(screen, proof, why, [])
-
-
-def _show_passages(screen: Screen, found: Finding, label: str = "from ") -> None:
-    """Each source of a finding, with its passage where reruns narrowed it to one."""
-    for passage, copies in wording.distinct_passages(found)[:MOST_RANKED]:
-        _show_passage(screen, label, passage, wording.with_and_without(found, passage), copies)
-    for passage in found.suspects[:1]:
-        _show_passage(screen, "suspect: ", passage, wording.with_and_without(found, passage))
-
-
-def _show_passage(
-    screen: Screen, label: str, passage: Passage, counts: str = "", copies: int = 0
-) -> None:
-    name = one_line(wording.source_name(passage), 80)
-    name = wording.with_copies(name, copies) if copies else name
-    text = f'   "{one_line(passage.text, 300)}"' * bool(passage.text)
-    screen.line(label, (name, "cyan"), text, (f"   {counts}".rstrip(), "dim"), indent=2, hang=2)
+    marks += [f"on {test.model}"] * (test.model != why.model)
+    for told in account.of_test(test, why.names):
+        detail = (f" ({', '.join(marks)}): {told.counts}", "dim")
+        screen.line(f"{told.change}: ", _verdict(told.result.verdict), detail, indent=2, hang=2)
+        if test.covered_by:
+            screen.line(told.sentence, indent=4)
 
 
 def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
-    explained = proof.omission and proof.omission.reason
-    style = "bold yellow" if proof.finding == "inconclusive" and not explained else "bold"
-    screen.line("Finding: ", (wording.finding(proof), style))
-    if not explained or proof.passages:
-        _show_passages(screen, proof)
-    blamed = {source for cause in proof.causes for source in cause}
-    lines = [
-        f"{each.id} is {each.place}." for each in why.sources if each.place and each.id in blamed
-    ]
-    if proof.finding != "inconclusive" and not explained:
-        watched = one_line(wording.watched(proof.outcome, proof.original), 60)
-        bare = wording.without_any(proof)
-        lines.append(
-            f"With {'no source' if bare else 'that'} in the request, {watched} came up in "
-            f"{bare or wording.tally(proof.baseline)} fresh samples. {wording.reach(proof)}"
-        )
-    _show_terms(screen, proof, why, lines)
-
-
-def _show_terms(screen: Screen, proof: Proof, why: Why, lines: list[str]) -> None:
-    """What limits a proof, and what it cost."""
-    lines += wording.limits(proof, why.model)
+    if chain := account.of_chain(proof, why.names):
+        _show_chain(screen, chain)
+    if proof.outcome == CLAIMS:
+        _show_claims(screen, why)
+    else:
+        told = account.of_proof(proof, why.names)
+        lead = "In this turn alone: " if chain else "Finding: "
+        screen.line(lead, (told.headline, "bold"), f" {told.reason}", hang=2)
+        for quote in told.quotes:
+            _show_quote(screen, quote, counted=not told.counted)
+    blamed = {source for cause in proof.causes for source in cause if not proof.claims}
+    places = (each for each in why.sources if each.name and each.place and each.id in blamed)
     read = f" {proof.reader_calls:,} of the calls read replies." if proof.reader_calls else ""
-    lines.append(f"It took {wording.spent(proof.model_calls, why.fetches, why.cost)}.{read}")
-    for line in lines:
+    spent = f"It took {wording.spent(proof.model_calls, why.fetches, why.cost)}.{read}"
+    for line in (
+        *(f"That is {e.place}." for e in places),
+        *account.limits(proof, why.model),
+        spent,
+    ):
         screen.line((line, "dim"), indent=2)
+
+
+def _show_claims(screen: Screen, why: Why) -> None:
+    claims = [(claim, account.of_claim(claim, why.names)) for claim in why.claims]
+    for claim, told in sorted(claims, key=lambda each: not each[1].urgency):
+        screen.line((one_line(claim.statement or claim.text, 400), "bold"), hang=2)
+        if said := told.before_quotes:
+            screen.line((said, FINDING_STYLE.get(claim.finding, "")), indent=2, hang=2)
+        for quote in told.quotes:
+            _show_quote(screen, quote)
+        for remark in told.remarks:
+            screen.line((remark.text, TONES[remark.tone]), indent=2)
+    screen.line("\nFinding: ", (account.of_claims(why.claims), "bold"))
+
+
+def _show_quote(screen: Screen, quote: account.Quote, *, counted: bool = True) -> None:
+    text = f'   "{one_line(quote.passage.text, 300)}"' * bool(quote.passage.text)
+    counts = (f"   {quote.counts}".rstrip() * counted, "dim")
+    screen.line(
+        f"{quote.role} ", (one_line(quote.name, 120), "cyan"), text, counts, indent=2, hang=2
+    )
+
+
+def _show_chain(screen: Screen, chain: account.ToldChain) -> None:
+    screen.line((f"{one_line(chain.headline)}.", "bold red"), f" {chain.reason}")
+    if chain.stop:
+        screen.line(chain.stop, indent=4, hang=2)
+    for each in chain.links:
+        said = f' {each.verb} "{one_line(each.link.text, 300)}"'
+        counts = (f"   {each.counts}".rstrip(), "dim")
+        screen.line((one_line(each.name, 120), "cyan"), said, counts, indent=2, hang=4)
+        for note in each.notes:
+            screen.line(note, indent=4, hang=2)
+        if each.turn:
+            screen.line(
+                f"so {each.turn}: ", (one_line(each.link.effect, 160), "bold"), indent=4, hang=2
+            )
+    screen.line((f"{chain.note}\n".lstrip(), "dim"), indent=2)
 
 
 def _to_finish(proof: Proof) -> int:
@@ -235,7 +196,7 @@ def _what_ifs(proof: Proof, selectors: dict[str, str]) -> Iterator[list[str]]:
     ]
     for found, outcome in claims or [(proof, named)]:
         for cause in (each for each in found.causes if selectors.keys() >= set(each)):
-            yield [*_without([selectors[each] for each in cause]), *outcome]
+            yield [*(word for each in cause for word in ("--without", selectors[each])), *outcome]
 
 
 def _suggest_after(screen: Screen, why: Why) -> None:
@@ -268,24 +229,19 @@ def _suggest_after(screen: Screen, why: Why) -> None:
 
 def show_rerun(screen: Screen, run: WhatIf) -> None:
     """Show a rerun's verdict, its counts and its what-if answer."""
-    names, outcome = wording.listed(run.without), wording.watched(run.outcome, run.original)
-    how = wording.change(run.without, run.fix) + ", replanned from the question" * run.replan
+    dropped = called(run.without, run.names)
+    how = wording.change(dropped, run.fix, run.names) + ", replanned from the question" * run.replan
     screen.line((f"Rerun {run.rerun}: {run.session}, turn {run.turn}, {how}", "bold"))
     against = run.fix.against if run.fix else ""
-    if run.model != run.recorded_model:
-        screen.line((wording.tested_on(run.model, run.recorded_model, run.fix), "yellow"))
-    for note in (*[wording.ILLUSTRATION] * run.illustration, *run.notes):
+    stand_in = wording.tested_on(run.model, run.recorded_model, run.fix)
+    for note in filter(None, (stand_in, wording.ILLUSTRATION * run.illustration, *run.notes)):
         screen.line((note, "yellow"))
     screen.line()
+    verdicts = []
     if run.verdict:
-        result = Judgement(
-            verdict=run.verdict,
-            baseline=run.baseline,
-            dropped=run.dropped,
-            bound=run.bound,
-            doubt=run.doubt,
-        )
-        _show_test(screen, "Verdict", result, run.without, outcome, run.fix, run.covered_by)
+        test = OnRecord.model_validate(dict(run) | {"result": dict(run)})
+        verdicts = account.of_test(test, run.names)
+        _show_verdict(screen, "Verdict", verdicts[0], bool(run.fix))
         other = run.decision not in (None, run.original, "present", "absent")
         if run.fix and run.verdict == "changed" and other:
             screen.line(f"It now most often says {one_line(run.decision or '', 60)}.", indent=2)
@@ -293,15 +249,13 @@ def show_rerun(screen: Screen, run: WhatIf) -> None:
         screen.line(("No verdict: ", "bold"), "there is no outcome to compare.")
         screen.line(f"To get one, add --outcome as {FORMS}.", indent=2)
     if run.carriers:
-        screen.line()
-        screen.line(f"Carriers, which may still repeat {names}:")
+        screen.line(f"\nCarriers, which may still repeat {wording.listed(dropped)}:")
         for carrier in run.carriers[:MOST_CARRIERS]:
             screen.line(f"{carrier.kind}: ", (one_line(carrier.text, 70), "dim"), indent=2)
         if len(run.carriers) > MOST_CARRIERS:
             screen.line((f"and {len(run.carriers) - MOST_CARRIERS} more", "dim"), indent=2)
-    if run.without_carriers:
-        everything = (*run.without, "its carriers")
-        _show_test(screen, "Without them too", run.without_carriers, everything, outcome, run.fix)
+    for told in verdicts[1:]:
+        _show_verdict(screen, "Without them too", told, bool(run.fix))
     screen.line()
     if run.answer is None:
         screen.line("There is no what-if answer: no sample could be read.")
@@ -319,25 +273,12 @@ def show_rerun(screen: Screen, run: WhatIf) -> None:
         screen.suggest("diff", run.ref)
 
 
-def _show_test(
-    screen: Screen,
-    title: str,
-    result: Judgement,
-    names: Sequence[str],
-    outcome: str,
-    fix: Fix | None,
-    covered_by: Sequence[str] = (),
-) -> None:
-    said = (
-        wording.effect(result, names, fix, outcome)
-        if fix
-        else wording.claim(result, names, outcome, covered_by)
-    )
-    screen.line(f"{title}: ", _verdict(result.verdict), f". {said}")
+def _show_verdict(screen: Screen, title: str, told: account.ToldVerdict, fix: bool) -> None:
+    screen.line(f"{title}: ", _verdict(told.result.verdict), f". {told.sentence}")
     labels = ("before", "after ") if fix else ("baseline", "dropped ")
-    for label, arm in zip(labels, (result.baseline, result.dropped), strict=True):
-        bar = screen.bar(arm.held / arm.samples if arm.samples else 0, 10)
-        screen.line(f"{label}  ", (bar, "cyan"), f"  {outcome} in {wording.tally(arm)}", indent=2)
+    for label, arm in zip(labels, (told.result.baseline, told.result.dropped), strict=True):
+        bar = (screen.bar(arm.held / arm.samples if arm.samples else 0, 10), "cyan")
+        screen.line(f"{label}  ", bar, f"  {told.watched} in {wording.tally(arm)}", indent=2)
 
 
 def show_estimate(screen: Screen, estimate: Estimate) -> None:

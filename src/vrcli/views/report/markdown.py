@@ -22,7 +22,7 @@ _AFTER_EMPHASIS = re.compile(r"[^A-Za-z0-9]|")
 _MOST_PLACES = 50
 
 
-class _Run(NamedTuple):
+class _Styled(NamedTuple):
     """Some text in one style."""
 
     text: str
@@ -54,7 +54,7 @@ def rendered(
         inside = Markup()
         for claim, group in groupby(runs.get(at, ()), lambda run: run.claim):
             own = list(group)
-            words = Markup().join(map(_styled, own))
+            words = Markup().join(map(_tagged, own))
             if claim and marker:
                 way = _direction("".join(run.text for run in own))
                 words = marker(claim, words, way, first[claim] == at, last[claim] == at)
@@ -67,9 +67,9 @@ def _letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text)
 
 
-def _runs(token: Token) -> Iterator[_Run]:
+def _runs(token: Token) -> Iterator[_Styled]:
     if token.type != "inline":
-        yield _Run(token.content.removesuffix("\n"))
+        yield _Styled(token.content.removesuffix("\n"))
         return
     children, opened, drawn = token.children or [], list[int](), set[int]()
     edges = ["", *(each.content or each.markup for each in children), ""]
@@ -87,10 +87,10 @@ def _runs(token: Token) -> Iterator[_Run]:
         if at in drawn:
             tags = (*tags, child.tag) if child.nesting > 0 else tags[:-1]
         elif edges[at + 1]:
-            yield _Run(edges[at + 1], (*tags, "code") if child.type == "code_inline" else tags)
+            yield _Styled(edges[at + 1], (*tags, "code") if child.type == "code_inline" else tags)
 
 
-def _with_claims(runs: dict[int, list[_Run]], claims: Sequence[str]) -> dict[int, list[_Run]]:
+def _with_claims(runs: dict[int, list[_Styled]], claims: Sequence[str]) -> dict[int, list[_Styled]]:
     """The runs, split where each claim starts and stops. Claims come in the text's order."""
     text = "\n".join("".join(run.text for run in own) for own in runs.values())
     kept = [at for at, sign in enumerate(text) if not re.match(_MARKUP, sign)] if claims else []
@@ -110,18 +110,18 @@ def _with_claims(runs: dict[int, list[_Run]], claims: Sequence[str]) -> dict[int
         if places := [span for span, _ in zip(free, range(_MOST_PLACES), strict=False)]:
             start, done = min(places, key=unlikely)
             owners[start:done] = [number] * (done - start)
-    split, done = {at: list[_Run]() for at in runs}, 0
+    split, done = {at: list[_Styled]() for at in runs}, 0
     for at, own in runs.items():
         for run in own:
             signs = zip(run.text, owners[done : done + len(run.text)], strict=True)
             for number, same in groupby(signs, lambda each: each[1]):
-                split[at].append(_Run("".join(sign for sign, _ in same), run.tags, number))
+                split[at].append(_Styled("".join(sign for sign, _ in same), run.tags, number))
             done += len(run.text)
         done += 1
     return split
 
 
-def _styled(run: _Run) -> Markup:
+def _tagged(run: _Styled) -> Markup:
     html = escape(run.text)
     for tag in run.tags:
         html = Markup("<{0}>{1}</{0}>").format(tag, html)

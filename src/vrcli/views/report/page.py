@@ -13,15 +13,14 @@ from jinja2.bccache import Bucket
 from markupsafe import Markup
 from platformdirs import user_cache_path
 
-from vrcli import wording
+from vrcli import account, naming, wording
 from vrcli.audit.account import TurnFacts, account_of
 from vrcli.experiments.intervals import wilson
 from vrcli.results import Why
 from vrcli.session.refs import Located
-from vrcli.session.schema import CLAIMS
+from vrcli.session.schema import CLAIMS, Proof
 from vrcli.session.store import Store
 from vrcli.version import VERSION
-from vrcli.views import chain
 from vrcli.views.report import answer, sources, story
 from vrcli.views.report.reruns import ShownTests
 from vrcli.views.report.text import Cleaner, unframed
@@ -50,15 +49,13 @@ class _CompiledTemplates(FileSystemBytecodeCache):
             super().dump_bytecode(bucket)
 
 
-def turn_page(at: Located, why: Why, store: Store, asked: str = "") -> str:
-    """A turn as HTML that needs no other file. `asked` is a rerun to show first."""
+def turn_page(at: Located, why: Why, store: Store, asked: str = "", lead: str = "") -> str:
+    """A turn as HTML that needs no other file. The rerun `asked` and outcome `lead` come first."""
     clean, recorded = Cleaner([store.folder, at.path.parent]), at.recorded()
     replies, facts = answer.Replies(recorded, clean), TurnFacts(recorded, why)
-    tests = ShownTests(recorded, why, replies, clean)
-    rows = sources.rows_of(recorded, why, tests, clean)
-    # A claim in the user's own words is not in the answer, so it is shown as any other finding.
-    traced = tests.proofs.get(CLAIMS)
-    claims = traced.claims if traced else ()
+    tests = ShownTests(facts, replies, clean)
+    rows = sources.rows_of(facts, tests, clean)
+    claims = [account.of_claim(claim, why.names) for claim, _ in facts.claims]
     # Commands call a session by its name, or a file by its name without its folder.
     ref = f"{at.name}:{at.turn}" if store.holds(at.path) else f"./{at.path.name}:{at.turn}"
     model = why.model_option if clean.command(*why.model_option) else ("--model", wording.ANY_MODEL)
@@ -74,24 +71,19 @@ def turn_page(at: Located, why: Why, store: Store, asked: str = "") -> str:
         date=story.date_of(recorded),
         question=story.question_of(recorded),
         why=why,
-        proof=None if why.outcome == CLAIMS else why.proof,
-        headline=answer.headline(why.proof, recorded.sources) if why.proof else "",
-        traced=traced,
+        proofs=_proofs(facts, lead),
         claims=claims,
-        first_claim=answer.claim_first_shown(claims),
+        claim_proofs=[proof for _, proof in facts.claims],
         reply=replies.own,
-        answer=clean.marked(replies.own.text, [claim.text for claim in claims]),
-        grounds=partial(answer.grounds_of, recorded=recorded, replies=replies, clean=clean),
-        chain=chain,
-        quote=partial(answer.link_in_context, recorded=recorded, clean=clean),
+        instead=replies.instead,
+        in_context=partial(answer.in_context, recorded=recorded, clean=clean),
+        in_full=partial(answer.in_full, recorded=recorded, clean=clean),
         tests=tests.all,
-        other_proofs=[p for p in tests.proofs.values() if p.outcome not in (why.outcome, CLAIMS)],
         asked=next((each for each in tests.all if each.anchor == asked), None),
-        fix=next((t for t in tests.all if t.fix and not t.superseded), None),
+        fix=tests.fix,
         rows=rows,
         anchors={row.source.id: row.anchor for row in rows},
-        names={source.id: source.name for source in why.sources},
-        account=account_of(facts),
+        explained=account_of(facts),
         steps=facts.steps,
         calls=recorded.calls,
         conversation=list(story.conversation(at.session, replies, clean)),
@@ -100,6 +92,15 @@ def turn_page(at: Located, why: Why, store: Store, asked: str = "") -> str:
         rerun=clean.command("rerun", ref, *outcome, *model) if why.testable else "",
         unnamed=wording.ANY_MODEL in model,
     )
+
+
+def _proofs(facts: TurnFacts, lead: str) -> list[Proof]:
+    """A turn's proofs, the newest first, then those of other turns whose chains pass through it."""
+    here = ("", facts.recorded.number)
+    latest = {(each.turn, each.outcome): each for each in facts.recorded.session.proofs}
+    through = (p for p in latest.values() if here in ((k.session, k.turn) for k in p.chain))
+    others = [each for each in through if each.turn != facts.recorded.number]
+    return sorted([*facts.proofs.values(), *others], key=lambda each: each.outcome != lead)
 
 
 def scan_page(scan: "Scan", store: Store) -> str:
@@ -128,10 +129,11 @@ def _render(template: str, clean: Cleaner, **values: object) -> str:
         unframed=unframed,
         brief=clean.brief,
         markdown=clean.markdown,
+        opening=lambda text: text[:1].upper() + text[1:],
         percent=lambda share: f"{share * 100:.0f}%",
     )
     environment.globals.update(
-        clean=clean, wilson=wilson, wording=wording, PROVENANCES=sources.PROVENANCES
+        account=account, clean=clean, naming=naming, wilson=wilson, wording=wording
     )
     style, script = _asset("report.css"), _asset("report.js")
     return environment.get_template(template).render(

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 
-from vrcli import wording
-from vrcli.experiments.standings import Pieces, Units, fixes_on_record, on_record, standing_after
+from vrcli import account, wording
+from vrcli.audit.account import TurnFacts
+from vrcli.experiments.standings import Pieces, Units, as_test, standing_after
 from vrcli.history.diff import word_diff
-from vrcli.results import OnRecord, Standing, Why, WordRun
-from vrcli.session.judgement import Counts, Judgement
+from vrcli.naming import called
+from vrcli.results import OnRecord, Standing, WordRun
+from vrcli.session.judgement import Judgement
 from vrcli.session.schema import Carrier, Fix, Proof, Rerun
 from vrcli.session.system_prompt import prompt_places
-from vrcli.session.turn import RecordedTurn
+from vrcli.session.turn import same_outcome
 from vrcli.views.report.answer import Replies, ShownReply
-from vrcli.views.report.text import Cleaner
+from vrcli.views.report.text import Cleaner, unframed
 
 PROVEN: tuple[Standing, ...] = ("changed", "together", "carried")
 
@@ -23,152 +24,151 @@ class ShownTest:
     """One test on record, as the page shows it."""
 
     anchor: str
-    rerun: str = ""
-    """Empty where `--prove` made it."""
-    without: tuple[str, ...]
+    made: Rerun | Proof
+    change: str
     units: Pieces
-    outcome: str | None
-    original: str | None
+    """What it dropped, if it did nothing else."""
+    verdicts: list[account.ToldVerdict]
+    standing: Standing | None
+    badge: str
     bears: bool
     """It watched the outcome that the page is about, or none."""
-    standing: Standing | None
-    result: Judgement | None = None
-    counts: tuple[Counts, Counts] | None
-    """With the sources, and without. A proof may have these and no verdict."""
+    superseded: bool
     reply: ShownReply | None
     words: list[WordRun]
     notes: list[str]
-    covered_by: tuple[str, ...] = ()
-    carriers: tuple[Carrier, ...] = ()
-    without_carriers: Judgement | None = None
-    carried: bool = False
-    """`result` itself is for the sources and their carriers together."""
-    superseded: bool = False
-    fix: Fix | None = None
-    edits: tuple[tuple[str, list[WordRun]], ...] = ()
+    carriers: tuple[Carrier, ...]
+    fix: Fix | None
+    edits: list[tuple[str, list[WordRun]]]
     """For a fix: each thing that it replaced, and how the words differ."""
 
     @property
     def changed(self) -> bool:
         return self.standing in ("changed", "carried")
 
-    @property
-    def watched(self) -> str:
-        return wording.watched(self.outcome, self.original)
-
-    @property
-    def title(self) -> str:
-        """How the test differs from the recording."""
-        names = self.dropped if len(self.dropped) <= 6 else [wording.some(self.dropped, 5)]
-        change = wording.change(names, self.fix)
-        return change[:1].upper() + change[1:]
-
-    def sentence(self, result: Judgement, dropped: tuple[str, ...]) -> str:
-        """What one of its verdicts establishes."""
-        if self.fix:
-            return wording.effect(result, dropped, self.fix, self.watched)
-        return wording.claim(result, dropped, self.watched, self.covered_by)
-
-    @property
-    def with_carriers(self) -> tuple[str, ...]:
-        return (*self.without, "what repeats it")
-
-    @property
-    def dropped(self) -> tuple[str, ...]:
-        """What `result` and `reply` did without, in words."""
-        return self.with_carriers if self.carried else self.without
-
 
 class ShownTests:
     """Gathers a turn's tests."""
 
-    def __init__(self, recorded: RecordedTurn, why: Why, replies: Replies, clean: Cleaner) -> None:
-        self._recorded, self._replies, self._outcome = recorded, replies, why.outcome
-        self._clean = clean
-        self._answer, self._numbers = clean.clip(replies.own.text), count(1)
-        self._on_record = on_record(recorded)
-        self.units = Units(recorded)
-        own = (p for p in recorded.session.proofs if p.turn == recorded.number)
-        self.proofs = {proof.outcome: proof for proof in own}
-        """The latest for each outcome."""
-        found = [*self._reruns(), *(t for p in self.proofs.values() for t in self._proved(p))]
-        self.all = sorted(
-            found, key=lambda t: (t.superseded, not t.bears, not t.changed, not t.counts)
+    def __init__(self, facts: TurnFacts, replies: Replies, clean: Cleaner) -> None:
+        self._facts, self._recorded, self._replies, self._clean = (
+            facts,
+            facts.recorded,
+            replies,
+            clean,
         )
-        """Those that still stand come first, and among them those that changed the answer."""
+        self.units = Units(facts.recorded)
+        found = list(self._reruns())
+        for at, proof in enumerate(facts.proofs.values()):
+            found += self._proved(proof, f"p{at}-")
+        self.fix = next((each for each in found if each.fix and not each.superseded), None)
+        """The one that was tried last, however it fared."""
+        self.all = sorted(
+            found,
+            key=lambda t: (t.superseded, not t.bears, not (t.changed or t.fix), not t.verdicts),
+        )
+        """Those that still stand come first, and among them fixes and what changed the answer."""
+
+    def badge(self, standing: Standing, outcome: str | None, original: str | None) -> str:
+        """A standing in words, which name its outcome unless that is the turn's own."""
+        own = same_outcome(self._recorded.turn.outcome or "", outcome or "")
+        if own or not original or standing not in ("changed", "held"):
+            return wording.STANDINGS[standing]
+        watched = wording.watched(outcome, original)
+        return f"Leads to {watched}" if standing == "changed" else f"Not needed for {watched}"
 
     def _reruns(self) -> Iterator[ShownTest]:
-        standing = {t.rerun: t for t in (*self._on_record, *fixes_on_record(self._recorded))}
+        standing = {test.rerun: test for test in self._facts.tests}
         for number, rerun in reversed(list(enumerate(self._recorded.session.reruns, 1))):
-            if rerun.turn != self._recorded.number:
-                continue
-            name, result = f"r{number}", rerun.result
-            reply = self._replies.sample(rerun.sample, rerun.decision, rerun.replan)
-            test = standing.get(name)
-            yield ShownTest(
-                anchor=name,
-                rerun=name,
-                without=rerun.without,
-                units=frozenset() if rerun.fix else self.units.of(rerun.dropped),
-                outcome=rerun.outcome,
-                original=rerun.original,
-                bears=rerun.outcome in (None, self._outcome),
-                standing=standing_after(test) if test else result.verdict if result else None,
-                result=result,
-                counts=(result.baseline, result.dropped) if result else None,
-                reply=reply,
-                words=self._diff(reply),
-                notes=self._notes(rerun),
-                covered_by=test.covered_by if test else (),
-                carriers=rerun.carriers,
-                without_carriers=rerun.without_carriers,
-                superseded=bool(result) and not test,
-                fix=rerun.fix,
-                edits=tuple(self._edits(rerun.fix)) if rerun.fix else (),
-            )
+            if rerun.turn == self._recorded.number:
+                name, result = f"r{number}", rerun.result
+                old = as_test(rerun, result, rerun.without, name) if result else None
+                reply = self._replies.sample(rerun.sample, rerun.decision, rerun.replan)
+                yield self._shown(name, rerun, standing.get(name, old), reply)
 
-    def _proved(self, proof: Proof) -> Iterator[ShownTest]:
+    def _proved(self, proof: Proof, anchor: str) -> Iterator[ShownTest]:
         """The whole sources that a proof dropped, each with a reply that it paid for."""
         arms = {a.sources: a for a in proof.support if a.kind == "without" and not a.narrowed}
-        tests: dict[Pieces, OnRecord] = {
+        tests = {
             self.units.named(test.without): test
-            for test in self._on_record
+            for test in self._facts.tests
             if (test.model, test.outcome, test.replan) == (proof.model, proof.outcome, proof.replan)
+            if not test.fix
         }
-        sets = [*proof.causes, *proof.established, *((source,) for source in proof.verdicts)]
-        for names in dict.fromkeys(sets):
-            units, arm = self.units.of(names), arms.get(names)
-            if test := tests.get(units):
-                if test.rerun:
-                    continue
-                standing, counts = standing_after(test), (test.result.baseline, test.result.dropped)
-            elif arm and names in (*proof.causes, *proof.established):
-                standing = "carried" if proof.without_carriers else "changed"
-                counts = (proof.baseline, arm.counts)
-            else:
-                continue
-            reply = self._replies.sample(arm.sample, arm.decision, proof.replan) if arm else None
-            yield ShownTest(
-                anchor=f"p{next(self._numbers)}",
-                without=names,
-                units=units,
-                outcome=proof.outcome,
-                original=proof.original,
-                bears=proof.outcome == self._outcome,
-                standing=standing,
-                result=test.result if test else None,
-                counts=counts,
-                reply=reply,
-                words=self._diff(reply),
-                notes=self._notes(proof),
-                covered_by=test.covered_by if test else (),
-                carried=proof.without_carriers,
+        causes = (*proof.causes, *proof.established)
+        for at, ids in enumerate(dict.fromkeys([*causes, *zip(proof.verdicts, strict=True)])):
+            arm, test = arms.get(ids), tests.get(self.units.of(ids))
+            if arm and not test and ids in causes:
+                result = Judgement(verdict="changed", baseline=proof.baseline, dropped=arm.counts)
+                test = as_test(proof, result, map(self._recorded.selector, ids))
+            if test and not test.rerun:
+                reply = (
+                    self._replies.sample(arm.sample, arm.decision, proof.replan) if arm else None
+                )
+                yield self._shown(f"{anchor}{at}", proof, test, reply)
+
+    def _shown(
+        self,
+        anchor: str,
+        made: Rerun | Proof,
+        test: OnRecord | None,
+        reply: ShownReply | None,
+    ) -> ShownTest:
+        why, turn = self._facts.why, self._recorded.turn
+        rerun = made if isinstance(made, Rerun) else None
+        fix = rerun.fix if rerun else None
+        without = rerun.without if rerun else test.without if test else ()
+        verdicts = account.of_test(test, why.names) if test else []
+        standing = standing_after(test) if test else None
+        badge = self.badge(standing, made.outcome, made.original) if standing else "No verdict"
+        if standing == "held" and reply and reply.decision != made.original:
+            badge = "May sway the answer"
+        elif test and fix and standing != "inconclusive":
+            badge = (
+                "Does not stop it"
+                if standing == "held"
+                else "Lessens it"
+                if test.result.dropped.held
+                else "Stops it"
             )
+        bears = made.outcome in (None, why.outcome)
+        notes = [
+            f"This test watched {made.outcome}, not the decision."
+            * (not bears and turn.outcome == why.outcome),
+            wording.tested_on(made.model, turn.model, fix),
+            wording.REPLANNED * made.replan,
+            *wording.about_the_test(turn.outcome, made),
+        ]
+        return ShownTest(
+            anchor=anchor,
+            made=made,
+            change=verdicts[0].change
+            if verdicts
+            else wording.change(called(without, why.names), fix, why.names),
+            units=frozenset() if fix else self.units.named(without),
+            verdicts=verdicts,
+            standing=standing,
+            badge=badge,
+            bears=bears,
+            superseded=bool(rerun and test and test not in self._facts.tests),
+            reply=reply,
+            words=list(word_diff(self._clean.clip(self._replies.own.text), reply.text))
+            if reply
+            else [],
+            notes=[each for each in notes if each],
+            carriers=rerun.carriers if rerun else (),
+            fix=fix,
+            edits=list(self._edits(fix)) if fix else [],
+        )
 
     def _edits(self, fix: Fix) -> Iterator[tuple[str, list[WordRun]]]:
         recorded, clean = self._recorded, self._clean
         changes = [
-            (each.source, [s.body for s in recorded.sources if s.id in each.ids], each.text)
+            (
+                wording.listed(called([each.source], self._facts.why.names)),
+                [unframed(s.body, s.name) for s in recorded.sources if s.id in each.ids],
+                each.text,
+            )
             for each in fix.replaced
         ]
         if fix.system is not None:
@@ -178,19 +178,3 @@ class ShownTests:
         for name, old, new in changes:
             before, after = (clean.clip(clean.read(text)) for text in ("\n".join(old), new))
             yield name, list(word_diff(before, after))
-
-    def _diff(self, reply: ShownReply | None) -> list[WordRun]:
-        return list(word_diff(self._answer, reply.text)) if reply else []
-
-    def _notes(self, test: Rerun | Proof) -> list[str]:
-        turn = self._recorded.turn
-        aside = test.outcome not in (None, self._outcome) and turn.outcome == self._outcome
-        notes = [
-            f"This test watched {test.outcome}, not the decision." * aside,
-            wording.tested_on(
-                test.model, turn.model, test.fix if isinstance(test, Rerun) else None
-            ),
-            wording.REPLANNED * test.replan,
-            *wording.about_the_test(turn.outcome, test),
-        ]
-        return [each for each in notes if each]

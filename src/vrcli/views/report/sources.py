@@ -1,21 +1,18 @@
 """Each source with its hint and its standing, which are never merged into one score."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 
-from vrcli.audit.account import ORIGINS
-from vrcli.experiments.standings import Pieces
-from vrcli.results import Ranked, Why
+from vrcli import wording
+from vrcli.audit.account import TurnFacts
+from vrcli.experiments.standings import Pieces, Standings
+from vrcli.naming import plain_name
+from vrcli.results import Ranked
 from vrcli.session.messages import UNSEEN
-from vrcli.session.turn import RecordedTurn
+from vrcli.session.schema import CLAIMS
 from vrcli.views.report.reruns import PROVEN, ShownTest, ShownTests
 from vrcli.views.report.text import Cleaner, Stretch, unframed
-
-PROVENANCES = {
-    **ORIGINS,
-    "not_consulted": "the model did not use it for this reply",
-    "ignored": "left out on purpose",
-    "edited": "replaced for a test, and not what the source said",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +21,10 @@ class SourceRow:
 
     anchor: str
     source: Ranked
+    name: str
+    badge: str
+    roles: list[str]
+    """What it is shown to cause apart from the page's outcome, and which claims it causes."""
     detail: str
     call: str
     """The tool call that it answered, with the arguments."""
@@ -47,34 +48,62 @@ class SourceRow:
     def peek(self) -> str:
         """Its deciding sentence, or else its start."""
         marked = (each.text for each in self.stretches if each.mark)
-        return next(marked, "") or unframed("".join(each.text for each in self.stretches))
+        return next(marked, "") or "".join(each.text for each in self.stretches)
 
 
-def rows_of(recorded: RecordedTurn, why: Why, tests: ShownTests, clean: Cleaner) -> list[SourceRow]:
+def rows_of(facts: TurnFacts, tests: ShownTests, clean: Cleaner) -> list[SourceRow]:
     """What is proven first, then by hint. A list follows the items, as it only repeats them."""
+    recorded, why, roles = facts.recorded, facts.why, _roles(facts, tests)
     shown, calls = {source.id: source for source in recorded.sources}, recorded.calls
     alone = {test.units: test for test in reversed(tests.all) if test.bears and test.units}
-    found = [each for each in (why.proof, *why.claims) if each and each.causes]
-    passages = (passage for each in found for passage in each.passages)
-    links = (k for k in why.proof.chain if not k.session) if why.proof else ()
-    quoted = [*((p.source, p.text) for p in passages), *((k.source, k.text) for k in links)]
+    found = (*facts.proofs.values(), *(claim for claim, _ in facts.claims))
+    quoted = [(each.source, each.text) for own in found for each in own.passages]
+    quoted += ((k.source, k.text) for p in facts.proofs.values() for k in p.chain if not k.session)
     answer = " ".join(clean(recorded.answer).split())
     rows = []
     for number, source in enumerate(why.sources, 1):
         said, units = shown[source.id], tests.units.of([source.id])
         call = calls.get(source.id) or calls.get(said.whole)
         offer = why.testable and source.provenance not in UNSEEN
+        test, badge = alone.get(units), tests.badge(source.standing, why.outcome, why.decision)
+        if roles[source.id] and source.standing in ("untested", "cleared"):
+            badge = ""
         row = SourceRow(
+            name=plain_name(source.id, source.name),
+            badge=test.badge if test and test.standing == source.standing else badge,
+            roles=roles[source.id],
             anchor=f"s{number}",
             source=source,
             detail=clean.remark(said.detail),
             call=clean.clip(clean.call(call.name, call.arguments), 1000) if call else "",
-            stretches=clean.marked(said.text, [text for name, text in quoted if name == source.id]),
+            stretches=clean.marked(
+                unframed(said.text, said.name), [text for name, text in quoted if name == source.id]
+            ),
             # A phrase that cleaning took out of the answer is part of a path.
             phrases=[phrase for phrase in source.phrases if clean(phrase) in answer],
-            test=alone.get(units),
+            test=test,
             units=units,
             flag=clean.command("--without", source.selector).removeprefix("vr ") if offer else "",
         )
         rows.append(row)
-    return sorted(rows, key=lambda r: (not r.proven, not r.seen, not r.test, r.source.has_items))
+    return sorted(
+        rows, key=lambda r: (not r.proven, not r.roles, not r.seen, not r.test, r.source.has_items)
+    )
+
+
+def _roles(facts: TurnFacts, tests: ShownTests) -> dict[str, list[str]]:
+    roles, claims = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for number, (claim, _) in enumerate(facts.claims, 1):
+        for source in {*(each.source for each in claim.passages), *chain(*claim.causes)}:
+            claims[source].append(str(number))
+    for source, numbers in claims.items():
+        roles[source].append(f"Behind claim{'s' * bool(numbers[1:])} {wording.some(numbers, 6)}")
+    own = [each for each in facts.tests if not each.fix]
+    others = {e.outcome: e.original for e in own} | {o: p.original for o, p in facts.proofs.items()}
+    for outcome in sorted(
+        others.keys() - {facts.why.outcome, CLAIMS, *(p.outcome for _, p in facts.claims)}
+    ):
+        standings = Standings(facts.recorded, outcome, [t for t in own if t.outcome == outcome])
+        for source in (e.id for e in facts.recorded.sources if standings.of(e) in PROVEN):
+            roles[source].append(tests.badge("changed", outcome, others[outcome]))
+    return roles

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vrcli.history.replay import new_messages
 from vrcli.history.sessions import Branch, branch_of, session_tree
-from vrcli.session.messages import Text
+from vrcli.session.messages import Message, Text
 from vrcli.session.refs import Located
 from vrcli.session.schema import Proof, Review, Session, Turn
 from vrcli.session.store import Store
@@ -27,7 +27,7 @@ class Said:
     turn: Turn
     question: str
     """Empty where the user said nothing new, as between an agent's calls."""
-    answer: str
+    reply: Message | None
     sources: list[Shown]
     """Those that are new in this turn."""
     proofs: list[Proof]
@@ -52,7 +52,7 @@ def conversation(session: Session, replies: Replies, clean: Cleaner) -> Iterator
             number=number,
             turn=turn,
             question=clean.clip(question, TURN_CHARACTERS) if asked else "",
-            answer=clean.clip(clean.reply(recorded.reply), TURN_CHARACTERS),
+            reply=recorded.reply,
             sources=[*(s for each in new for s in sources_in(each) if not s.whole), *absent],
             proofs=list(proofs.get(number, {}).values()),
             review=replies.review_of(number),

@@ -179,12 +179,22 @@ class Cleaner:
         return self(readable(self._redact(text)))
 
     def markdown(
-        self, text: str, claims: Sequence[str] = (), marker: Marker | None = None
+        self,
+        reply: Message | str,
+        claims: Sequence[str] = (),
+        marker: Marker | None = None,
+        most: int = 0,
     ) -> Markup:
-        """A reply's words, drawn inertly with these claims marked. JSON is drawn as an outline."""
+        """A reply drawn inertly, with these claims marked. Past `most`, it loses its middle.
+
+        JSON is drawn as an outline, and so are its calls.
+        """
+        text, calls = (reply, ()) if isinstance(reply, str) else (reply.text, reply.tool_calls)
         said = "".join(each.text for each in self.marked(text, claims))
-        sought = [self(each) for each in claims]
-        return rendered(said, sought, marker, plain=_parsed(text) is not None)
+        said, sought = self.clip(said, most) if most else said, [self(each) for each in claims]
+        made = (self.clip(self.call(e.name, e.arguments), most or MOST_CHARACTERS) for e in calls)
+        words = [rendered(said, sought, marker, plain=_parsed(text) is not None)] * bool(said)
+        return Markup().join([*words, *(rendered(each, plain=True) for each in made)])
 
     def reply(self, reply: Message | None) -> str:
         """A reply's text, then each call that it makes, with its arguments."""

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vrcli import wording
+from vrcli.experiments.standings import claims_on_record
 from vrcli.experiments.why import why_at
 from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
 from vrcli.results import About, Ref, about
 from vrcli.session.output import write_output
-from vrcli.session.refs import locate, store_for
+from vrcli.session.refs import Located, is_numbered, locate, store_for
 from vrcli.session.schema import CLAIMS
 from vrcli.session.store import Folder, Store
-from vrcli.session.turn import RecordedTurn, same_outcome
 from vrcli.views.screen import Screen
 
 if TYPE_CHECKING:
@@ -46,16 +46,19 @@ def report(
 ) -> Report:
     """Write a self-contained page about a turn. A rerun gives its turn, with it shown first.
 
-    `outcome` chooses whose tests lead the page, as it does for `why`.
+    With no turn named, it is the one last proved. `outcome` chooses whose tests lead the page.
     """
     from vrcli.views.report.page import turn_page
 
     store, path = store_for(turn, sessions), Path(output).expanduser()
     named = locate(store, turn)
-    at = replace(named, rerun_number=None)
+    if not is_numbered(str(turn)):
+        named = _last_proved(named)
+    at, lead = replace(named, rerun_number=None), parse_outcome(outcome).spec if outcome else ""
     recorded = at.recorded()
-    why = why_at(at, outcome=parse_outcome(outcome).spec if outcome else _proved(recorded))
-    html = turn_page(at, why, store, f"r{named.rerun_number}" if named.rerun else "").encode()
+    by_claim = not recorded.turn.outcome and claims_on_record(recorded)
+    why = why_at(at, outcome=lead or (CLAIMS if by_claim else None))
+    html = turn_page(at, why, store, f"r{named.rerun_number}" if named.rerun else "", lead).encode()
     write_output(path, html, store)
     proved = [proof.turn for proof in at.session.proofs]
     return Report(
@@ -63,7 +66,7 @@ def report(
         output=str(path),
         bytes=len(html),
         turns=len(at.session.turns),
-        provable=bool(why.testable and recorded.consulted and not why.proof),
+        provable=bool(why.testable and recorded.consulted and at.turn not in proved),
         model_option=why.model_option,
         proved_turn=proved[-1] if proved and at.turn not in proved else None,
     )
@@ -78,16 +81,15 @@ def report_scan(scan: "Scan", *, output: str | os.PathLike[str], sessions: Folde
     return path
 
 
-def _proved(recorded: RecordedTurn) -> str | None:
-    """The outcome that a page leads with: the turn's own, or with none the last proved."""
-    own = recorded.turn.outcome
-    proved = [proof.outcome for proof in recorded.session.proofs if proof.turn == recorded.number]
-    if own:
-        # Claims are shown beside any outcome.
-        proved = [each for each in proved if each != CLAIMS]
-        # Another outcome's cause must not stand beside a decision. A bare call has none.
-        proved = [each for each in proved if same_outcome(own, each)] or proved * (own == "tool")
-    return proved[-1] if proved else None
+def _last_proved(at: Located) -> Located:
+    """The turn of the latest proof, unless the user since reran this one, or moved back to it."""
+    session = at.session
+    if not session.proofs or at.turn < len(session.turns):
+        return at
+    since = any(
+        each.turn == at.turn and each.at >= session.proofs[-1].at for each in session.reruns
+    )
+    return at if since else replace(at, turn=session.proofs[-1].turn)
 
 
 def show_report(screen: Screen, report: Report) -> None:
@@ -98,9 +100,7 @@ def show_report(screen: Screen, report: Report) -> None:
     turns = wording.count(report.turns, "turn")
     screen.line((f"It holds {holds} ({turns}), so read it before you share it.", "dim"))
     if report.proved_turn:
-        screen.line(
-            f"Nothing is proved of turn {report.turn}, but turn {report.proved_turn} has a proof."
-        )
+        screen.line(f"The latest proof is of turn {report.proved_turn}.")
         screen.suggest("report", report.beside(report.proved_turn), "-o", report.output)
     elif report.provable:
         screen.suggest("why", report.beside(report.turn), "--prove", *report.model_option)
