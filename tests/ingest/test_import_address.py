@@ -85,6 +85,13 @@ def test_since_limit_and_a_traces_address_choose_the_traces(tool):
     assert len(saved()) == 3
 
 
+def test_one_trace_takes_a_name_as_it_is_given(langfuse):
+    for _ in "12":
+        vrcli.import_conversation(langfuse.address("t0"), name="mine")
+
+    assert saved() == ["mine"]
+
+
 def test_a_run_of_langsmiths_brings_its_whole_trace(langsmith):
     assert traces(vrcli.import_conversation(langsmith.address("t1-1") + "?poll=true")) == ["t1"]
 

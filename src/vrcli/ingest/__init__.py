@@ -32,21 +32,22 @@ def read_conversations(
     """
     from vrcli.ingest.building import ImportOptions
 
-    options = ImportOptions.checked(outcome, split, model)
-    sessions = sessions_in(data, name, options)
-    if unused := options.splits.unused():
-        raise _refusal(name, f"--split {unused[0]!r} marks nothing in it. Correct or drop it")
-    return sessions
+    return sessions_in(data, name, ImportOptions.checked(outcome, split, model), whole=True)
 
 
-def sessions_in(data: bytes, name: str, options: "ImportOptions") -> list["Session"]:
-    """As `read_conversations`, with options that several files may share."""
+def sessions_in(
+    data: bytes, name: str, options: "ImportOptions", *, whole: bool = False
+) -> list["Session"]:
+    """As `read_conversations`. Other files share the options, unless this is the `whole` import."""
     from vrcli.ingest.formats import steps_in
     from vrcli.ingest.parsing import MAX_BYTES
 
     if len(data) > MAX_BYTES:
         raise _refusal(name, f"it is over the limit of {MAX_BYTES // 10**6} MB. Split it up")
-    return sessions_of(steps_in(data), name, options)
+    sessions = sessions_of(steps_in(data), name, options)
+    if whole and (unused := options.splits.unused()):
+        raise _refusal(name, f"--split {unused[0]!r} marks nothing in it. Correct or drop it")
+    return sessions
 
 
 def sessions_of(steps: Iterable["Step"], name: str, options: "ImportOptions") -> list["Session"]:

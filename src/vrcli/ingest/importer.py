@@ -3,18 +3,18 @@
 import itertools
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
-from vrcli.errors import DiskError, UsageError, VrError
+from vrcli.errors import DiskError, UsageError
 from vrcli.experiments.what_if import answer_at
 from vrcli.files import read_bytes
-from vrcli.ingest import read_conversations, sessions_in
+from vrcli.ingest import sessions_in
 from vrcli.ingest.earlier import Earlier, Home
 from vrcli.ingest.latest import AGENTS, latest_log
 from vrcli.ingest.parsing import MAX_BYTES
@@ -39,12 +39,6 @@ ENDINGS = (".json", ".jsonl", ".ndjson", ".eval", ".csv")
 """Of the files that are taken from a folder."""
 MOST_HELD = 5_000_000
 """Bytes of input whose sessions may wait in memory to be saved."""
-
-
-class _Saved(NamedTuple):
-    at: Located
-    new: bool = True
-    added: int = 0
 
 
 class TurnSummary(Value, frozen=True):
@@ -117,32 +111,22 @@ def import_conversation(
     imported before keeps its session, which takes any new turns, scores, `outcome`, `split` and
     `model`. A new `name` makes a copy.
     """
-    store, given = Store(sessions), _given(conversation)
-    batch = partial(_Batch, store, outcome, split, model, name)
+    work, given = _Import(Store(sessions), outcome, split, model, name), _given(conversation)
     if any(isinstance(each, str) and _ADDRESS.match(each) for each in given):
         if len(given) > 1:
             raise UsageError("Import an address by itself, with no other address or file.")
-        return batch().pull(str(given[0]).strip(), since, limit, watch or Watcher())
+        return work.pull(str(given[0]).strip(), since, limit, watch or Watcher())
     if since is not None or limit is not None:
         raise UsageError("--since and --limit are for a project's address. Drop them for files.")
-    paths = list(map(_path, given))
-    if len(paths) > 1 or (paths and os.path.isdir(paths[0])):  # noqa: PTH112
-        return batch().take(paths)
-    stem, notes = "imported", tuple[str, ...]()
-    if paths:
-        data, label, stem = read_bytes(paths[0], MAX_BYTES), str(paths[0]), paths[0].stem[:60]
-        if given[0] in AGENTS and label != given[0]:
-            stem, notes = str(given[0]), (f"The log is {label}.",)
-    else:
+    if not given:
         data = conversation if isinstance(conversation, bytes) else _as_json(conversation)
-        label = "the input"
-    if bundle.is_bundle(data):
-        return _result(_restore(store, data, label, model, outcome or split or name), None)
-    found = read_conversations(data, label, outcome=outcome, split=split, model=model)
-    earlier = Earlier(store, outcome, split, name)
-    if name and not all(isinstance(home, Path) for home in earlier.homes([found])):
-        check_name(store, name)
-    return _result(_save(store, [_named(found, name or stem)], model, earlier), outcome, notes)
+        return work.one(data, "the input", "imported")
+    path, *others = paths = list(map(_path, given))
+    if others or os.path.isdir(path):  # noqa: PTH112
+        return work.many(paths)
+    if given[0] in AGENTS and str(path) != given[0]:
+        return work.one(read_bytes(path, MAX_BYTES), str(path), str(given[0]), f"From {path}.")
+    return work.one(read_bytes(path, MAX_BYTES), str(path), path.stem)
 
 
 def check_name(store: Store, name: str | None) -> None:
@@ -160,7 +144,7 @@ def keep(
     outcome: str | None,
 ) -> Imported:
     """Save every session or none, and make the last one current."""
-    return _result(_save(store, [_named(found, name or stem[:60])], model), outcome)
+    return _result(*_save(store, [_named(found, name or stem[:60])], model), outcome)
 
 
 def _given(given: object) -> Sequence[str | os.PathLike[str]]:
@@ -180,8 +164,9 @@ def _named(found: list[Session], stem: str) -> _Named:
 
 
 def _save(
-    store: Store, files: list[_Named], model: str | None, earlier: Earlier | None = None
-) -> list[_Saved]:
+    store: Store, files: Sequence[_Named], model: str | None, earlier: Earlier | None = None
+) -> tuple[Located, list[SessionSummary]]:
+    """Save these files' conversations, all or none, and put the cursor on the last."""
     named, saved = [each for file in files for each in file], []
     with all_or_none() as save, store.change() as state:
         homes: list[Home] = [session.id for _, session in named]
@@ -196,7 +181,7 @@ def _save(
             else:
                 save(path, fresh)
                 at, added = Located(path, fresh, len(fresh.turns)), 0
-            saved.append(_Saved(at, fresh.id in new, added))
+            saved.append(_summary(at, fresh.id in new, added))
             if path.stat().st_size > codec.MAX_BYTES:
                 raise UsageError(
                     f"Nothing was imported: a conversation needs a session file of over "
@@ -206,29 +191,11 @@ def _save(
                 consent.remember(state, at.session, normalise(model), substitute=True)
         state.current, state.reruns = at.path.stem, len(at.session.reruns)
         state.turn = at.turn if at.turn < len(at.session.turns) else None
-    return saved
+    return at, saved
 
 
-def _restore(
-    store: Store, data: bytes, label: str, model: str | None, changes: object
-) -> list[_Saved]:
-    from vrcli.history.export import restore
-
-    if changes:
-        raise UsageError(
-            f"{label} is vr's own file, and keeps its names, sources and outcomes. Import it "
-            "without --outcome, --split or --name, and give --outcome to `vr rerun`."
-        )
-    chosen = normalise(model) if model else None
-    at, *others = restore(data, label, store)
-    if chosen:
-        with store.change() as state:
-            consent.remember(state, at.session, chosen, substitute=True)
-    return [_Saved(each) for each in (*others, at)]
-
-
-class _Batch:
-    """An import of many files or traces. A file is saved whole or not at all, and soon let go."""
+class _Import:
+    """One import. A file is saved whole or not at all, and only a few are held in memory."""
 
     def __init__(
         self,
@@ -240,26 +207,41 @@ class _Batch:
     ) -> None:
         from vrcli.ingest.building import ImportOptions
 
-        check_name(store, name)
+        if name:
+            store.path(name)  # An unfit name is refused before anything is read.
         self._options = ImportOptions.checked(outcome, split, model)
-        self._store, self._outcome, self._model, self._name = store, outcome, model, name
+        self._store, self._outcome, self._name = store, outcome, name
         self._earlier = Earlier(store, outcome, split, name)
         self._changes = outcome or split or name
         self._waiting: dict[Path, _Named] = {}
         self._size, self._numbers = 0, itertools.count(1)
         self._summaries: list[SessionSummary] = []
-        self._last: list[_Saved] = []
+        self._last: Located | None = None
         self._skipped: list[SkippedFile] = []
 
-    def take(self, paths: list[Path]) -> Imported:
+    def one(self, data: bytes, label: str, stem: str, *notes: str) -> Imported:
+        if bundle.is_bundle(data):
+            self._restore(data, label)
+        else:
+            found = sessions_in(data, label, self._options, whole=True)
+            self._save_whole(_named(found, stem[:60]))
+        return self._result(*notes)
+
+    def many(self, paths: list[Path]) -> Imported:
+        check_name(self._store, self._name)
         for path in self._files(paths):
-            self._read(path)
+            with self._skipping(path):
+                self._read(path)
             if self._size > MOST_HELD:
                 self._flush()
         self._flush()
-        if not self._last:
-            raise self._nothing(paths)
-        return self._result()
+        if self._last:
+            return self._result()
+        if not self._skipped:
+            endings = ", ".join(ENDINGS)
+            raise UsageError(f"{paths[0]} holds no file that ends in {endings}. Check the path.")
+        files = count(len(self._skipped), "file")
+        raise UsageError(f"None of the {files} could be read. {self._skipped[0].error}")
 
     def pull(
         self, address: str, since: str | datetime | None, limit: int | None, watch: Watcher
@@ -268,8 +250,7 @@ class _Batch:
 
         pulled = pull(address, since, limit, self._options, watch)
         self._skipped += (SkippedFile(path=link, error=why) for link, why in pulled.skipped.items())
-        found = [session for _, session in pulled.sessions]
-        self._saved(self._save([self._numbered(found) if self._name else pulled.sessions]))
+        self._save_whole(pulled.sessions)
         result = self._result(*pulled.notes)
         if pulled.failure:
             pulled.failure.result = result
@@ -277,12 +258,10 @@ class _Batch:
         return result
 
     def _result(self, *notes: str) -> Imported:
+        assert self._last
         unused = (f"--split {spec!r} marked nothing." for spec in self._options.splits.unused())
-        result = _result(self._last, self._outcome, (*notes, *unused))
-        return replace(result, sessions=self._summaries, skipped=self._skipped)
-
-    def _numbered(self, found: list[Session]) -> _Named:
-        return [(f"{self._name}-{next(self._numbers)}", each) for each in found]
+        result = _result(self._last, self._summaries, self._outcome)
+        return replace(result, notes=(*result.notes, *notes, *unused), skipped=self._skipped)
 
     def _files(self, paths: list[Path]) -> list[Path]:
         """Each file once: those named, and in a folder those whose endings a format has."""
@@ -303,75 +282,89 @@ class _Batch:
                 found += (Path(folder, each) for each in wanted if not each.startswith("."))
         return list({os.path.realpath(path): path for path in found}.values())
 
+    @contextmanager
+    def _skipping(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            self._skipped.append(SkippedFile(path=str(path), error=str(error)))
+
     def _read(self, path: Path) -> None:
         try:
             data = read_bytes(path, MAX_BYTES)
-            found = [] if bundle.is_bundle(data) else sessions_in(data, str(path), self._options)
-        except VrError as error:
-            self._skipped.append(SkippedFile(path=str(path), error=str(error)))
-            return
-        if not found:
+        except DiskError as error:  # Unlike a failed write, it stops only this file.
+            raise UsageError(str(error)) from None
+        if bundle.is_bundle(data):
             self._flush()
-            restore = partial(_restore, self._store, data, str(path), self._model, self._changes)
-            self._try(path, restore)
+            self._restore(data, str(path))
             return
-        self._waiting[path] = self._numbered(found) if self._name else _named(found, path.stem[:60])
-        self._size += len(data)
+        named = _named(sessions_in(data, str(path), self._options), path.stem[:60])
+        if self._name:
+            named = [(f"{self._name}-{next(self._numbers)}", each) for _, each in named]
+        self._waiting[path], self._size = named, self._size + len(data)
 
     def _flush(self) -> None:
         """Files are saved together, as each save lists the folder and rewrites its state."""
         waiting, self._waiting, self._size = self._waiting, {}, 0
         try:
-            self._saved(self._save(list(waiting.values())) if waiting else [])
+            if waiting:
+                self._save(*waiting.values())
         except UsageError:
             for path, named in waiting.items():
-                self._try(path, partial(self._save, [named]))
+                with self._skipping(path):
+                    self._save(named)
         except DiskError as error:
             before = count(len(self._summaries), "session")
             raise DiskError(
                 f"{error} The import stopped after saving {before}. Repeat it to add the rest."
             ) from None
 
-    def _save(self, files: list[_Named]) -> list[_Saved]:
-        return _save(self._store, files, self._model, self._earlier)
+    def _save_whole(self, named: _Named) -> None:
+        """Save all that the import holds, under any name that it was given."""
+        if self._name:
+            found = [session for _, session in named]
+            if not all(isinstance(home, Path) for home in self._earlier.homes([found])):
+                check_name(self._store, self._name)
+            named = _named(found, self._name)
+        self._save(named)
 
-    def _try(self, path: Path, save: Callable[[], list[_Saved]]) -> None:
-        try:
-            self._saved(save())
-        except UsageError as error:
-            self._skipped.append(SkippedFile(path=str(path), error=str(error)))
+    def _save(self, *files: _Named) -> None:
+        self._last, summaries = _save(self._store, files, self._options.model, self._earlier)
+        self._summaries += summaries
 
-    def _saved(self, saved: list[_Saved]) -> None:
-        self._summaries += map(_summary, saved)
-        self._last = saved[-1:] or self._last
+    def _restore(self, data: bytes, label: str) -> None:
+        from vrcli.history.export import restore
 
-    def _nothing(self, paths: list[Path]) -> UsageError:
-        if not self._skipped:
-            endings = ", ".join(ENDINGS)
-            return UsageError(f"{paths[0]} holds no file that ends in {endings}. Check the path.")
-        files = count(len(self._skipped), "file")
-        return UsageError(f"None of the {files} could be read. {self._skipped[0].error}")
+        if self._changes:
+            raise UsageError(
+                f"{label} is vr's own file, and keeps its names, sources and outcomes. Import it "
+                "without --outcome, --split or --name, and give --outcome to `vr rerun`."
+            )
+        self._last, *others = restore(data, label, self._store)
+        self._summaries += map(_summary, (*others, self._last))
+        if model := self._options.model:
+            with self._store.change() as state:
+                consent.remember(state, self._last.session, model, substitute=True)
 
 
-def _summary(saved: _Saved) -> SessionSummary:
-    path, session = saved.at.path, saved.at.session
+def _summary(at: Located, new: bool = True, added: int = 0) -> SessionSummary:
+    path, session = at.path, at.session
     asked = session.turns[0].question
     return SessionSummary(
         session=path.stem,
         path=str(path),
         turns=len(session.turns),
         question="" if asked is None else spoken(session.messages[asked])[:OPENING],
-        new=saved.new,
-        added=saved.added,
+        new=new,
+        added=added,
         scores=session.scores,
         tags=session.tags,
         link=session.link,
     )
 
 
-def _result(saved: list[_Saved], outcome: str | None, notes: tuple[str, ...] = ()) -> Imported:
-    at = saved[-1].at
-    session, answer = at.session, answer_at(at)
+def _result(at: Located, sessions: list[SessionSummary], outcome: str | None) -> Imported:
+    session, fields = at.session, dict(answer_at(at))
     turns = [
         TurnSummary(
             turn=number,
@@ -382,8 +375,6 @@ def _result(saved: list[_Saved], outcome: str | None, notes: tuple[str, ...] = (
         )
         for number, turn in enumerate(session.turns, 1)
     ]
-    sessions = list(map(_summary, saved))
-    fields = dict(replace(answer, notes=(*answer.notes, *notes)))
     return Imported(**fields, turns=turns, sessions=sessions, focus=_focus(at, outcome))
 
 
