@@ -14,7 +14,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from vrcli.models.caller import Budget, Caller
+from vrcli.models.budget import Budget
+from vrcli.models.caller import Caller
 from vrcli.models.choice import connect
 from vrcli.reading import reader
 from vrcli.reading.outcomes import STATED, parse_outcome

@@ -6,7 +6,7 @@ from vrcli.desks import prompt
 from vrcli.desks.desk import Desk
 from vrcli.desks.sources.base import Evidence
 from vrcli.experiments import alignment
-from vrcli.session.edits import PLACEHOLDER, without
+from vrcli.session.edits import PLACEHOLDER, Changes
 from vrcli.session.messages import Message, Source, Text
 from vrcli.session.turn import sources_in
 
@@ -20,7 +20,7 @@ def test_exactly_the_dropped_text_goes_and_the_other_marks_still_fit(shapes, dat
     message = prompt.user_message(Desk(instructions="Decide."), "Well?", "", found)
     before = {source.id: source.text for source in sources_in(message)}
     ids = data.draw(st.sets(st.sampled_from(sorted(before))))
-    dropped = without(message, ids)
+    dropped = Changes(ids).apply(message)
     after = {source.id: source.text for source in sources_in(dropped)}
     for source, text in before.items():
         if source in ids or source.partition("[")[0] in ids:
@@ -33,7 +33,7 @@ def test_exactly_the_dropped_text_goes_and_the_other_marks_still_fit(shapes, dat
 def test_a_dropped_json_item_leaves_valid_json():
     marks = (Source(id="a[1]", provenance="imported", span=(1, 9), quoted=True),)
     message = Message(role="user", parts=(Text(text='[{"x": 1}, 2]', sources=marks),))
-    assert json.loads(without(message, {"a[1]"}).text) == [PLACEHOLDER, 2]
+    assert json.loads(Changes({"a[1]"}).apply(message).text) == [PLACEHOLDER, 2]
 
 
 def test_alignment_favours_words_that_only_one_source_has():

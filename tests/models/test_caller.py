@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 from vrcli.errors import ProviderError
-from vrcli.models.caller import Budget, Caller, CapReached, Halted
+from vrcli.models.budget import Budget, CapReached
+from vrcli.models.caller import Caller, Halted
 from vrcli.models.prices import price
 from vrcli.models.providers import HOSTED_ROOM
 from vrcli.models.tokens import most_input

@@ -180,7 +180,8 @@ except UsageError:
     print("asyncio" in sys.modules)
 
 import asyncio
-from vrcli.models.caller import Budget, Caller
+from vrcli.models.budget import Budget
+from vrcli.models.caller import Caller
 from vrcli.session.messages import Request, say
 caller = Caller(choice.connect("sample"), Budget(1, 1.0))
 try:

@@ -8,7 +8,8 @@ import pytest
 
 from fake_provider import KEYS, STREAM, Raw, error, sse, streamed
 from vrcli.errors import ProviderError
-from vrcli.models.caller import Budget, Caller
+from vrcli.models.budget import Budget
+from vrcli.models.caller import Caller
 from vrcli.models.choice import connect
 from vrcli.session.messages import Request, say
 

@@ -6,7 +6,8 @@ import pytest
 
 import vrcli
 from scenarios import HIKE
-from vrcli.models.caller import Budget, Caller
+from vrcli.models.budget import Budget
+from vrcli.models.caller import Caller
 from vrcli.models.choice import connect, normalise
 from vrcli.session.messages import say
 

@@ -8,7 +8,8 @@ import providers as benchmark
 import vrcli
 from fake_hosts import Billing
 from scenarios import HIKE, documents, hiker, saved
-from vrcli.models.caller import Budget, Caller
+from vrcli.models.budget import Budget
+from vrcli.models.caller import Caller
 from vrcli.models.choice import connect
 from vrcli.models.prompt_cache import rules_for
 from vrcli.models.waves import Waves

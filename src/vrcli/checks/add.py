@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -48,13 +49,7 @@ def add_case(
     # Whatever a suite names, `--record` will pay for.
     proven["model"] = consent.for_rerun(store, at.session, proven["model"], model, free=False)
     old = read_text(path, MAX_BYTES) if path.exists() else ""
-    taken = {case.slug for case in parse_suite(old, path).cases}
-    stem = (
-        " ".join(Redactor()(recorded.question).split())[:60].strip() or f"{at.name} turn {at.turn}"
-    )
-    names = (stem if n == 1 else f"{stem} {n}" for n in range(1, len(taken) + 3))
-    name = legible(name or "") or next(each for each in names if slug_of(each) not in {*taken, ""})
-
+    name = legible(name or "") or _free_name(at, parse_suite(old, path).cases)
     asked = _at_desk(recorded, path.parent) or _by_command(recorded, store, path.parent)
     file = f"transcripts/{slug_of(name)}.json" if transcript or not asked else None
     fields = {"name": name, **({"transcript": file} if file else asked or {}), **proven}
@@ -69,11 +64,7 @@ def add_case(
     text += tomli_w.dumps(kept)
     if file:
         _write_transcript(path.parent / native(file), recorded)
-    # Appended to its own bytes, so that the rest of the file stays as its editor saved it.
-    before = read_bytes(path, MAX_BYTES) if path.exists() else b""
-    gap = "" if not old or old.endswith("\n\n") else "\n" if old.endswith("\n") else "\n\n"
-    added = (gap + text).replace("\n", "\r\n" if b"\r\n" in before else "\n")
-    write_atomically(path.resolve(), before + added.encode(), private=False)
+    _append(path, old, text)
     return Added(
         suite=legible(path),
         name=name,
@@ -81,6 +72,23 @@ def add_case(
         transcript=file and legible(path.parent / file),
         command=alone.command,
     )
+
+
+def _free_name(at: Located, cases: list[Case]) -> str:
+    """The start of the turn's question, numbered if one of the cases has that name."""
+    taken = {"", *(case.slug for case in cases)}
+    asked = " ".join(Redactor()(at.recorded().question).split())[:60].strip()
+    stem = asked or f"{at.name} turn {at.turn}"
+    names = (stem if n == 1 else f"{stem} {n}" for n in count(1))
+    return next(each for each in names if slug_of(each) not in taken)
+
+
+def _append(path: Path, old: str, text: str) -> None:
+    """Add to a file's own bytes, so that the rest of it stays as its editor saved it."""
+    before = read_bytes(path, MAX_BYTES) if path.exists() else b""
+    gap = "" if not old or old.endswith("\n\n") else "\n" if old.endswith("\n") else "\n\n"
+    added = (gap + text).replace("\n", "\r\n" if b"\r\n" in before else "\n")
+    write_atomically(path.resolve(), before + added.encode(), private=False)
 
 
 def _proven(at: Located, recorded: RecordedTurn) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from vrcli.session.lineage import conversation
 from vrcli.session.messages import ToolResult
 from vrcli.session.schema import CaseRecord, Input, Session
 from vrcli.session.store import load
-from vrcli.session.turn import RecordedTurn, spoken
+from vrcli.session.turn import RecordedTurn, last_turn, spoken
 
 if TYPE_CHECKING:
     from vrcli.checks.command import Commands
@@ -56,13 +56,13 @@ class Examiner:
         """Where format 1 ended a source at a closing tag inside it, the rest was never dropped."""
         if not (case.transcript and session.turns and session.turns[-1].partly_marked):
             return []
-        old = RecordedTurn(session, len(session.turns)).sources
+        old = last_turn(session).sources
         if not (tagged := {each.id: each.text for each in old if each.text.endswith(">")}):
             return []
         now = self.transcript(case)
         return [
             f"its recording ends {each.id} too early, and left the rest of it untested"
-            for each in RecordedTurn(now, len(now.turns)).sources
+            for each in last_turn(now).sources
             if each.id in tagged and each.text.removeprefix(tagged[each.id]) not in ("", each.text)
         ]
 
@@ -137,7 +137,7 @@ class Examiner:
 
     def experiment(self, case: Case, session: Session) -> Experiment:
         """The experiment on the last turn of a recording."""
-        recorded = RecordedTurn(session, len(session.turns))
+        recorded = last_turn(session)
         spec = self.basis.outcome(case) or recorded.turn.outcome
         record = session.case or CaseRecord(inputs={})
         return Experiment(
@@ -238,7 +238,7 @@ def _limits(case: Case, recorded: RecordedTurn) -> list[str]:
 
 def _with_words(inputs: Inputs, session: Session) -> Inputs:
     """A transcript is kept as a digest. Its words are needed only to show a change."""
-    recorded = RecordedTurn(session, len(session.turns))
+    recorded = last_turn(session)
     said = "\n".join(
         text
         for message in (*recorded.request.messages, *filter(None, [recorded.reply]))

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from vrcli.checks.suite import COMMAND_SETTINGS, DESK_SETTINGS, TRANSCRIPT_SETTINGS, Case, Suite
 from vrcli.desks import prompt
-from vrcli.desks.desk import Desk, SourceSpec
+from vrcli.desks.desk import Desk
 from vrcli.desks.listing import unread_files
 from vrcli.desks.loader import is_desk_file, load_desk
 from vrcli.desks.sources.documents import is_document
 from vrcli.desks.sources.folder import real
-from vrcli.desks.sources.specs import Files
+from vrcli.desks.sources.specs import Files, SourceSpec
 from vrcli.desks.sources.template import placeholders
 from vrcli.errors import UsageError
 from vrcli.files import legible, native, reading

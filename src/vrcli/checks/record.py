@@ -26,7 +26,7 @@ from vrcli.models.providers import provider_of
 from vrcli.records import replace
 from vrcli.session.schema import CaseRecord, Session
 from vrcli.session.store import save_to_commit
-from vrcli.session.turn import RecordedTurn
+from vrcli.session.turn import last_turn
 from vrcli.session.writer import copy_of, merge, new_session
 from vrcli.watcher import NoticesOnly, Watcher
 
@@ -79,7 +79,7 @@ class Recorder:
         samples = max(1, _steady_samples(case, model) - (0 if redone else made[True]))
         asking = made[False] or len(case.questions) * (1 if case.consult == "all" else 2)
         calls = samples + (asking if redone and not case.transcript else 0)
-        request = _last(known).request if known else None
+        request = last_turn(known).request if known else None
         each = prices.price(model, prices.estimate(model, request)) if request else None
         return Due(
             name=case.name,
@@ -230,7 +230,7 @@ class Recorder:
         read = examiner.experiment(case, session)
         # A pinned turn keeps the step that it was first recorded as, until the suite moves it.
         first = old if old and kept.inputs.get("settings") == inputs["settings"] else None
-        step = (first and kept.step) or step_name(case, _last(first or session))
+        step = (first and kept.step) or step_name(case, last_turn(first or session))
         spec = read.outcome.spec if read.outcome else None
         session.turns[-1] = replace(session.turns[-1], outcome=spec)
         session.case = replace(
@@ -280,10 +280,6 @@ class Recorder:
     def _save(self, case: Case, session: Session) -> None:
         with self._runner.saving():
             save_to_commit(self._examiner.suite.recording(case), session)
-
-
-def _last(session: Session) -> RecordedTurn:
-    return RecordedTurn(session, len(session.turns))
 
 
 def _steady_samples(case: Case, model: str) -> int:

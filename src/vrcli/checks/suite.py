@@ -209,7 +209,7 @@ def parse_suite(text: str, path: Path) -> Suite:
     cases: dict[str, Case] = {}
     for number, table in enumerate(tables, 1):
         try:
-            case = _case(table, defaults, redact)
+            case = _settled(_validated(table, defaults), redact)
             if (other := cases.setdefault(case.slug, case)) is not case:
                 raise UsageError(f"It would share a recording with {other.name!r}. Rename one.")
         except UsageError as error:
@@ -218,7 +218,8 @@ def parse_suite(text: str, path: Path) -> Suite:
     return Suite(path, list(cases.values()))
 
 
-def _case(table: dict[str, Any], defaults: dict[str, Any], redact: Redactor) -> Case:
+def _validated(table: dict[str, Any], defaults: dict[str, Any]) -> Case:
+    """A table, with those of the defaults that its kind of case takes."""
     for key in (*defaults, *table):
         if key not in Case.model_fields:
             raise unknown("key", key, sorted(Case.model_fields))
@@ -228,12 +229,16 @@ def _case(table: dict[str, Any], defaults: dict[str, Any], redact: Redactor) -> 
         raise UsageError(f"A {kind} case takes no `{strays[0]}`. Remove it.")
     shared = {key: value for key, value in defaults.items() if key not in foreign}
     try:
-        case = Case.model_validate(shared | table)
+        return Case.model_validate(shared | table)
     except ValidationError as error:
         fault = error.errors()[0]
         key = str(fault["loc"][0])
         what = f" takes {_SHAPES[key]}" if key in _SHAPES else f": {fault['msg']}"
         raise UsageError(f"`{key}`{what}. Correct that key.") from None
+
+
+def _settled(case: Case, redact: Redactor) -> Case:
+    """The case with its model and outcome spelt in full, unless its keys cannot work together."""
     if not (case.command or case.transcript or (case.desk and case.question)):
         raise UsageError("Give it a `desk` and a `question`, a `transcript`, or a `command`.")
     if case.step and not case.turn:

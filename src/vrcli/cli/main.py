@@ -2,7 +2,6 @@
 
 import signal
 import sys
-from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from typing import Annotated, Any
@@ -35,25 +34,15 @@ def _load(name: str) -> Any:
     return typer.main.get_group(holder).commands[name]
 
 
-class _LazyCommands(Mapping[str, Any]):
-    """The commands by name. Each is loaded when it is looked up, so a run pays for only one."""
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in COMMANDS:
-            raise KeyError(name)
-        return _load(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(COMMANDS)
-
-    def __len__(self) -> int:
-        return len(COMMANDS)
-
-
 class _LazyGroup(TyperGroup):
+    """Loads each command when it is looked up, so that a run pays for only one."""
+
     def __init__(self, **settings: Any) -> None:
-        settings["commands"] = _LazyCommands()
+        settings["commands"] = dict.fromkeys(COMMANDS)
         super().__init__(**settings)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return _load(cmd_name) if cmd_name in COMMANDS else None
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         widest = max(map(len, COMMANDS))

@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from vrcli.desks import prompt
-from vrcli.desks.desk import Desk, SourceSpec
+from vrcli.desks.desk import Desk
 from vrcli.desks.frozen import Frozen
 from vrcli.desks.sources import fetching
 from vrcli.desks.sources.base import Evidence, SourceCall, Unavailable, Unclear, Unreached, heading
 from vrcli.desks.sources.context import Context
 from vrcli.desks.sources.environment import secrets_of
 from vrcli.desks.sources.passages import shorten
-from vrcli.desks.sources.specs import Builtin, Mcp
+from vrcli.desks.sources.specs import Builtin, Mcp, SourceSpec
 from vrcli.desks.sources.template import as_text
 from vrcli.desks.subject import abbreviates, fiction_in, holds, is_same, known_as, stand_in_for
 from vrcli.records import replace
 from vrcli.redaction import Redactor
-from vrcli.session.edits import EDITED
+from vrcli.session.edits import EDITED, UNUSED
 from vrcli.session.lineage import LEAST_WORDS, digest
 from vrcli.session.messages import Source, Tool
 from vrcli.session.schema import Ignored, KeptEdit
@@ -98,11 +98,7 @@ class Consulter:
     def absent(self) -> tuple[Source, ...]:
         """The sources that the model was not shown."""
         unused = (
-            Source(
-                id=spec.name,
-                provenance="not_consulted",
-                detail="the model did not use it for this reply",
-            )
+            Source(id=spec.name, provenance="not_consulted", detail=UNUSED)
             if spec.name in self.offered
             else Source(id=spec.name, provenance="ignored", detail=IGNORED)
             for spec in self._desk.source
@@ -179,6 +175,10 @@ class Consulter:
             why = f"{call.subject} is fictional, and is never looked up"
             if stand_in or isinstance(spec, Builtin):
                 return Evidence(stand_in, "synthetic", why) if stand_in else _unavailable(why)
+        return await self._or_stand_in(spec, call, stand_in if self._stand_ins else "")
+
+    async def _or_stand_in(self, spec: SourceSpec, call: SourceCall, stand_in: str) -> Evidence:
+        """What a source says. Only one that was not reached may be stood in for."""
         try:
             return await self._ask(spec, call)
         except TimeoutError:
@@ -192,7 +192,7 @@ class Consulter:
         except Exception as error:
             # One source's fault must not cost the turn, whose other calls are already paid for.
             return _unavailable(f"it failed with {type(error).__name__}: {error}")
-        if self._stand_ins and stand_in:
+        if stand_in:
             return Evidence(stand_in, "fallback", f"stand-in data: {why}")
         return _unavailable(why)
 

@@ -9,8 +9,6 @@ from vrcli.desks.sources.folder import real, route
 from vrcli.desks.sources.specs import Builtin, Fixed, Name, SourceSpec, Table, Words
 from vrcli.session.lineage import digest
 
-__all__ = ["Desk", "SourceSpec", "Subject"]
-
 
 class Subject(Table, frozen=True):
     """What a conversation is about: one place, film, company or customer at a time."""

@@ -5,10 +5,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from vrcli.desks.desk import Desk, SourceSpec, Subject
+from vrcli.desks.desk import Desk, Subject
 from vrcli.desks.mistakes import Mistake, check_desk, check_source, read_table, within
 from vrcli.desks.sources.folder import real, route
-from vrcli.desks.sources.specs import KINDS
+from vrcli.desks.sources.specs import KINDS, SourceSpec
 from vrcli.errors import UsageError, unknown
 from vrcli.files import read_text
 from vrcli.records import replace

@@ -14,11 +14,11 @@ from pydantic import TypeAdapter
 
 from vrcli.desks import prompt
 from vrcli.desks.consult import Consulter
-from vrcli.desks.desk import Desk, SourceSpec
+from vrcli.desks.desk import Desk
 from vrcli.desks.loader import built_in_names, load_desk
 from vrcli.desks.sources.base import EVIDENCE_MARK, Evidence
 from vrcli.desks.sources.context import Context
-from vrcli.desks.sources.specs import Builtin
+from vrcli.desks.sources.specs import Builtin, SourceSpec
 from vrcli.errors import UsageError, unknown
 from vrcli.offline import offline_by_default
 from vrcli.records import replace

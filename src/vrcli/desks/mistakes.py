@@ -175,24 +175,33 @@ def check_source(spec: SourceSpec, subject: Subject | None) -> None:
     if spec.stand_ins and subject is None:
         raise Mistake("stand_ins", "Each is for one subject. Add a [subject] table.")
     _check_templates(spec, [*spec.declared, QUESTION, *([subject.kind] if subject else [])])
-    if isinstance(spec, Builtin):
-        _check_builtin(spec, subject)
-    elif isinstance(spec, Fixed):
-        if not spec.text.strip() and not spec.by_subject:
-            raise Mistake("text", f"It is missing. {how_to_write('text')}")
-        for name in spec.by_subject:
-            _must_be_known("by_subject", name, subject)
-    elif isinstance(spec, Files):
-        for path in spec.paths:
-            if not path.strip() or not os.path.exists(spec.root(path)):  # noqa: PTH110
-                fix = "Put a pattern in `include`" if "*" in path else "Correct it"
-                raise Mistake("path", f"There is no {path!r}, starting from the desk file. {fix}.")
-    elif isinstance(spec, Http):
-        _check_url(spec.url)
-    elif isinstance(spec, Command):
-        _check_command(spec.command)
-    elif isinstance(spec, Mcp):
-        _check_server(spec)
+    match spec:
+        case Builtin():
+            _check_builtin(spec, subject)
+        case Fixed():
+            _check_text(spec, subject)
+        case Files():
+            _check_paths(spec)
+        case Http():
+            _check_url(spec.url)
+        case Command():
+            _check_command(spec.command)
+        case Mcp():
+            _check_server(spec)
+
+
+def _check_text(spec: Fixed, subject: Subject | None) -> None:
+    if not spec.text.strip() and not spec.by_subject:
+        raise Mistake("text", f"It is missing. {how_to_write('text')}")
+    for name in spec.by_subject:
+        _must_be_known("by_subject", name, subject)
+
+
+def _check_paths(spec: Files) -> None:
+    for path in spec.paths:
+        if not path.strip() or not os.path.exists(spec.root(path)):  # noqa: PTH110
+            fix = "Put a pattern in `include`" if "*" in path else "Correct it"
+            raise Mistake("path", f"There is no {path!r}, starting from the desk file. {fix}.")
 
 
 def _check_templates(spec: SourceSpec, names: list[str]) -> None:

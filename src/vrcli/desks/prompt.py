@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from vrcli.desks.desk import Desk, SourceSpec
+from vrcli.desks.desk import Desk
 from vrcli.desks.sources.base import Evidence, heading
+from vrcli.desks.sources.specs import SourceSpec
 from vrcli.records import replace
 from vrcli.session.edits import EDITED, PARTLY_EDITED
 from vrcli.session.messages import Message, Source, Text, Tool, ToolResult, say

@@ -115,6 +115,13 @@ def read_subject(desk: Desk, question: str, current: str, given: str = "") -> Su
         if doubted and reading.change != "unclear":
             return SubjectReading("unsure", current, (reading.subject,))
         return reading
+    return _unnamed(desk, spec, message, others, current)
+
+
+def _unnamed(
+    desk: Desk, spec: Subject, message: "_Wording", others: list[str], current: str
+) -> SubjectReading:
+    """A message that names no subject outright. `others` are its phrases with capitals."""
     longer = message.with_opening_word()
     if not current:
         if longer and not spec.only_known:

@@ -16,7 +16,8 @@ from vrcli.desks.sources.environment import secrets_of
 from vrcli.desks.subject import clarification
 from vrcli.errors import ProviderError, UsageError
 from vrcli.models import sample
-from vrcli.models.caller import Budget, Caller, CapReached
+from vrcli.models.budget import Budget, CapReached
+from vrcli.models.caller import Caller
 from vrcli.models.choice import connect, normalise
 from vrcli.models.interface import Model
 from vrcli.models.loop import Draft, converse

@@ -125,11 +125,7 @@ def _ids(recorded: RecordedTurn, name: str) -> tuple[str, ...]:
     positions = recorded.select([name])[1]
     covered = [recorded.sources[at] for at in recorded.consulted if at in positions]
     if not covered:
-        state = recorded.sources[min(positions)].provenance.replace("_", " ")
-        raise UsageError(
-            f"{name} was {state} in turn {recorded.number}, so there is nothing to replace. "
-            "`vr sources` shows what the model saw."
-        )
+        raise not_shown(recorded, name, "replace")
     if len(calls := calls_under(recorded, name)) > 1:
         raise UsageError(
             f"{name} covers {len(calls)} calls, and one text can replace only one. "
@@ -137,6 +133,15 @@ def _ids(recorded: RecordedTurn, name: str) -> tuple[str, ...]:
         )
     ids = {source.id for source in covered}
     return tuple(source.id for source in covered if source.whole not in ids)
+
+
+def not_shown(recorded: RecordedTurn, name: str, verb: str) -> UsageError:
+    """The error for dropping or replacing a source that the model never saw."""
+    state = recorded.sources[min(recorded.select([name])[1])].provenance.replace("_", " ")
+    return UsageError(
+        f"{name} was {state} in turn {recorded.number}, so there is nothing to {verb}. "
+        "`vr sources` shows what the model saw."
+    )
 
 
 def calls_under(recorded: RecordedTurn, name: str) -> list[str]:

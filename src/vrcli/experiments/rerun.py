@@ -21,6 +21,7 @@ from vrcli.experiments.fixes import (
     calls_under,
     changes_nothing,
     fix_notes,
+    not_shown,
     read_fix,
 )
 from vrcli.experiments.job import ExperimentOptions, Job, Spent, carry_out, estimate, prepare
@@ -250,11 +251,7 @@ def second_arm(experiment: Experiment, without: Iterable[str], fix: Fix | None) 
     names, positions = recorded.select(without)
     for name in names:
         if not experiment.reaches(name):
-            state = recorded.sources[min(recorded.select([name])[1])].provenance.replace("_", " ")
-            raise UsageError(
-                f"{name} was {state} in turn {recorded.number}, so there is nothing to drop. "
-                "`vr sources` shows what the model saw."
-            )
+            raise not_shown(recorded, name, "drop")
     for each in fix.replaced if fix else ():
         if not positions.isdisjoint(recorded.select([each.source])[1]):
             raise UsageError(f"--without and --replace both cover {each.source}. Choose one.")

@@ -7,7 +7,7 @@ from vrcli.errors import UsageError
 from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
 from vrcli.results import Answer, Ref, about
-from vrcli.session.edits import Editor
+from vrcli.session.edits import DROPPED, UNUSED, Editor
 from vrcli.session.lineage import branch, digest
 from vrcli.session.messages import Request, Setup, Source
 from vrcli.session.refs import Located, locate, store_for
@@ -140,38 +140,38 @@ def _add_what_if(child: Session, recorded: RecordedTurn, rerun: Rerun, call: Cal
     child.calls.append(replace(call, probe="", setup=setup, request=ranges, reply=reply))
 
     shown = RecordedTurn(child, recorded.number)
+    saw = names_behind(child, turn.history, shown.sources) if parent.desk else ()
+    child.turns[-1] = replace(turn, absent=_absent(recorded, rerun, shown), saw=saw)
+    child.ignored = tuple(dict.fromkeys([*child.ignored, *_ignored(recorded, rerun, shown)]))
+    if rerun.fix:
+        child.edited = (*child.edited, *_kept(recorded, rerun.fix))
+        child.system = rerun.fix.system or child.system
+
+
+def _absent(recorded: RecordedTurn, rerun: Rerun, shown: RecordedTurn) -> tuple[Source, ...]:
+    """The recorded turn's sources that are not in the request of its what-if, `shown`."""
     sent = {source.id for source in shown.sources}
     replaced = {name for each in rerun.fix.replaced for name in each.ids} if rerun.fix else ()
     # What a new prompt leaves out was not offered to the model, which a replan's absences were.
     if rerun.fix and rerun.fix.system and not rerun.replan:
         sent |= {recorded.sources[at].id for at in recorded.consulted} - {*rerun.dropped}
-    absent = tuple(
-        Source(id=source.id, provenance="ignored", detail="dropped from this request")
+    return tuple(
+        Source(id=source.id, provenance="ignored", detail=DROPPED)
         if source.id in rerun.dropped or source.provenance == "ignored"
-        else Source(
-            id=source.id,
-            provenance="not_consulted",
-            detail="the model did not use it for this reply",
-        )
+        else Source(id=source.id, provenance="not_consulted", detail=UNUSED)
         for source in recorded.sources
         if source.id not in sent and source.whole not in replaced
     )
-    saw = names_behind(child, turn.history, shown.sources) if parent.desk else ()
-    child.turns[-1] = replace(turn, absent=absent, saw=saw)
 
+
+def _ignored(recorded: RecordedTurn, rerun: Rerun, shown: RecordedTurn) -> Iterator[Ignored]:
+    """What a fork must keep out: whole tools by name, and anything smaller by its content."""
     tools = [name for name in rerun.without if split_id(name)[0] == name]
+    yield from (Ignored(id=tool) for tool in tools)
     gone = {*rerun.dropped, *(each.id for each in shown.sources if each.provenance == "ignored")}
-    pieces = (
-        Ignored(id=source.id, digest=digest(source.body))
-        for source in recorded.sources
-        if source.id in gone and source.text and split_id(source.id)[0] not in tools
-    )
-    child.ignored = tuple(
-        dict.fromkeys([*child.ignored, *(Ignored(id=tool) for tool in tools), *pieces])
-    )
-    if rerun.fix:
-        child.edited = (*child.edited, *_kept(recorded, rerun.fix))
-        child.system = rerun.fix.system or child.system
+    for source in recorded.sources:
+        if source.id in gone and source.text and split_id(source.id)[0] not in tools:
+            yield Ignored(id=source.id, digest=digest(source.body))
 
 
 def _kept(recorded: RecordedTurn, fix: Fix) -> Iterator[KeptEdit]:

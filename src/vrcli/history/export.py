@@ -182,15 +182,12 @@ class _Examples:
 
     def _count_losses(self, request: Request) -> None:
         for message in request.messages:
-            for whole in message.parts:
-                for part in whole.content if isinstance(whole, ToolResult) else (whole,):
-                    # A session stores a message once, however many turns resend it.
-                    if isinstance(part, Opaque) and id(part) not in self._counted:
-                        self._counted.add(id(part))
-                        if not _is_kept(part, message.role, request.setup):
-                            self.left_out[
-                                one_line(str(part.data.get("type") or part.kind), 40)
-                            ] += 1
+            for part in message.all_parts():
+                # A session stores a message once, however many turns resend it.
+                if isinstance(part, Opaque) and id(part) not in self._counted:
+                    self._counted.add(id(part))
+                    if not _is_kept(part, message.role, request.setup):
+                        self.left_out[one_line(str(part.data.get("type") or part.kind), 40)] += 1
 
 
 def _exchange(recorded: RecordedTurn, reply: Message | None) -> Request:

@@ -11,7 +11,7 @@ from vrcli.results import Displayed
 from vrcli.session.refs import Located
 from vrcli.session.schema import Lineage, Session, Status
 from vrcli.session.store import Folder, Store, edit, load, move
-from vrcli.session.turn import RecordedTurn
+from vrcli.session.turn import last_turn
 
 QUESTION_CHARACTERS = 200
 
@@ -111,7 +111,7 @@ def readable(
 
 def branch_of(path: Path, session: Session) -> Branch:
     """Sum a session up as one row of the tree."""
-    last = RecordedTurn(session, len(session.turns))
+    last = last_turn(session)
     return Branch(
         name=path.stem,
         path=str(path),

@@ -36,7 +36,7 @@ class Budget:
         """By model. They are kept here since all the callers of a command share its budget."""
         self._charged = 0.0
         self._reserved: list[float] = []
-        self._waiters: list[asyncio.Future[None]] = []
+        self._settled = asyncio.Event()
 
     @property
     def left(self) -> float:
@@ -75,16 +75,12 @@ class Budget:
         self.calls -= not counts
         self._charged += (cost or 0.0) if certain else worst
         self.cost = None if cost is None or self.cost is None else self.cost + cost
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            if not waiter.done():
-                waiter.set_result(None)
+        self._settled.set()
+        self._settled = asyncio.Event()
 
     async def next_settlement(self) -> None:
         """Wait until a call in flight has ended."""
-        waiter = asyncio.get_running_loop().create_future()
-        self._waiters.append(waiter)
-        await waiter
+        await self._settled.wait()
 
 
 def clock() -> float:

@@ -15,8 +15,6 @@ from vrcli.redaction import Redactor
 from vrcli.session.messages import Exchange, Reply, Request, Usage
 from vrcli.session.schema import new_id, now
 
-__all__ = ["Budget", "Caller", "CapReached", "Halted"]
-
 ATTEMPTS = 4
 """How many times one call may get the same kind of unusable reply."""
 PATIENCE = {"rate_limit": 1.0, "overloaded": 1 / 6, "timeout": 1 / 6}

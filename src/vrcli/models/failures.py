@@ -218,17 +218,22 @@ def _gather(body: Any, report: ErrorReport, depth: int = 0) -> None:
     report.names |= {str(body[name]) for name in ("type", "code") if body.get(name)}
     report.said = str(body.get("message") or body.get("detail") or report.said)
     report.param = str(body.get("param") or "")
-    for detail in _objects(body.get("details")):
-        report.names |= {str(detail[name]) for name in ("reason", "error_code") if name in detail}
-        report.names |= {str(each.get("quotaId")) for each in _objects(detail.get("violations"))}
-        delay = _seconds(str(detail.get("retryDelay", "")).removesuffix("s"), 1.0)
-        report.wait = report.wait or (delay if 0 < delay < math.inf else None)
+    _gather_details(body, report)
     # OpenRouter's own message is only "Provider returned error".
     for metadata in _objects(body.get("metadata")):
         if metadata.get("reasons"):
             report.names.add("moderation")
         if metadata.get("raw") and not depth:
             _gather(metadata["raw"], report, depth + 1)
+
+
+def _gather_details(body: dict[str, Any], report: ErrorReport) -> None:
+    """Gemini gives its reason, its quota and its wait under `details`."""
+    for detail in _objects(body.get("details")):
+        report.names |= {str(detail[name]) for name in ("reason", "error_code") if name in detail}
+        report.names |= {str(each.get("quotaId")) for each in _objects(detail.get("violations"))}
+        delay = _seconds(str(detail.get("retryDelay", "")).removesuffix("s"), 1.0)
+        report.wait = report.wait or (delay if 0 < delay < math.inf else None)
 
 
 def _objects(value: object) -> list[dict[str, Any]]:

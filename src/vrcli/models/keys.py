@@ -41,19 +41,14 @@ def set_key(provider: str, key: str) -> None:
 def list_keys() -> list[KeyStatus]:
     """The key that each provider would use."""
     stored = stored_keys()
-    statuses = []
-    for provider, variable in KEY_VARIABLES.items():
-        if setting(variable):
-            statuses.append(KeyStatus(provider=provider, origin="environment", variable=variable))
-        else:
-            statuses.append(
-                KeyStatus(
-                    provider=provider,
-                    origin="stored" if provider in stored else None,
-                    variable=variable,
-                )
-            )
-    return statuses
+    return [
+        KeyStatus(
+            provider=provider,
+            origin="environment" if setting(variable) else "stored" if provider in stored else None,
+            variable=variable,
+        )
+        for provider, variable in KEY_VARIABLES.items()
+    ]
 
 
 def forget_keys() -> list[str]:

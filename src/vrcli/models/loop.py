@@ -29,14 +29,8 @@ class Draft:
 
     def note(self, kind: Any, source: str = "", text: str = "") -> None:
         """Record an event, timed from the start of the turn."""
-        self.events.append(
-            Event(
-                kind=kind,
-                ms=round((time.monotonic() - self._began) * 1000),
-                source=source,
-                text=text,
-            )
-        )
+        ms = round((time.monotonic() - self._began) * 1000)
+        self.events.append(Event(kind=kind, ms=ms, source=source, text=text))
         if self._on_event:
             self._on_event(self.events[-1])
 

@@ -50,6 +50,11 @@ class _Stated(NamedTuple):
     """It stands even if another option is an ordinary word, as in "YES. There is no fee."."""
 
 
+class _ReplySentence(NamedTuple):
+    text: str = ""
+    heading: bool = False
+
+
 class Choices:
     """Reads one of `options` from a reply."""
 
@@ -93,9 +98,8 @@ class Choices:
         for line in text.splitlines():
             for mention in self._mention.finditer(_spaced(line)):
                 before = mention.string[max(0, mention.start() - _REACH) : mention.start()]
-                inside = _WORD_BEFORE.search(before) and ":" not in "".join(
-                    split_prose(before)[-1:]
-                )
+                clause = "".join(split_prose(before)[-1:])
+                inside = _WORD_BEFORE.search(before) and ":" not in clause
                 ordinary = firm and inside and not _capitals(mention[0])
                 if not (ordinary or self._is(option, mention)):
                     return True
@@ -121,30 +125,18 @@ class Choices:
         """The options that open or close the reply, or follow a field's heading or label."""
         lines = _ROW.sub(lambda row: f"{row[1].strip()}: {row[2].strip()}", text).splitlines()
         sentences = [
-            (sentence, line.startswith("#"))
+            _ReplySentence(text, line.startswith("#"))
             for line in map(str.strip, lines)
-            for sentence in split_prose(line.lstrip("# "))
+            for text in split_prose(line.lstrip("# "))
         ]
-        for at, (sentence, heading) in enumerate(sentences):
-            before, under_heading = sentences[at - 1] if at else ("", False)
-            after = sentences[at + 1][0] if at + 1 < len(sentences) else ""
-            label, _, value = sentence.partition(":")
-            if before.endswith(("?", "\u061f")):
+        padded = [_ReplySentence(), *sentences, _ReplySentence()]
+        for before, sentence, after in zip(padded, sentences, padded[2:], strict=False):
+            if before.text.endswith(("?", "\u061f")):
                 continue  # It answers the reply's own question.
-            if found := self._opens(sentence):
-                option, word, alone = found
-                loud, labelled = _capitals(word), _is_field(before.removesuffix(":"))
-                # "## Refund" is a title, "REFUND" over "Denied" a field, and "No. 4412" a number.
-                title = sentence == word and after and (not loud or len(after.split()) == 1)
-                if (title and word.lower() != word.upper()) or (word.isdigit() and after):
-                    continue
-                if not loud and after[:1].isdigit():
-                    continue
-                ended = before.endswith((".", "!", "\u3002", "\u0964")) and not under_heading
-                if not at or (labelled and under_heading and loud):
-                    yield _Stated(option, firm=loud or (alone and not heading))
-                elif alone and not after and (labelled or ended):
-                    yield _Stated(option, firm=loud and ended)
+            label, _, value = sentence.text.partition(":")
+            if found := self._opens(sentence.text):
+                if not _is_title(sentence.text, found[1], after.text):
+                    yield from _by_its_place(*found, before, sentence.heading, last=not after.text)
             elif _is_field(label) and (found := self._opens(value.lstrip())):
                 option, word, alone = found
                 if alone or _capitals(word):
@@ -158,6 +150,28 @@ class Choices:
             return None
         alone = bool(_STOP.fullmatch(sentence, match.end()))
         return (option, match[1], alone) if alone or _is_reason(sentence[match.end() :]) else None
+
+
+def _is_title(sentence: str, word: str, after: str) -> bool:
+    """The heading "Refund" is a title, "REFUND" over "Denied" a field, and "No. 4412" a number."""
+    if not after:
+        return False
+    loud = _capitals(word)
+    title = sentence == word and (not loud or len(after.split()) == 1)
+    numbered = word.isdigit() or (not loud and after[0].isdigit())
+    return (title and word.lower() != word.upper()) or numbered
+
+
+def _by_its_place(
+    option: str, word: str, alone: bool, before: _ReplySentence, heading: bool, *, last: bool
+) -> Iterator[_Stated]:
+    """The option that opens a sentence, if that is first, last or under a field's heading."""
+    loud, labelled = _capitals(word), _is_field(before.text.removesuffix(":"))
+    ended = before.text.endswith((".", "!", "\u3002", "\u0964")) and not before.heading
+    if not before.text or (labelled and before.heading and loud):
+        yield _Stated(option, firm=loud or (alone and not heading))
+    elif alone and last and (labelled or ended):
+        yield _Stated(option, firm=loud and ended)
 
 
 def _plain(text: str) -> str:

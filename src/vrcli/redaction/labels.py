@@ -137,25 +137,12 @@ def labelled(text: str) -> Iterator[tuple[Span, str]]:
 
     Only the value goes, so JSON stays JSON, however deeply it is quoted.
     """
-    lower, done = text.lower(), 0
-    if len(lower) != len(text):
-        lower = text.translate(_ASCII_LOWER)
-    plain, shallow = "", _one_deep(lower)
-    abroad = (
-        re.escape(each).replace("\\\\", r"(?<!\\)\\++") for each in _WRITTEN if each in shallow
-    )
-    for cue in re.finditer("|".join([*abroad, _CUE]), lower):
+    done, plain = 0, ""
+    for cue in _cues(text):
         start, end = cue.span()
-        if start < done or "a" <= lower[end : end + 1] <= "z":
+        if start < done or not (label := _label(text, cue)):
             continue
-        before = re.match(_NAME_BACKWARDS, text[max(0, start - 40) : start][::-1])
-        name = text[start - len(before[0] if before else "") : end]
-        name = _WRITTEN.get(_one_deep(cue[0])) or re.sub(r"^\\[nrt]", "", name)
-        # A label may be two words: "API key", "page token".
-        both = re.findall(r"(?:\\[nrt])?(\w+) $|$", text[max(0, start - 20) : start])[0] + name
-        kind: Kind | None = kind_of(name) or ("token" if kind_of(both) else None)
-        if not kind or re.fullmatch(_NO_SECRET, both.lower()):
-            continue
+        name, kind = label
         join = re.compile(_JOIN).match(text, end)
         if join and (value := _value(text, name, join, kind)):
             done = join.end() + len(value)
@@ -168,6 +155,31 @@ def labelled(text: str) -> Iterator[tuple[Span, str]]:
             if not field and not re.search(r"[a-z][A-Z]|\d", name) and text[end : end + 1] != "_":
                 found += _nearby(plain, start, end, kind)
             yield from ((span, "") for span in found)
+
+
+def _cues(text: str) -> Iterator[re.Match[str]]:
+    """Each word that may end a label, matched in lower case."""
+    lower = text.lower()
+    if len(lower) != len(text):
+        lower = text.translate(_ASCII_LOWER)
+    shallow = _one_deep(lower)
+    abroad = (
+        re.escape(each).replace("\\\\", r"(?<!\\)\\++") for each in _WRITTEN if each in shallow
+    )
+    cues = re.finditer("|".join([*abroad, _CUE]), lower)
+    return (cue for cue in cues if not "a" <= lower[cue.end() : cue.end() + 1] <= "z")
+
+
+def _label(text: str, cue: re.Match[str]) -> tuple[str, Kind] | None:
+    """The whole name that a cue ends, and its kind, if it labels a secret."""
+    start, end = cue.span()
+    before = re.match(_NAME_BACKWARDS, text[max(0, start - 40) : start][::-1])
+    name = text[start - len(before[0] if before else "") : end]
+    name = _WRITTEN.get(_one_deep(cue[0])) or re.sub(r"^\\[nrt]", "", name)
+    # A label may be two words: "API key", "page token".
+    both = re.findall(r"(?:\\[nrt])?(\w+) $|$", text[max(0, start - 20) : start])[0] + name
+    kind: Kind | None = kind_of(name) or ("token" if kind_of(both) else None)
+    return (name, kind) if kind and not re.fullmatch(_NO_SECRET, both.lower()) else None
 
 
 def _one_deep(text: str) -> str:
@@ -240,41 +252,52 @@ def _is_cell_secret(kind: Kind, value: str) -> bool:
 
 def _value(text: str, name: str, join: re.Match[str], kind: Kind) -> str:
     """The secret after a label, or nothing where prose, code or a reference follows."""
-    start, quote = join.end(), join["quote"]
-    if name in ("PWD", "pwd") and text[start : start + 1] == "/":
+    if not _leads_to_value(name, join):
         return ""
-    if name == "PASS" and join["sign"] == ":":
-        return ""  # A test runner's word for a test that passed.
-    if quote and quote != join["closed"] and text[start : start + 1] in ",:}])":
-        return ""  # The quote closed a string that ends with the label: "Your password: ".
-    if join["gap"] and (join["closed"] or not (name.startswith("--") or "is" in join["gap"])):
-        return ""
-    value = _quoted(text, start, quote) if quote else None
-    whole = value is not None
-    if value is None:
-        pattern = re.compile(_HEADER if kind in ("header", "doubtful") else _BARE)
-        found = pattern.match(text, start, start + _LONGEST)
-        value = found[0] if found else ""
-        if _opaque(first := value.partition(" ")[0]) and "=" not in value:
-            value = first  # It is no scheme, so what follows is no part of it.
-        if join["closed"] and not quote:
-            value = re.split(r"[,}\]]", value)[0]
-        if is_reference(value) or re.match(_CODE, value):
-            return ""
-        value = value.rstrip(".,;)}]")
-        after = text[start + len(value) : start + len(value) + 2]
-        if join["tag"] and after != "</":
-            return ""
-        ends = after[:1] in '\r\n\\"' and not join["gap"]
-        whole = ends or join["sign"] == "=" or bool(join["closed"] or join["tag"])
-        # In code, `api_key=api_key` passes a variable.
-        if kind != "password" and not name.isupper() and re.fullmatch(r"[A-Za-z_.]+(\):)?", value):
-            kind = "token" if kind == "key" else kind
-            value = "" if _is_name(value) else value
+    if join["quote"] and (quoted := _quoted(text, join.end(), join["quote"])) is not None:
+        return quoted if is_secret(kind, quoted) else ""
+    value, whole = _unquoted(text, join, kind)
+    # In code, `api_key=api_key` passes a variable.
+    if kind != "password" and not name.isupper() and re.fullmatch(r"[A-Za-z_.]+(\):)?", value):
+        kind = "token" if kind == "key" else kind
+        value = "" if _is_name(value) else value
     if not whole and kind in ("password", "key"):
         # In running text, only what is no word can be the secret itself.
         return value if _opaque(value, 6 if kind == "password" else 8) else ""
     return value if is_secret(kind, value) else ""
+
+
+def _leads_to_value(name: str, join: re.Match[str]) -> bool:
+    following, quote = join.string[join.end() : join.end() + 1], join["quote"]
+    if name in ("PWD", "pwd") and following == "/":
+        return False
+    if name == "PASS" and join["sign"] == ":":
+        return False  # A test runner's word for a test that passed.
+    if quote and quote != join["closed"] and following in ",:}])":
+        return False  # The quote closed a string that ends with the label: "Your password: ".
+    return not join["gap"] or (
+        not join["closed"] and (name.startswith("--") or "is" in join["gap"])
+    )
+
+
+def _unquoted(text: str, join: re.Match[str], kind: Kind) -> tuple[str, bool]:
+    """A value that no quote ends, and whether it is a whole field and not running text."""
+    start = join.end()
+    pattern = re.compile(_HEADER if kind in ("header", "doubtful") else _BARE)
+    found = pattern.match(text, start, start + _LONGEST)
+    value = found[0] if found else ""
+    if _opaque(first := value.partition(" ")[0]) and "=" not in value:
+        value = first  # It is no scheme, so what follows is no part of it.
+    if join["closed"] and not join["quote"]:
+        value = re.split(r"[,}\]]", value)[0]
+    if is_reference(value) or re.match(_CODE, value):
+        return "", False
+    value = value.rstrip(".,;)}]")
+    after = text[start + len(value) : start + len(value) + 2]
+    if join["tag"] and after != "</":
+        return "", False
+    ends = after[:1] in '\r\n\\"' and not join["gap"]
+    return value, ends or join["sign"] == "=" or bool(join["closed"] or join["tag"])
 
 
 def _quoted(text: str, start: int, opening: str) -> str | None:

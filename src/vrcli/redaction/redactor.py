@@ -167,8 +167,13 @@ class Redactor:
             return MARK if certain or (kind and is_secret(kind, value)) else self(value)
         if isinstance(value, list | tuple):
             return [self._data(each, kind, settings=settings, schema=schema) for each in value]
-        if not isinstance(value, dict):
-            return MARK if kind == "password" and type(value) is int and not schema else value
+        if isinstance(value, dict):
+            return self._fields(value, kind, settings=settings, schema=schema)
+        return MARK if kind == "password" and type(value) is int and not schema else value
+
+    def _fields(
+        self, value: dict[str, Any], kind: Kind | None, *, settings: bool, schema: bool
+    ) -> Any:
         cleaned = {}
         for name, each in value.items():
             own: Kind | None = "header" if name.lower().endswith("headers") else kind_of(name)

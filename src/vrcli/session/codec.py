@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from vrcli.errors import UsageError
 from vrcli.records import Record, first_fault
 from vrcli.session.media import stored_once
-from vrcli.session.messages import Opaque, Text, ToolResult
+from vrcli.session.messages import Opaque, Text
 from vrcli.session.nesting import deeper_than
 from vrcli.session.schema import FORMAT, Ranges, Session
 
@@ -157,6 +157,10 @@ def faults(session: Session) -> Iterator[str]:
     if len(calls) < len(session.calls):
         yield "a model call is in it twice"
     yield from _sample_faults(session, turns)
+    yield from _result_faults(session, calls)
+
+
+def _result_faults(session: Session, calls: set[str]) -> Iterator[str]:
     variants = {variant.hash for variant in session.variants}
     samples = {call.id for call in session.calls if call.probe in variants}
     if any({rerun.sample, rerun.fork_sample} - {""} - samples for rerun in session.reruns):
@@ -164,7 +168,7 @@ def faults(session: Session) -> Iterator[str]:
     if any(grounding.call not in calls for grounding in session.groundings):
         yield "a grounding score refers to a call that is not there"
     for review in session.reviews:
-        if review.call not in calls and not 0 < (review.turn or 0) <= turns:
+        if review.call not in calls and not 0 < (review.turn or 0) <= len(session.turns):
             yield "a review refers to a call or turn that is not there"
     if session.latest == "rerun" and not session.reruns:
         yield "its latest rerun is not there"
@@ -176,14 +180,13 @@ def _content_faults(session: Session) -> Iterator[str]:
     for index, message in enumerate(session.messages):
         if message.extra:
             free.append(message.extra)
-        for whole in message.parts:
-            for part in (whole, *whole.content) if isinstance(whole, ToolResult) else (whole,):
-                if isinstance(part, Opaque):
-                    free.append(part.data)
-                elif part.extra:
-                    free.append(part.extra)
-                if isinstance(part, Text) and part.sources and not _spans_fit(part):
-                    yield f"a source in message {index} lies outside its text, or over others"
+        for part in message.all_parts():
+            if isinstance(part, Opaque):
+                free.append(part.data)
+            elif part.extra:
+                free.append(part.extra)
+            if isinstance(part, Text) and part.sources and not _spans_fit(part):
+                yield f"a source in message {index} lies outside its text, or over others"
     if deeper_than(MAX_DEPTH, free):
         yield _TOO_DEEP
 

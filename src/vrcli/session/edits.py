@@ -8,7 +8,7 @@ import json
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -34,6 +34,8 @@ from vrcli.session.turn import RecordedTurn, nesting_order, span_of
 PLACEHOLDER = "[No content is available here.]"
 NOTHING = "..."
 """What is left of a message that lost all its words, since providers refuse an empty one."""
+DROPPED = "dropped from this request"
+UNUSED = "the model did not use it for this reply"
 EDITED = "replaced for a test"
 PARTLY_EDITED = "one of its items was replaced for a test"
 
@@ -83,7 +85,6 @@ class Editor:
         `draw` says which variation of a varied request is wanted.
         """
         messages = list(self.with_prose if variant.prose else self.messages)
-        setup = replace(self.recorded.request.setup, tools_off=variant.tools_off)
         cuts: dict[tuple[bool, int], _Splices] = defaultdict(lambda: defaultdict(list))
         changes = Changes(placeholder="" if variant.silent else PLACEHOLDER, marked=marked)
         system = None
@@ -106,20 +107,23 @@ class Editor:
                     assert_never(edit)
         # A source that the user replaced is no longer a copy of one that was dropped.
         changes.dropped -= {each.source for each in variant.fixes if isinstance(each, Replace)}
-        touched = (self._homes.get(source, ()) for source in (*changes.dropped, *changes.replaced))
-        cut = (at for tool, at in cuts if not tool and at < len(messages))
-        for at in set(cut).union(*touched):
+        for at in self._touched(changes, cuts):
             messages[at] = changes.apply(messages[at], cuts.get((False, at)))
             messages[at] = _tidied(messages[at]) if variant.silent else messages[at]
-        if any(tool for tool, _ in cuts):
-            setup = _with_cut_tools(setup, cuts)
         if system:
             places = prompt_places(messages)
-            messages[places[0] if places else 0 : places[-1] + 1 if places else 0] = [
-                changes.apply(system)
-            ]
+            old = slice(places[0], places[-1] + 1) if places else slice(0)
+            messages[old] = [changes.apply(system)]
+        setup = replace(
+            _with_cut_tools(self.recorded.request.setup, cuts), tools_off=variant.tools_off
+        )
         request = Request(messages=tuple(each for each in messages if each.parts), setup=setup)
         return varied(request, variant, draw)
+
+    def _touched(self, changes: "Changes", cuts: Iterable[tuple[bool, int]]) -> set[int]:
+        """The positions of the messages that have a cut, or a source that changes."""
+        homes = (self._homes.get(source, ()) for source in (*changes.dropped, *changes.replaced))
+        return {at for tool, at in cuts if not tool and at < len(self.messages)}.union(*homes)
 
     def hash(self, model: str, variant: Variant) -> str:
         """The key of a variant's samples: the same whenever the model is sent the same."""
@@ -164,16 +168,24 @@ def varied(request: Request, variant: Variant, draw: int) -> Request:
     return replace(request, messages=tuple(messages))
 
 
-def _spliced(text: str, cuts: Iterable[_Splice]) -> str:
-    return Changes(marked=False).cut(Text(text=text), list(cuts)).text
+def _spliced(text: str, cuts: Iterable[_Splice]) -> tuple[str, list[_Splice]]:
+    """The text after some cuts, and those that were made. One inside another vanishes with it."""
+    made: list[_Splice] = []
+    pieces, done = [], 0
+    for cut in sorted(cuts, key=lambda each: (each.start, -each.stop)):
+        if cut.start >= done:
+            made.append(cut)
+            pieces += [text[done : cut.start], cut.text]
+            done = cut.stop
+    return "".join(pieces) + text[done:], made
 
 
 def _with_cut_tools(setup: Setup, cuts: dict[tuple[bool, int], _Splices]) -> Setup:
     tools = list(setup.tools)
     for at, tool in enumerate(tools):
         if own := cuts.get((True, at)):
-            parameters = json.loads(_spliced(parameters_of(tool), own[1, 0]))
-            description = _spliced(tool.description, own[0, 0]).strip()
+            parameters = json.loads(_spliced(parameters_of(tool), own[1, 0])[0])
+            description = _spliced(tool.description, own[0, 0])[0].strip()
             tools[at] = replace(tool, description=description, parameters=parameters)
     return replace(setup, tools=tuple(tools))
 
@@ -207,7 +219,7 @@ class Changes:
     def _part(self, part: Part, at: int, passages: _Splices) -> Part:
         own = passages.get((at, 0), ())
         if isinstance(part, ToolCall):
-            return replace(part, arguments=_spliced(part.arguments, own)) if own else part
+            return replace(part, arguments=_spliced(part.arguments, own)[0]) if own else part
         if not isinstance(part, ToolResult):
             return self._content(part, own)
         source = part.source
@@ -277,21 +289,10 @@ class Changes:
                         new[mark] = _edited(mark, head=mark.head if text else 0)
         if not cuts:
             return part
-        made: list[_Splice] = []
-        texts, done = [], 0
-        # A cut inside a larger one vanishes with it.
-        for cut in sorted(cuts, key=lambda each: (each.start, -each.stop)):
-            if cut.start >= done:
-                made.append(cut)
-                texts += [part.text[done : cut.start], cut.text]
-                done = cut.stop
-        sources = tuple(_moved(part, made, new)) if self.marked else ()
-        return replace(part, text="".join(texts) + part.text[done:], sources=sources)
-
-
-def without(message: Message, ids: Collection[str]) -> Message:
-    """The message with these sources dropped."""
-    return Changes(set(ids)).apply(message)
+        text, made = _spliced(part.text, cuts)
+        return replace(
+            part, text=text, sources=tuple(_moved(part, made, new) if self.marked else ())
+        )
 
 
 def _moved(part: Text, cuts: list[_Splice], new: dict[Source, Source]) -> Iterator[Source]:
@@ -349,8 +350,7 @@ def frame_of(text: str, name: str = "") -> tuple[str, str]:
 
 
 def _ignored(source: Source) -> Source:
-    detail = "dropped from this request"
-    return replace(source, provenance="ignored", detail=detail, head=0, tail=0)
+    return replace(source, provenance="ignored", detail=DROPPED, head=0, tail=0)
 
 
 def _edited(source: Source, head: int = 0) -> Source:
@@ -407,12 +407,11 @@ def _neutral(messages: Sequence[Message], *, prose: bool = False) -> list[Messag
 
 
 def _marks(message: Message) -> Iterable[Source]:
-    for whole in message.parts:
-        for part in (whole, *whole.content) if isinstance(whole, ToolResult) else (whole,):
-            if isinstance(part, Text):
-                yield from part.sources
-            elif not isinstance(part, ToolCall) and part.source:
-                yield part.source
+    for part in message.all_parts():
+        if isinstance(part, Text):
+            yield from part.sources
+        elif not isinstance(part, ToolCall) and part.source:
+            yield part.source
 
 
 def _digest(message: Message) -> bytes:

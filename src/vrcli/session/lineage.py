@@ -2,11 +2,13 @@
 
 import hashlib
 from itertools import accumulate
+from typing import Any, TypeVar
 
 from vrcli.records import canonical, replace
-from vrcli.session.schema import Call, Lineage, Ranges, Session, Turn
+from vrcli.session.schema import Call, Lineage, Session, Turn
 from vrcli.session.writer import new_session
 
+Row = TypeVar("Row", Turn, Call)
 LEAST_WORDS = 3
 """Two sources can say less than this by coincidence."""
 
@@ -27,30 +29,37 @@ def conversation(session: Session, keep: int) -> Session:
     return branch(bare, None, keep)
 
 
+def _messages_used(session: Session, rows: list[Turn | Call]) -> list[bool]:
+    """For each of a session's messages, whether one of these rows refers to it."""
+    singles = [row.reply for row in rows] + [row.question for row in rows if isinstance(row, Turn)]
+    runs = [run for row in rows for run in row.request]
+    # Counting where runs open and close keeps this linear, though requests overlap heavily.
+    opens = [0] * (len(session.messages) + 1)
+    for start, stop in runs + [(index, index + 1) for index in singles if index is not None]:
+        opens[start] += 1
+        opens[stop] -= 1
+    return [depth > 0 for depth in accumulate(opens)]
+
+
 def branch(parent: Session, origin: Lineage | None, keep: int) -> Session:
     """A new session with the first `keep` turns and their paid samples, and nothing later."""
     turns = parent.turns[:keep]
     calls = [call for call in parent.calls if call.turn <= keep and call.feature != "explain"]
     rows: list[Turn | Call] = [*turns, *calls]
 
-    # Counting where runs open and close keeps this linear, though requests overlap heavily.
-    opens = [0] * (len(parent.messages) + 1)
-    singles = [turn.question for turn in turns] + [row.reply for row in rows]
-    runs = [run for row in rows for run in row.request]
-    for start, stop in runs + [(index, index + 1) for index in singles if index is not None]:
-        opens[start] += 1
-        opens[stop] -= 1
-    used = [depth > 0 for depth in accumulate(opens)]
+    used = _messages_used(parent, rows)
     before = list(accumulate(used, initial=0))
 
     def moved(index: int | None) -> int | None:
         return None if index is None else before[index]
 
-    def shifted(ranges: Ranges) -> Ranges:
-        return tuple((before[start], before[stop]) for start, stop in ranges)
-
     wanted = sorted({row.setup for row in rows if row.setup is not None})
     setups = {old: new for new, old in enumerate(wanted)}
+
+    def placed(row: Row) -> Row:
+        request = tuple((before[start], before[stop]) for start, stop in row.request)
+        setup: Any = None if row.setup is None else setups[row.setup]
+        return replace(row, setup=setup, request=request, reply=moved(row.reply))
 
     child = new_session(parent.desk)
     child.desk_key = parent.desk_key
@@ -59,25 +68,8 @@ def branch(parent: Session, origin: Lineage | None, keep: int) -> Session:
     child.setups = [parent.setups[old] for old in wanted]
     child.messages = [message for at, message in enumerate(parent.messages) if used[at]]
     child.variants = [variant for variant in parent.variants if variant.turn <= keep]
-    child.turns = [
-        replace(
-            turn,
-            setup=setups[turn.setup],
-            request=shifted(turn.request),
-            question=moved(turn.question),
-            reply=moved(turn.reply),
-        )
-        for turn in turns
-    ]
-    child.calls = [
-        replace(
-            call,
-            setup=None if call.setup is None else setups[call.setup],
-            request=shifted(call.request),
-            reply=moved(call.reply),
-        )
-        for call in calls
-    ]
+    child.turns = [replace(placed(turn), question=moved(turn.question)) for turn in turns]
+    child.calls = list(map(placed, calls))
     copied = {call.id for call in calls}
     child.readings = [reading for reading in parent.readings if reading.call in copied]
     child.reviews = [

@@ -1,5 +1,6 @@
 """Provider-neutral messages and requests, with the sources marked where they sit."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -118,6 +119,13 @@ class Message(Record, frozen=True):
     @property
     def tool_calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    def all_parts(self) -> Iterator[Part]:
+        """Its parts, with the content of each result after that result."""
+        for part in self.parts:
+            yield part
+            if isinstance(part, ToolResult):
+                yield from part.content
 
 
 def say(role: Role, text: str) -> Message:

@@ -314,3 +314,8 @@ class RecordedTurn:
     @cached_property
     def _repeated(self) -> set[str]:
         return {name for name, call, _ in (split_id(each.id) for each in self.sources) if call}
+
+
+def last_turn(session: Session) -> RecordedTurn:
+    """The turn that a session ends with."""
+    return RecordedTurn(session, len(session.turns))

@@ -41,7 +41,7 @@ def portable(request: Request, wire: Wire, model: str) -> Request:
     # In Responses an unknown block may be an item of its own, which no message can hold.
     whole = setup.exact and settings.is_own(setup, wire, model) and wire != "responses"
     messages = [replace(m, parts=_sendable(m, m.parts, wire, whole)) for m in request.messages]
-    messages = list(_paired((each for each in messages if each.parts), wire))
+    messages = list(_Pairing(wire).paired(each for each in messages if each.parts))
     tools = {tool.name: replace(tool, name=legal_name(tool.name)) for tool in setup.tools}
     setup = replace(setup, tools=tuple(tools.values()))
     if wire == "anthropic":
@@ -86,54 +86,58 @@ def _sendable(message: Message, parts: Iterable[Part], wire: Wire, whole: bool) 
     return tuple(kept)
 
 
-def _paired(messages: Iterable[Message], wire: Wire) -> Iterator[Message]:
-    """Every call gets an id of its own, and exactly one result straight after it."""
-    taken: set[str] = set()
-    spare = (f"call_vr_{number}" for number in count(1))
+class _Pairing:
+    """Gives every call an id of its own, and exactly one result straight after it."""
 
-    def renamed(call: ToolCall) -> ToolCall:
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._taken: set[str] = set()
+        self._spare = (f"call_vr_{number}" for number in count(1))
+        self._waiting: dict[str, deque[str]] = defaultdict(deque)
+        """By recorded id, the new ids of the calls that have no result yet."""
+
+    def paired(self, messages: Iterable[Message]) -> Iterator[Message]:
+        """The messages, with any calls and results that they lack."""
+        for are_results, group in groupby(messages, lambda each: each.role == "tool"):
+            if are_results:
+                yield from self._answers(
+                    p for m in group for p in m.parts if p.type == "tool_result"
+                )
+                continue
+            for message in group:
+                yield from self._answers([])
+                parts = (self._opened(p) if isinstance(p, ToolCall) else p for p in message.parts)
+                yield replace(message, parts=tuple(parts))
+        yield from self._answers([])
+
+    def _renamed(self, call: ToolCall) -> ToolCall:
         wanted = call.id
-        while wanted in taken or not _ID.fullmatch(wanted):
-            wanted = next(spare)
-        taken.add(wanted)
+        while wanted in self._taken or not _ID.fullmatch(wanted):
+            wanted = next(self._spare)
+        self._taken.add(wanted)
         return replace(call, id=wanted, name=legal_name(call.name))
 
-    waiting: dict[str, deque[str]] = defaultdict(deque)
+    def _opened(self, call: ToolCall) -> ToolCall:
+        renamed = self._renamed(call)
+        self._waiting[call.id].append(renamed.id)
+        return renamed
 
-    def answers(results: list[ToolResult]) -> Iterator[Message]:
-        paired, orphans = [], []
+    def _answers(self, results: Iterable[ToolResult]) -> Iterator[Message]:
+        paired, calls, orphans, waiting = [], list[ToolCall](), [], self._waiting
         for result in results:
             if waiting.get(result.call_id):
                 paired.append(replace(result, call_id=waiting[result.call_id].popleft()))
             else:
                 name = result.source.id.partition("#")[0] if result.source else "tool"
-                orphans.append(
-                    (renamed(ToolCall(id=result.call_id, name=name, arguments="{}")), result)
-                )
-        paired += [
-            ToolResult(call_id=each, content=(Text(text=NO_RESULT),))
-            for ids in waiting.values()
-            for each in ids
-        ]
+                calls.append(self._renamed(ToolCall(id=result.call_id, name=name, arguments="{}")))
+                orphans.append(replace(result, call_id=calls[-1].id))
+        unanswered = (each for ids in waiting.values() for each in ids)
+        paired += [ToolResult(call_id=each, content=(Text(text=NO_RESULT),)) for each in unanswered]
         waiting.clear()
-        yield from _results(paired, wire)
-        if orphans:
-            yield Message(role="assistant", parts=tuple(call for call, _ in orphans))
-            yield from _results([replace(each, call_id=call.id) for call, each in orphans], wire)
-
-    for are_results, group in groupby(messages, lambda each: each.role == "tool"):
-        if are_results:
-            yield from answers([p for m in group for p in m.parts if isinstance(p, ToolResult)])
-            continue
-        for message in group:
-            yield from answers([])
-            parts = list(message.parts)
-            for at, part in enumerate(parts):
-                if isinstance(part, ToolCall):
-                    parts[at] = call = renamed(part)
-                    waiting[part.id].append(call.id)
-            yield replace(message, parts=tuple(parts))
-    yield from answers([])
+        yield from _results(paired, self._wire)
+        if calls:
+            yield Message(role="assistant", parts=tuple(calls))
+            yield from _results(orphans, self._wire)
 
 
 def _results(results: list[ToolResult], wire: Wire) -> Iterator[Message]:
