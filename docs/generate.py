@@ -3,7 +3,6 @@
 import ast
 import inspect
 import json
-import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -11,19 +10,16 @@ from pathlib import Path
 import typer.main
 from pydantic.json_schema import GenerateJsonSchema
 
-from vrcli.cli.main import app
+from vrcli.cli.main import GROUPS, app
 from vrcli.session.schema import Session
 
 DOCS = Path(__file__).parent
 MARK = "<!-- The rest is written by generate.py. -->\n"
-WIDTH, COLUMN = 100, 36
-USUAL = ("--sessions", "--json")
-"""Nearly every command takes these, so the page says that once."""
 
 
-def synopses(group, parent) -> Iterator[str]:
-    """Each command under a group: its arguments and summary, then the names of its flags."""
-    for name in group.list_commands(parent):
+def synopses(group, parent, names) -> Iterator[str]:
+    """Some commands of a group, and any under them, each with its arguments and summary."""
+    for name in names:
         command = group.get_command(parent, name)
         context = command.make_context(name, [], parent, resilient_parsing=True)
         arguments = [
@@ -31,26 +27,18 @@ def synopses(group, parent) -> Iterator[str]:
             for each in command.params
             if each.param_type_name == "argument"
         ]
-        options = [each for each in command.params if each.param_type_name == "option"]
-        names = [max(each.opts, key=len) for each in options if not each.hidden]
-        usage = " ".join([context.command_path, *arguments])
+        usage = " ".join([context.command_path.removeprefix("vr "), *arguments])
         summary = " ".join(command.help.partition("\n\n")[0].split())
-        yield f"{usage:<{COLUMN - 2}}  {summary}"
-        yield from textwrap.wrap(
-            " ".join(flag for flag in names if flag not in USUAL),
-            WIDTH,
-            initial_indent=" " * COLUMN,
-            subsequent_indent=" " * COLUMN,
-            break_on_hyphens=False,
-        )
-        if hasattr(command, "commands"):
-            yield from synopses(command, context)
+        if getattr(command, "invoke_without_command", True):
+            yield f"{usage:<31}  {summary}"
+        yield from synopses(command, context, getattr(command, "commands", ()))
 
 
 def reference() -> str:
     root = typer.main.get_command(app)
-    lines = "\n".join(synopses(root, root.make_context("vr", [], resilient_parsing=True)))
-    return f"\n```text\n{lines}\n```\n"
+    context = root.make_context("vr", [], resilient_parsing=True)
+    groups = "\n\n".join("\n".join(synopses(root, context, names)) for names in GROUPS.values())
+    return f"\n```text\n{groups}\n```\n"
 
 
 def field_docstrings(model: type) -> Iterator[tuple[str, str]]:

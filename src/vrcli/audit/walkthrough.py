@@ -238,7 +238,8 @@ class Narrator:
     """Asks one model for a walkthrough. Making it checks the caps and key, and sends nothing."""
 
     def __init__(self, model: str, max_cost: float, timeout: float) -> None:
-        from vrcli.models.caller import ATTEMPTS, Budget, Caller
+        from vrcli.models.budget import Budget
+        from vrcli.models.caller import ATTEMPTS, Caller
         from vrcli.models.choice import connect
 
         caps = Caps(2 * ATTEMPTS + 1, max_cost, timeout=timeout)
