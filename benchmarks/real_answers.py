@@ -19,6 +19,8 @@ from statistics import fmean
 import httpx2
 
 import vrcli
+from vrcli.experiments.prove import MAX_CALLS as CAP
+from vrcli.session.store import load
 
 CASES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 TRIES = 4
@@ -47,6 +49,10 @@ def recorded(case: dict, model: str, path: Path) -> Path:
             break
     path.write_text(json.dumps(request | {"messages": [*messages, best]}), "utf-8")
     return path
+
+
+def paid(session: Path) -> Counter:
+    return Counter(call.feature for call in load(session).calls if call.reply is not None)
 
 
 def ask(request: dict) -> dict:
@@ -90,11 +96,12 @@ def main() -> None:
         if not saved.exists():
             path = recorded(case, args.model, args.folder / saved.name)
             vrcli.import_conversation(path, sessions=sessions)
-        # A run that resumes would get a second cap, so the first proof stands.
-        why = vrcli.why(str(saved))
-        why = why if why.proof else vrcli.prove(str(saved), model=args.model, timeout=900)
-        samples.append(why.proof.model_calls - why.proof.reader_calls)
-        readings.append(why.proof.reader_calls)
+        # A run that resumes must not get a second cap, and the first proof stands.
+        why, left = vrcli.why(str(saved)), CAP - paid(saved)["prove"] - paid(saved)["read"]
+        if not why.proof:
+            why = vrcli.prove(str(saved), model=args.model, timeout=900, max_calls=left)
+        samples.append(paid(saved)["prove"])
+        readings.append(paid(saved)["read"])
         print(f"\nCase {number}: {samples[-1]} samples and {readings[-1]} readings")
         for question in case["questions"]:
             claims = [each for each in why.claims if re.search(question["finds"], each.text)]

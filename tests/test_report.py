@@ -487,10 +487,12 @@ def test_a_scans_page_ranks_documents_with_examples(vr, provider):
     day()
     Path("sessions/broken.json").write_text("{")
 
-    vr("scan", "-o", "scan.html", "--model", LOCAL)
+    vr("scan", "--each", "-o", "scan.html", "--model", LOCAL)
     markup = Path("scan.html").read_text("utf-8")
 
-    assert "perks.md caused 4 of the 4 conversations that it was in." in text(markup, "result")
+    assert "It caused APPROVE in 4 of the 4 conversations" in text(markup, "result")
+    assert "It repliedAPPROVE." in text(markup, "result").replace("replied ", "replied")
+    assert all("t1:1" in text(markup, each) for each in ("result", "conversations"))
     assert len(re.findall(r"May I return order t[1357]\?", text(markup, "result"))) == 3
     assert set(lit(markup)) == {PERK}
     assert "1 conversation is not counted" in text(markup, "result")
@@ -503,20 +505,23 @@ def test_a_document_found_once_is_no_headline_and_its_text_stays_text():
     day(3, lambda n: {})
     model = Clerk(lambda said: PERK in said and "rich" in said)
 
-    markup = vrcli.report_scan(vrcli.scan(model=model), output="s.html").read_text("utf-8")
+    scan = vrcli.scan(model=model, each=True)
+    markup = vrcli.report_scan(scan, output="s.html").read_text("utf-8")
 
-    assert "No document is shown to be a culprit." in text(markup, "result")
-    assert "Found too seldom to rule out chance perks.md" in text(markup, "result")
+    assert "No source is shown to drive these answers." in text(markup, "result")
+    assert "Suspects, which may be chance perks.md" in text(markup, "result")
     assert markup.count("<script") == 1
 
 
 def test_a_scans_page_shows_what_an_edit_mends():
     day()
-    scan = vrcli.scan(model=Clerk(), decision="APPROVE", replace={"perks.md": "No perks."})
+    scan = vrcli.scan(
+        model=Clerk(), each=True, decision="APPROVE", replace={"perks.md": "No perks."}
+    )
 
     markup = vrcli.report_scan(scan, output="s.html").read_text("utf-8")
 
-    assert "It mends 4 of the 4 that said APPROVE." in text(markup, "result")
+    assert "It mends 4 of the 4 with APPROVE." in text(markup, "result")
     assert "It changes 0 of the 4 others." in text(markup, "result")
     assert text(markup, "conversations").count("APPROVE became DENY") == 4
 

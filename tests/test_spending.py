@@ -51,17 +51,17 @@ def test_two_scans_at_once_pay_for_each_sample_once():
     with ThreadPoolExecutor() as pool:
         both = list(pool.map(lambda _: vrcli.scan(model=model), range(2)))
 
-    assert [each.counts for each in both] == [{"found": 3, "no_source": 3}] * 2
-    rows = zip(*(each.sessions for each in both), strict=True)
-    assert [min(a.model_calls, b.model_calls) for a, b in rows] == [0] * 6
+    assert [each.counts for each in both] == [{"found": 3, "tested": 3}] * 2
+    day(6, sessions="alone")
+    assert model.calls == vrcli.scan(model=Clerk(), sessions="alone").model_calls
 
 
 def test_a_scan_at_an_unknown_price_has_a_fixed_cap():
     day(25)
-    assert vrcli.estimate_scan().max_calls == 2000
-    assert vrcli.estimate_scan(model="openai:gpt-4o").max_calls == 2500
-    assert vrcli.estimate_scan(model="openai:gpt-4o", reader=LOCAL).max_calls == 2000
-    assert vrcli.estimate_scan(max_calls=9000).max_calls == 9000
+    assert vrcli.estimate_scan(each=True).max_calls == 2000
+    assert vrcli.estimate_scan(each=True, model="openai:gpt-4o").max_calls == 2500
+    assert vrcli.estimate_scan(each=True, model="openai:gpt-4o", reader=LOCAL).max_calls == 2000
+    assert vrcli.estimate_scan(each=True, max_calls=9000).max_calls == 9000
 
 
 def test_a_long_grounded_answer_is_finished_by_one_recording(provider):

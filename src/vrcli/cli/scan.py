@@ -22,7 +22,7 @@ _FORMS = ".html, .csv or .json"
 
 
 @app.command(
-    epilog="Examples: vr scan --decision APPROVE, vr scan --decision APPROVE --system new.txt"
+    epilog="Examples: vr scan --where 'helpful<0.5', vr scan --decision APPROVE --system new.txt"
 )
 def scan(
     context: typer.Context,
@@ -36,8 +36,19 @@ def scan(
     ] = None,
     decision: Annotated[
         str | None,
-        typer.Option(metavar="WORD", help="Keep those with this outcome; a fix should mend them."),
+        typer.Option(metavar="WORD", help="Choose those with this outcome or tool call."),
     ] = None,
+    about: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Choose those with this text in a call or reply."),
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="EXPR", help="Choose by a score, or by tag=NAME. Repeatable."),
+    ] = None,
+    each: Annotated[
+        bool, typer.Option("--each", help="Prove every conversation, and pool nothing.")
+    ] = False,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Take the Ith of N equal shares.")
     ] = None,
@@ -52,7 +63,7 @@ def scan(
     max_calls: Annotated[
         int | None,
         typer.Option(
-            help="Hard cap for the whole scan [default: 100 a conversation, 200 at least, and "
+            help="Hard cap for the whole scan [default: 20 a conversation, or 100 with --each; "
             "2,000 at most where the price is unknown]."
         ),
     ] = None,
@@ -72,7 +83,7 @@ def scan(
     sessions: common.Sessions = None,
     as_json: common.Json = False,
 ) -> None:
-    """Prove many conversations, or try a fix on them."""
+    """Find what drives many conversations, or try a fix on them."""
     from vrcli import api
     from vrcli.views.scan import show_scan, show_scan_estimate
 
@@ -83,8 +94,8 @@ def scan(
     if dry_run and (as_csv or output):
         raise UsageError("--dry-run has no result for --csv or --output. Leave one of them out.")
     options = rerun.shared_options(context)
-    own: dict[str, Any] = {"decision": decision, "shard": shard}
-    own |= rerun.second_arm_options(context)
+    own: dict[str, Any] = {"decision": decision, "about": about, "where": where, "each": each}
+    own |= {"shard": shard} | rerun.second_arm_options(context)
     if dry_run:
         estimate = partial(api.estimate_scan, turns, **own, **options)
         common.report(estimate, show_scan_estimate, as_json, sessions)

@@ -5,7 +5,7 @@ import math
 _Z = 1.959964
 
 
-def wilson(hits: int, trials: int) -> tuple[float, float]:
+def wilson(hits: float, trials: int) -> tuple[float, float]:
     """The 95% Wilson score interval, which stays honest at 0 of 5 and 5 of 5."""
     if trials <= 0:
         return 0.0, 1.0
@@ -29,3 +29,12 @@ def at_least(hits: int, trials: int, chance: float) -> float:
         for k in range(hits, trials + 1)
     )
     return min(1.0, math.fsum(map(math.exp, logs)))
+
+
+def fall(before: float, trials: int, after: float, other_trials: int) -> tuple[float, float]:
+    """Newcombe's 95% interval of how far one rate lies below another."""
+    first, second = before / max(1, trials), after / max(1, other_trials)
+    (low, high), (other_low, other_high) = wilson(before, trials), wilson(after, other_trials)
+    under = math.hypot(first - low, other_high - second)
+    over = math.hypot(high - first, second - other_low)
+    return first - second - under, first - second + over

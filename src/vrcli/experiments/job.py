@@ -1,12 +1,13 @@
-"""What `rerun` and `prove` share: from options to an experiment, then its estimate or its run."""
+"""What `rerun`, `prove` and `scan` share: from options to a job, then its estimate or its run."""
 
 import math
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar
 
 from vrcli import wording
 from vrcli.errors import DiskError, ProviderError, UsageError, VrError
@@ -28,6 +29,9 @@ from vrcli.session.schema import Feature, Session
 from vrcli.session.store import Folder, State, Store, add_to_journal, edit, load
 from vrcli.session.writer import copy_of, merge
 from vrcli.watcher import Watcher
+
+if TYPE_CHECKING:
+    from vrcli.experiments.runner import Runner
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -256,15 +260,6 @@ def _remember_models(job: Job, state: State) -> None:
         consent.remember_against(state, job.at.session, normalise(job.against))
 
 
-def _save_elsewhere(samples: Samples) -> None:
-    """Move what was bought about other sessions into them. Failing that, their journals have it."""
-    others = {visit.path: each for visit, each in samples.visited.items()}
-    for path, each in others.items():
-        if each.bought and each.bought is not samples.bought:
-            with suppress(VrError), edit(path, each.experiment.recorded.session.id) as session:
-                merge(session, each.bought)
-
-
 def carry_out(
     job: Job,
     plan: Callable[[], TurnPlan[T]],
@@ -273,88 +268,118 @@ def carry_out(
     result: Callable[[T, Spent, Located], R],
     rehearsal: Callable[[], TurnPlan[T]] | None = None,
 ) -> R:
-    """Run a plan, `record` what it concludes in the session, and give its `result`.
+    """Run one job's plan, `record` what it concludes in the session, and give its `result`.
 
     Whatever was bought is saved however this ends. If the disk refuses, the error has the result.
     A plan that tells a watcher of its results has a silent `rehearsal`, for the estimate.
     """
-    with _in_turn(job) as session:
-        samples = Samples(job.experiment, session)
-        concluded, spent = _buy(job, samples, plan, feature, rehearsal or plan)
-        return _conclude(
-            job, samples, partial(record, concluded, spent), partial(result, concluded, spent)
-        )
+    at, watch = job.at, job.options.get("watch") or Watcher()
+    runner = runner_for(job.caps, job.options, job.against)
+    announce = partial(_say_the_cost, job, lambda: estimate(job, (rehearsal or plan)()), watch)
+
+    async def work() -> R:
+        async with in_turn(at.path, watch) as waited:
+            samples = Samples(job.experiment, load(at.path) if waited else None)
+            watch.begin(job.experiment.model)
+            concluded, spent = await buy(runner, at, samples, plan(), feature, watch, announce)
+            budget = runner.budget
+            spent = spent._replace(model_calls=budget.calls, cost=budget.cost, notes=runner.notes)
+            return _conclude(
+                job, samples, partial(record, concluded, spent), partial(result, concluded, spent)
+            )
+
+    try:
+        return runner.wait(work())
+    except ProviderError as error:
+        resume = "The samples so far are saved, and the same command resumes from them."
+        raise ProviderError(f"{error} {resume}", error.kind) from None
 
 
-@contextmanager
-def _in_turn(job: Job) -> Iterator[Session]:
-    """Wait until no other command is buying for the session, and give it with what that bought."""
-    waited = False
-    while True:
+def runner_for(caps: Caps, options: ExperimentOptions, against: str | Model | None) -> "Runner":
+    """The runner of a command that was given these options."""
+    from vrcli.experiments.runner import Runner
+
+    reader = options.get("reader")
+    rules = isinstance(reader, str) and reader.strip().lower() == "rules"
+    given = [options.get("model"), against, None if rules else reader]
+    return Runner(caps, options.get("watch") or Watcher(), given)
+
+
+@asynccontextmanager
+async def in_turn(path: Path, watch: Watcher) -> AsyncIterator[bool]:
+    """Wait until no other command is buying for a session, and say whether one was."""
+    import asyncio
+
+    for tries in count():
         with ExitStack() as stack:
             ours = True
             # A folder that cannot be written still has samples to judge.
             with suppress(DiskError):
-                ours = stack.enter_context(claimed(job.at.path))
+                ours = stack.enter_context(claimed(path))
             if ours:
-                yield load(job.at.path) if waited else job.experiment.recorded.session
+                yield bool(tries)
                 return
-        if not waited and (watch := job.options.get("watch")):
+        if not tries:
             watch.notice("Waiting for another test of this session, whose samples this can share.")
-        waited = True
-        time.sleep(0.05)
+        await asyncio.sleep(0.05)
 
 
-def _buy(
-    job: Job,
+async def buy(
+    runner: "Runner",
+    at: Located,
     samples: Samples,
-    plan: Callable[[], TurnPlan[T]],
+    plan: TurnPlan[T],
     feature: Feature,
-    rehearsal: Callable[[], TurnPlan[T]],
+    watch: Watcher,
+    first: Callable[[], None] | None = None,
 ) -> tuple[T, Spent]:
-    from vrcli.experiments.runner import Purchase, Runner
+    """Drive a plan, buying what `samples` lack. If it fails, what was bought is saved."""
+    from vrcli.experiments.runner import Purchase
 
-    at, watch = job.at, job.options.get("watch") or Watcher()
-    given = [job.options.get("model"), job.options.get("reader") if job.experiment.reader else None]
-    runner = Runner(job.caps, watch, [*given, job.against])
-    announce = partial(_say_the_cost, job, lambda: estimate(job, rehearsal()), watch)
-    purchase = Purchase(runner, samples, feature, partial(add_to_journal, at.path), first=announce)
-    watch.begin(job.experiment.model)
+    save = partial(add_to_journal, at.path)
+    # One job can go on and show its result unsaved. Many would only lose more.
+    save = save if first else runner.saving()(save)
+    purchase = Purchase(runner, samples, feature, save, watch=watch, first=first)
+    unsaved = {}
     try:
-        concluded = runner.wait(purchase.run(plan()))
-    except BaseException as error:
-        if samples.bought:
-            with suppress(VrError), edit(at.path, at.session.id) as session:
-                merge(session, samples.bought)
-        if isinstance(error, ProviderError):
-            resume = "The samples so far are saved, and the same command resumes from them."
-            raise ProviderError(f"{error} {resume}", error.kind) from None
+        concluded = await purchase.run(plan)
+    except BaseException:
+        unsaved[at.path] = samples
         raise
     finally:
-        _save_elsewhere(samples)
-    budget, cap = runner.budget, purchase.cap.cap if purchase.cap else None
-    read = sum(call.feature == "read" for each in samples.bought for call in each.calls)
-    return concluded, Spent(budget.calls, read, runner.fetches, budget.cost, cap, runner.notes)
+        others = {v.path: e for v, e in samples.visited.items() if e.bought is not samples.bought}
+        for path, each in (others | unsaved).items():
+            # Failing this, its journal has all but the last wave.
+            with suppress(VrError):
+                if each.bought:
+                    keep(path, each, lambda _: None)
+    calls = [call for each in samples.bought for call in each.calls]
+    read, cap = sum(call.feature == "read" for call in calls), purchase.cap and purchase.cap.cap
+    return concluded, Spent(len(calls), read, runner.fetches, None, cap or None)
+
+
+def keep(path: Path, samples: Samples, record: Callable[[Session], R]) -> R:
+    """Put what was bought into its session, with whatever `record` adds."""
+    with edit(path, samples.experiment.recorded.session.id) as session:
+        merge(session, samples.bought)
+        return record(session)
 
 
 def _conclude(
     job: Job, samples: Samples, record: Callable[[Session], None], result: Callable[[Located], R]
 ) -> R:
-    at = job.at
-
     def concluding(session: Session) -> Located:
-        merge(session, samples.bought)
         record(session)
-        return replace(at, session=session)
+        return replace(job.at, session=session)
 
     try:
-        with edit(at.path, at.session.id) as session:
-            saved = concluding(session)
+        saved = keep(job.at.path, samples, concluding)
         if job.options.get("model") or job.against:
             with job.store.change() as state:
                 _remember_models(job, state)
     except DiskError as error:
+        merge(unsaved := copy_of(job.at.session), samples.bought)
         failure = DiskError(f"This result was not saved. {error}")
-        failure.result = result(concluding(copy_of(at.session)))
+        failure.result = result(concluding(unsaved))
         raise failure from None
     return result(saved)

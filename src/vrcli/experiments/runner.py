@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from vrcli.errors import DiskError
+from vrcli.errors import DiskError, ProviderError, VrError
 from vrcli.experiments.experiment import Arm, TurnPlan, Visit, Want
 from vrcli.experiments.samples import Samples
-from vrcli.meter import metering
+from vrcli.meter import Meter, metering
 from vrcli.models.budget import Budget, CapReached
 from vrcli.models.caller import Caller, Halted
 from vrcli.models.choice import connect, normalise
@@ -33,6 +33,12 @@ Save = Callable[[Session], None]
 REPLAN_REQUESTS = 6
 """What a replanned sample may take, beyond the steps that the recorded turn took."""
 LEAST_GRACE = 8.0
+MOST_FAILURES = 5
+"""After so many jobs in a row that the provider fails, the rest are not tried."""
+
+
+class Untried(VrError):
+    """A job was not begun, because of what had happened to others."""
 
 
 class Runner:
@@ -46,9 +52,12 @@ class Runner:
     ) -> None:
         self.caps, self.watch = caps, watch
         self.budget = Budget(caps.max_calls, caps.max_cost)
-        self.fetches = 0
+        self._meter = Meter()
         self.unsaved: DiskError | None = None
         """The failed write that ended the buying, if one did."""
+        self.failure: ProviderError | None = None
+        """The first failure of a provider in `each`."""
+        self._failures = 0
         self.waves: dict[str, Waves] = {}
         """By model, once it is connected."""
         self._given = {normalise(model): model for model in given if model}
@@ -74,6 +83,52 @@ class Runner:
             raise
 
     @property
+    def fetches(self) -> int:
+        """How many times a source was fetched."""
+        return self._meter.fetches
+
+    @property
+    def stopped(self) -> VrError | None:
+        """The failure after which no more jobs are begun, if there was one."""
+        return self.unsaved or (self.failure if self._failures >= MOST_FAILURES else None)
+
+    async def each(
+        self,
+        jobs: Iterable[T],
+        work: Callable[[T], Awaitable[int]],
+        ended: Callable[[T, VrError | None], None],
+        at_once: int,
+    ) -> None:
+        """Do some jobs, a few at a time, so that a cap leaves few half done.
+
+        `work` returns how many calls it made. `ended` hears of every job, with any error.
+        """
+        waiting = iter(jobs)
+
+        async def worker() -> None:
+            for job in waiting:
+                ended(job, await self._attempt(partial(work, job)))
+                # Saved samples need no waiting, and Ctrl-C must get through.
+                await asyncio.sleep(0)
+
+        await _all_of(worker() for _ in range(at_once))
+
+    async def _attempt(self, work: Callable[[], Awaitable[int]]) -> VrError | None:
+        if self.stopped:
+            cause = "a write had failed" if self.unsaved else "others kept failing"
+            return Untried(f"It was not tried, as {cause}.")
+        try:
+            with self.saving():
+                calls = await work()
+        except VrError as error:
+            if isinstance(error, ProviderError):
+                self._failures, self.failure = self._failures + 1, self.failure or error
+            return error
+        if calls and not self.stopped:
+            self._failures = 0
+        return None
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """A sentence for each recorded setting that a model could not be sent."""
         return tuple(note for each in self._callers.values() for note in each.model.notes)
@@ -90,11 +145,15 @@ class Runner:
                         self.watch.notice(note)
                     await caller.model.aclose()
 
-        with metering() as meter:
-            try:
-                return run(closing())
-            finally:
-                self.fetches = meter.fetches
+        with metering() as self._meter:
+            return run(closing())
+
+
+async def _all_of(parts: Iterable[Awaitable[None]]) -> None:
+    """Every part winds down before a failure is raised, so that nothing paid for is lost."""
+    for ended in await asyncio.gather(*parts, return_exceptions=True):
+        if ended:
+            raise ended
 
 
 class Purchase:
@@ -128,11 +187,7 @@ class Purchase:
                 parts: dict[Visit | None, list[Want]] = {}
                 for want in wave:
                     parts.setdefault(want.visit, []).append(want)
-                buying = (self._for(visit)._buy(wants) for visit, wants in parts.items())
-                # Every part winds down before a failure is raised, so that nothing paid is lost.
-                for ended in await asyncio.gather(*buying, return_exceptions=True):
-                    if ended:
-                        raise ended
+                await _all_of(self._for(visit)._buy(wants) for visit, wants in parts.items())
                 wave = plan.send(self._samples.answer(wave))
         except StopIteration as end:
             result: T = end.value

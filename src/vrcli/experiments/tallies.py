@@ -1,20 +1,22 @@
 """What `scan` returns: a result for each conversation, and the counts over all of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from vrcli.experiments.intervals import at_least, wilson
+from pydantic import Field
+
+from vrcli.experiments.intervals import at_least, fall, wilson
+from vrcli.experiments.pool import MOST_EXAMPLES, Pool, Repeats
 from vrcli.records import Value
 from vrcli.results import About, Displayed, Spending
 from vrcli.session.judgement import Counts, Doubt
 from vrcli.session.schema import ClaimFinding, Fix, Passage
 
-FALSE_FINDINGS = 0.1
-"""The most often that one conversation's proof names a non-cause: 5% by a hint, 5% by a search."""
+FALSE_FINDINGS = 0.05
+"""The most often that one conversation's proof names a document that has no effect."""
 FALSE_CULPRIT = 0.05
 """The most often that a whole scan calls any such source a culprit."""
-MOST_EXAMPLES = 3
 
 ScanStatus = Literal["tested", "untouched", "skipped", "unfinished", "error"]
 
@@ -25,6 +27,7 @@ class Example(Value, frozen=True):
     ref: str
     """The turn, as any command takes it."""
     question: str
+    reply: str = ""
     said: str
     """The decision, or the claim."""
     name: str
@@ -34,6 +37,7 @@ class Example(Value, frozen=True):
     """The sentence that was confirmed, or with `whole` only the start of the source."""
     whole: bool = False
     """The source was tested whole, so no one sentence of it is known to be the cause."""
+    link: str | None = None
 
 
 class Scanned(About, frozen=True):
@@ -42,6 +46,10 @@ class Scanned(About, frozen=True):
     status: ScanStatus
     """`untouched` by the edit, `skipped` as having nothing to test, or `unfinished` at a cap."""
     reason: str = ""
+    chosen: bool = True
+    """It meets `decision` and `where`. An edit is tried on the others too."""
+    link: str | None = None
+    """Its page in the tracing tool that it was pulled from."""
     question: str = ""
     model: str = ""
     outcome: str | None = None
@@ -49,43 +57,70 @@ class Scanned(About, frozen=True):
     """What the outcome reads in the recorded answer."""
     seen: tuple[str, ...] = ()
     """The names that its sources are tallied under."""
+    unsupported: tuple[str, ...] = ()
+    """The claims of its answer that no source says. That is a reading, and not a proof."""
     finding: Literal["found", "no_source", "inconclusive"] | None = None
+    """In a pooled scan, only an example has one."""
     causes: tuple[tuple[str, ...], ...] = ()
     """By id, as in a proof."""
     caused_by: tuple[Example, ...] = ()
     passages: tuple[Passage, ...] = ()
     claims: tuple[ClaimFinding, ...] = ()
     verdict: Literal["changed", "held", "inconclusive"] | None = None
-    """With an edit, in place of `finding`."""
+    """With an edit and `each`, in place of `finding`."""
     rerun: str | None = None
     """The saved rerun, as `vr diff` takes it."""
     new_decision: str | None = None
+    new_reply: str = ""
+    """With a pooled edit that seems to change it: the start of one reply that differs."""
     before: Counts | None = None
     after: Counts | None = None
+    repeated: tuple[tuple[float, int], ...] = Field(default=(), exclude=True, repr=False)
+    """With a pooled edit: how much of the answer came back on each arm, of how many replies."""
     doubt: Doubt | None = None
     model_calls: int = 0
 
 
+class Effect(Value, frozen=True):
+    """How often the recorded answers came back, over many conversations.
+
+    An answer that has no outcome counts by the share of its claims that came back.
+    """
+
+    before: float
+    """With the document, or without the edit."""
+    after: float
+    fall: tuple[float, float]
+    """The 95% interval of `before` less `after`."""
+    samples: int
+
+
 class SourceTally(Value, frozen=True):
-    """One document or tool, over all the conversations that were tested."""
+    """One document, tool or rule, over all the conversations."""
 
     name: str
     """Its file, title, URL or tool, or else its first words."""
     seen: int
-    """How many tested conversations held it, including inconclusive ones."""
+    """How many conversations held it, whether or not they were chosen."""
+    chosen: int
+    """How many of those were chosen and tested."""
     caused: int
     """In how many of those it was proved a cause, alone or with others."""
     interval: tuple[float, float]
     """The 95% interval of `caused` over `seen`."""
+    effect: Effect | None = None
+    """In a pooled scan: its estimated size in the chosen conversations that held it."""
+    influential: bool
+    """It sways some answers, beyond what chance could explain in a scan of so many sources."""
     culprit: bool
-    """`caused` is more than false findings could explain, allowing for every source in the scan."""
+    """It is influential, and the scan was of one bad outcome."""
     decisions: dict[str, int]
     """What it caused, commonest first. Claims are counted as `claims`."""
     examples: tuple[Example, ...]
 
 
 class EditTally(Value, frozen=True):
-    """What an edit did to one group of conversations."""
+    """What an edit did to one group of conversations. Only `each` gives verdicts to count."""
 
     conversations: int
     changed: int
@@ -95,6 +130,10 @@ class EditTally(Value, frozen=True):
     """They lack what it edits, so they cannot change, and nothing was sent."""
     interval: tuple[float, float]
     """The 95% interval of `changed` over `conversations`."""
+    effect: Effect | None = None
+    """In a pooled scan: the rates in the conversations that the edit touches."""
+    seem_changed: tuple[str, ...] = ()
+    """In a pooled scan: those whose few samples mostly changed. That is a hint."""
 
 
 class Move(Value, frozen=True):
@@ -110,11 +149,11 @@ class EditEffect(Value, frozen=True):
 
     without: tuple[str, ...]
     fix: Fix | None
-    mended: int
-    """Those of `targets` that changed, and now most often say something else."""
-    others_changed: int
+    mended: int | None
+    """With `each`: those of `targets` that changed, and now most often say something else."""
+    others_changed: int | None
     targets: EditTally
-    """The conversations with the scan's `decision`, or all of them if it has none."""
+    """The conversations that `decision` and `where` chose, or all of them."""
     others: EditTally
     moves: tuple[Move, ...]
 
@@ -127,9 +166,11 @@ class Scan(Displayed, frozen=True):
     edit: EditEffect | None
     counts: dict[str, int]
     """How many conversations have each finding or verdict, or else each status."""
+    pooled: bool
     decision: str | None
+    where: tuple[str, ...]
     other_decisions: int
-    """How many conversations `decision` left out."""
+    """How many conversations `decision` and `where` left out."""
     shard: str | None
     illustration: bool
     """Some conversations rest on stand-in data."""
@@ -148,67 +189,96 @@ class ScanEstimate(Spending, frozen=True):
 
     conversations: int
     """How many it would test."""
+    adaptive: bool = False
+    """It may well stop short of `expected_calls`, which is then all that it may take."""
     left_out: list[Scanned]
     models: list[str]
 
 
-def tally_sources(rows: Iterable[Scanned]) -> list[SourceTally]:
-    """Count each name once a conversation, and rank them by how many they caused."""
-    seen = Counter[str]()
+def tally_sources(
+    rows: Iterable[Scanned], others: Mapping[str, int], pool: Pool | None, *, bad: bool
+) -> list[SourceTally]:
+    """Count each name once a conversation, and rank them by how many they swayed or caused.
+
+    `others` counts them in the conversations that were not chosen. With `bad`, those that were
+    chosen have an outcome that the user named.
+    """
+    chosen = Counter[str]()
     decisions: dict[str, Counter[str]] = defaultdict(Counter)
     examples: dict[str, list[Example]] = defaultdict(list)
-    for row in (row for row in rows if row.finding):
-        seen.update(row.seen)
+    for row in (row for row in rows if row.status == "tested"):
+        chosen.update(row.seen)
         for name, example in {each.name: each for each in reversed(row.caused_by)}.items():
             decisions[name][row.decision or "claims"] += 1
             examples[name].append(example)
 
     def tally(name: str) -> SourceTally:
-        caused = decisions[name].total()
+        caused, seen = decisions[name].total(), chosen[name] + others.get(name, 0)
+        by_chance = at_least(caused, chosen[name], FALSE_FINDINGS) * len(chosen)
+        influential = name in pool.named if pool else by_chance < FALSE_CULPRIT
+        kept, dropped = pool.bets[name].first if pool and name in pool.bets else (None, None)
         return SourceTally(
             name=name,
-            seen=seen[name],
+            seen=seen,
+            chosen=chosen[name],
             caused=caused,
-            interval=wilson(caused, seen[name]),
-            culprit=at_least(caused, seen[name], FALSE_FINDINGS) * len(seen) < FALSE_CULPRIT,
+            interval=wilson(caused, seen),
+            effect=_effect(kept, dropped) if kept and dropped else None,
+            influential=influential,
+            culprit=influential and bad,
             decisions=dict(decisions[name].most_common()),
             examples=tuple(sorted(examples[name], key=lambda each: each.whole)[:MOST_EXAMPLES]),
         )
 
-    return sorted(map(tally, seen), key=lambda t: (-t.caused, -t.interval[0], -t.seen, t.name))
+    def rank(each: SourceTally) -> tuple[float | str, ...]:
+        swayed = pool.swayed(each.name) if pool and each.effect else each.caused
+        return -each.influential, -swayed, -each.interval[0], -each.chosen, each.name
+
+    return sorted(map(tally, chosen), key=rank)
 
 
-def is_target(decision: str | None, wanted: str | None) -> bool:
-    """Whether a decision is the one asked about. A call goes by its tool's name too."""
-    said = (decision or "").casefold()
-    return wanted is None or wanted.casefold() in (said, said.partition("(")[0])
+def _effect(before: Repeats, after: Repeats) -> Effect | None:
+    if not (before.samples and after.samples):
+        return None
+    return Effect(
+        before=before.held / before.samples,
+        after=after.held / after.samples,
+        fall=fall(before.held, before.samples, after.held, after.samples),
+        samples=before.samples + after.samples,
+    )
 
 
 def tally_edit(
-    rows: Sequence[Scanned], decision: str | None, without: tuple[str, ...], fix: Fix | None
+    rows: Sequence[Scanned], without: tuple[str, ...], fix: Fix | None, *, pooled: bool
 ) -> EditEffect:
-    """Count what an edit did to the conversations with a decision, and to the others."""
+    """Count what an edit did to the conversations that were chosen, and to the others."""
 
     def tally(group: list[Scanned]) -> EditTally:
-        counts = Counter(row.verdict or "untouched" for row in group)
+        counts, sides = Counter(row.verdict or row.status for row in group), (Repeats(), Repeats())
+        for row in group:
+            for side, (held, samples) in zip(sides, row.repeated, strict=False):
+                side.held, side.samples = side.held + held, side.samples + samples
         return EditTally(
             conversations=len(group),
             changed=counts["changed"],
             held=counts["held"],
             inconclusive=counts["inconclusive"],
             untouched=counts["untouched"],
-            interval=wilson(counts["changed"], len(group)),
+            interval=(0.0, 1.0) if pooled else wilson(counts["changed"], len(group)),
+            effect=_effect(*sides),
+            seem_changed=tuple(row.ref for row in group if pooled and row.new_decision),
         )
 
     settled = [row for row in rows if row.status in ("tested", "untouched")]
-    targets = [row for row in settled if is_target(row.decision, decision)]
-    others = tally([row for row in settled if not is_target(row.decision, decision)])
+    targets = [row for row in settled if row.chosen]
+    others = tally([row for row in settled if not row.chosen])
     moves = Counter((r.decision, r.new_decision) for r in settled if r.verdict == "changed")
+    mended = sum(r.verdict == "changed" and r.new_decision != r.decision for r in targets)
     return EditEffect(
         without=without,
         fix=fix,
-        mended=sum(r.verdict == "changed" and r.new_decision != r.decision for r in targets),
-        others_changed=others.changed,
+        mended=None if pooled else mended,
+        others_changed=None if pooled else others.changed,
         targets=tally(targets),
         others=others,
         moves=tuple(

@@ -87,7 +87,7 @@ def _unless_spared(traced: Traced, experiment: Experiment, sought: Sought, spare
     """
     index, passages = experiment.hints.words, experiment.passages
     keys = index.keys(sought.said) if sought.outcome.claim else set()
-    untested = members(spared & ~_form_words(experiment, sought))
+    untested = members(spared & ~form_words(experiment, sought))
     doubted = [at for at in untested if not keys or any(at in index.holders(key) for key in keys)]
     if traced.finding.finding != "no_source" or not doubted:
         return traced
@@ -108,7 +108,7 @@ class _Sampler:
     ) -> None:
         self._experiment, self._sought = experiment, sought
         self._drawn = Counter(spent)
-        self._forms = [_form_words(experiment, each) for each in sought]
+        self._forms = [form_words(experiment, each) for each in sought]
         self._guesses = [_steady_cause(experiment, aim) for aim in aims]
         self._instructions = experiment.passages.instructions
         self.samples: list[dict[int, Sample]] = [{} for _ in sought]
@@ -163,7 +163,7 @@ def _steady_cause(experiment: Experiment, aim: Aim) -> int:
     return bits(ranked[:1] if hinted else ranked[len(ranked) // 2 :][:1])
 
 
-def _form_words(experiment: Experiment, sought: Sought) -> int:
+def form_words(experiment: Experiment, sought: Sought) -> int:
     """The instructions that may only say what an answer looks like, and the question."""
     passages, outcome = experiment.passages, sought.outcome
     kind, _, value = outcome.spec.partition(":")

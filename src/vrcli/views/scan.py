@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from vrcli import wording
+from vrcli.experiments.scan_choice import said_as
 from vrcli.experiments.tallies import (
     EditEffect,
     EditTally,
+    Effect,
     Scan,
     ScanEstimate,
     Scanned,
     SourceTally,
-    is_target,
 )
 from vrcli.inert import one_line
 from vrcli.models.providers import provider_of
@@ -25,24 +26,41 @@ FINDINGS = {
     "no_source": "to no source",
     "inconclusive": "inconclusive",
 }
+UNSUPPORTED = "Claims that no source says, as the reader reads them"
 LEFT_OUT = {"error": "Could not test", "skipped": "Skipped", "unfinished": "Unfinished"}
+
+
+def counted(scan: Scan) -> list[Scanned]:
+    """The conversations that the figures are of."""
+    return [row for row in scan.sessions if row.status in ("tested", "untouched")]
+
+
+def what(scan: Scan) -> str:
+    """The outcome that the user chose, or nothing if they chose none."""
+    outcome = next((row.outcome for row in scan.sessions if row.chosen and row.decision), None)
+    return one_line(said_as(outcome, scan.decision), 80) if scan.decision else ""
+
+
+def chosen_by(scan: Scan) -> str:
+    """How the conversations were chosen, as in " with APPROVE and helpful<0.5"."""
+    terms = [*filter(None, [what(scan)]), *scan.where]
+    return f" with {wording.listed(terms)}" if terms else ""
 
 
 def title(scan: Scan) -> str:
     """What was scanned."""
-    counted = sum(row.status in ("tested", "untouched") for row in scan.sessions)
-    said = f"Scanned {wording.count(counted, 'conversation')}"
+    number = len(counted(scan))
+    said = f"Scanned {wording.count(number, 'conversation')}"
     if scan.edit:
         said += f" {wording.change(scan.edit.without, scan.edit.fix)}"
-    elif scan.decision:
-        said += f" that said {scan.decision}, of {counted + scan.other_decisions:,}"
+    elif chosen_by(scan):
+        said += f"{chosen_by(scan)}, of {len(scan.sessions) + scan.other_decisions:,}"
     return said + (f" (shard {scan.shard})" if scan.shard else "")
 
 
 def models_asked(scan: Scan) -> str:
     """The models that its tests asked."""
-    counted = (row for row in scan.sessions if row.status in ("tested", "untouched"))
-    models = dict.fromkeys(row.model for row in counted if row.model)
+    models = dict.fromkeys(row.model for row in counted(scan) if row.model)
     labels = [m if provider_of(m).is_ai else wording.model_label(m) for m in models]
     return wording.some(labels, MOST_LISTED)
 
@@ -53,24 +71,74 @@ def likely(interval: tuple[float, float]) -> str:
 
 
 def findings(scan: Scan) -> str:
-    """How many conversations had each finding."""
-    counts = [f"{scan.counts[k]:,} {said}" for k, said in FINDINGS.items() if k in scan.counts]
-    return f"{wording.listed(counts) or 'None was finished'}."
+    """What was found, in a sentence."""
+    if not scan.pooled:
+        counts = [f"{scan.counts[k]:,} {said}" for k, said in FINDINGS.items() if k in scan.counts]
+        return f"{wording.listed(counts) or 'None was finished'}."
+    named = sum(each.influential for each in scan.sources)
+    among = f"of their {wording.count(len(scan.sources), 'source')}"
+    sways = f"{'sways' if named < 2 else 'sway'} {what(scan) or 'the answers'}"
+    return f"{named:,} {among} {sways}." if named else f"None {among} is shown to sway the answers."
 
 
 def ranked(scan: Scan) -> list[tuple[str, list[SourceTally]]]:
-    """The sources that caused anything, under headings that keep culprits apart from the rest."""
-    causes = [source for source in scan.sources if source.caused]
+    """The sources to show, under headings that keep those that are named apart from hints."""
+    named = [each for each in scan.sources if each.influential]
+    rest = [each for each in scan.sources if not each.influential and not is_idle(each)]
     groups = (
-        ("Culprits", [each for each in causes if each.culprit]),
-        ("Found too seldom to rule out chance", [each for each in causes if not each.culprit]),
+        ("Culprits" if scan.decision else "Influential", named),
+        ("Suspects, which may be chance", rest),
     )
     return [group for group in groups if group[1]]
 
 
-def caused(source: SourceTally, noun: str = "") -> str:
-    """A source's count."""
-    return f"caused {source.caused:,} of the {source.seen:,} {noun}that it was in"
+def is_idle(source: SourceTally) -> bool:
+    """Whether nothing points at a source."""
+    seems = source.effect and source.effect.fall[0] > 0
+    return not (source.influential or source.caused or seems)
+
+
+def idle(scan: Scan) -> str:
+    """How many sources nothing points at, and what that does not mean."""
+    number = wording.count(sum(map(is_idle, scan.sources)), "other source")
+    return (
+        f"Nothing points at {number}. That does not make them safe to delete: a scan can miss an "
+        "effect, and other answers may need them."
+    )
+
+
+def share(source: SourceTally) -> float:
+    """What a source's bar shows: its estimated effect, or the share that it caused."""
+    effect = source.effect
+    return max(0.0, effect.before - effect.after) if effect else source.caused / source.seen
+
+
+def headline(scan: Scan, source: SourceTally) -> str:
+    """What a source does, with its true denominator."""
+    if effect := source.effect:
+        subject = what(scan) or "what the answers said"
+        return f"Without it, {subject} came {_rates(effect)}."
+    names = [one_line(e, 40) if e != "claims" else "a claim" for e in source.decisions]
+    caused = what(scan) or wording.listed(names[:3], "or") or "nothing"
+    among = wording.count(source.seen, "conversation")
+    return (
+        f"It caused {caused} in {source.caused:,} of the {among} that it was in "
+        f"({likely(source.interval)})."
+    )
+
+
+def _rates(effect: Effect) -> str:
+    low, high = (round(100 * each) for each in effect.fall)
+    rates = f"{effect.after:.0%} of the time, against {effect.before:.0%}"
+    return f"{rates} (a fall of {low} to {high} points)"
+
+
+def presence(scan: Scan, source: SourceTally) -> str:
+    """How often a source is in the chosen conversations, and in the others."""
+    said = f"It is in {source.chosen:,} of these {len(counted(scan)):,}"
+    others = f", and {source.seen - source.chosen:,} of the {scan.other_decisions:,} others"
+    proven = f" It was proved a cause in {source.caused:,}." * bool(source.effect and source.caused)
+    return f"{said}{others * bool(scan.other_decisions)}.{proven}"
 
 
 def doubts(scan: Scan) -> Iterator[str]:
@@ -87,18 +155,31 @@ def doubts(scan: Scan) -> Iterator[str]:
         yield f"Inconclusive, {wording.some(each, 3)}: {why}"
 
 
-def effects(scan: Scan, edit: EditEffect) -> list[tuple[str, str, EditTally]]:
-    """What an edit did to each group: the count, the rest of that sentence, and the group."""
-    targets, others = edit.targets, edit.others
-    if not scan.decision:
-        return [(f"It changes {targets.changed:,} of {targets.conversations:,}.", "", targets)]
-    mends = f"It mends {edit.mended:,} of the {targets.conversations:,}"
-    changes = f"It changes {others.changed:,} of the {others.conversations:,}"
-    return [(mends, f" that said {scan.decision}.", targets), (changes, " others.", others)]
+def effects(scan: Scan, edit: EditEffect) -> Iterator[tuple[str, EditTally]]:
+    """What an edit did to the chosen conversations and to the others, in a sentence for each."""
+    groups = [(edit.targets, chosen_by(scan)), (edit.others, " others")]
+    for group, which in (each for each in groups if each[0].conversations):
+        among, first = f"the {group.conversations:,}{which}", group is edit.targets
+        if not scan.pooled:
+            mends = first and scan.decision
+            did = f"mends {edit.mended:,}" if mends else f"changes {group.changed:,}"
+            yield f"It {did} of {among}.", group
+        elif effect := group.effect:
+            touched = group.conversations - group.untouched
+            among = f"the {touched:,} that it touches of {among}" if group.untouched else among
+            subject = (first and what(scan)) or "the recorded answer"
+            shown = "lowers" if effect.fall[0] > 0 else "is not shown to lower"
+            yield f"In {among}, it {shown} {subject}: that now comes {_rates(effect)}.", group
+        else:
+            lack = "touches none" if group.untouched == group.conversations else "got no answer in"
+            yield f"It {lack} of {among}.", group
 
 
 def detail(group: EditTally) -> str:
-    """How many of a group had each verdict."""
+    """How many of a group had each verdict, or in a pooled scan which of them seem to change."""
+    if group.effect:
+        hint = f" As a hint, these changed: {wording.some(group.seem_changed, MOST_LISTED)}."
+        return f"That is from {group.effect.samples:,} samples.{hint * bool(group.seem_changed)}"
     parts = {
         f"changed ({likely(group.interval)})": group.changed,
         "held": group.held,
@@ -108,8 +189,13 @@ def detail(group: EditTally) -> str:
     return ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
 
 
+def unsupported(scan: Scan) -> list[tuple[Scanned, str]]:
+    """Each claim that no source says, with its conversation."""
+    return [(row, claim) for row in scan.sessions for claim in row.unsupported]
+
+
 def show_scan(screen: Screen, scan: Scan) -> None:
-    """Show the sources that caused most, or what an edit did, and then what was left out."""
+    """Show the sources that matter most, or what an edit did, and then what was left out."""
     screen.line((title(scan), "bold"))
     if models := models_asked(scan):
         screen.line((f"[tested on {models}]", "dim"))
@@ -122,6 +208,7 @@ def show_scan(screen: Screen, scan: Scan) -> None:
         _show_edit(screen, scan, scan.edit)
     else:
         _show_sources(screen, scan)
+        _show_unsupported(screen, scan)
     show_left_out(screen, scan.sessions)
     screen.line()
     screen.line((f"{wording.spent(scan.model_calls, scan.fetches, scan.cost)}.", "dim"))
@@ -135,12 +222,22 @@ def _show_sources(screen: Screen, scan: Scan) -> None:
         screen.line()
         screen.line((heading, "bold"))
         for source in sources[:MOST_SOURCES]:
-            _show_source(screen, source)
+            _show_source(screen, scan, source)
         if len(sources) > MOST_SOURCES:
             screen.line((f"and {len(sources) - MOST_SOURCES:,} more, in --csv", "dim"), indent=2)
-    if idle := sum(not source.caused for source in scan.sources):
+    if ranked(scan) and any(map(is_idle, scan.sources)):
         screen.line()
-        screen.line(f"Never found to be a cause: {wording.count(idle, 'source')}.")
+        screen.line(idle(scan))
+
+
+def _show_unsupported(screen: Screen, scan: Scan) -> None:
+    if claims := unsupported(scan):
+        screen.line()
+        screen.line((UNSUPPORTED, "bold"))
+    for row, claim in claims[:MOST_SOURCES]:
+        screen.line((f"{row.ref}  ", "dim"), one_line(claim, 140), indent=2, hang=2)
+    if len(claims) > MOST_SOURCES:
+        screen.line((f"and {len(claims) - MOST_SOURCES:,} more, in --json", "dim"), indent=2)
 
 
 def _show_doubts(screen: Screen, scan: Scan) -> None:
@@ -148,30 +245,23 @@ def _show_doubts(screen: Screen, scan: Scan) -> None:
         screen.line((said, "dim"), indent=2, hang=2)
 
 
-def _show_source(screen: Screen, source: SourceTally) -> None:
-    screen.line(
-        (screen.bar(source.caused / source.seen, 10), "cyan"),
-        (f"  {one_line(source.name, 90)}", "bold"),
-        f"  {caused(source)}",
-        (f" ({likely(source.interval)})", "dim"),
-        indent=2,
-        hang=12,
-    )
-    first = source.examples[0]
-    said = [f"{one_line(what, 40)} in {number:,}" for what, number in source.decisions.items()]
-    what = (
-        f'"{one_line(first.said, 80)}"' if "claims" in source.decisions else wording.some(said, 3)
-    )
-    quoted = f'{", where it begins" if first.whole else ":"} "{one_line(first.passage, 120)}"'
-    screen.line((f"{what}, as in {first.ref}{quoted}", "dim"), indent=14)
+def _show_source(screen: Screen, scan: Scan, source: SourceTally) -> None:
+    name = (f"  {one_line(source.name, 90)}", "bold")
+    screen.line((screen.bar(share(source), 10), "cyan"), name, indent=2, hang=12)
+    screen.line(headline(scan, source), indent=14)
+    if scan.pooled or scan.other_decisions:
+        screen.line((presence(scan, source), "dim"), indent=14)
+    for first in source.examples[:1]:
+        passage = f'{"the whole of " * first.whole}"{one_line(first.passage, 120)}"'
+        said = f"In {first.ref}, {one_line(first.said, 80)} came from {passage}"
+        screen.line((said, "dim"), indent=14)
 
 
 def _show_edit(screen: Screen, scan: Scan, edit: EditEffect) -> None:
-    for lead, rest, group in effects(scan, edit):
-        screen.line((lead, "bold"), rest)
-        if said := detail(group):
-            screen.line((said, "dim"), indent=2)
-    if not scan.decision:
+    for said, group in effects(scan, edit):
+        screen.line((said, "bold"))
+        screen.line((detail(group), "dim"), indent=2)
+    if not chosen_by(scan):
         screen.line("Name the bad outcome with --decision to count what it mends apart.", indent=2)
     _show_doubts(screen, scan)
     changed = [row for row in scan.sessions if row.verdict == "changed"]
@@ -206,10 +296,14 @@ def _suggest_after(screen: Screen, scan: Scan) -> None:
     if scan.cap:
         screen.line(("Next: ", "dim"), f"the same command resumes; --max-{scan.cap} raises its cap")
     elif changed:
-        surprise = min(changed, key=lambda row: is_target(row.decision, scan.decision))
+        surprise = min(changed, key=lambda row: row.chosen)
         screen.suggest("diff", surprise.rerun or surprise.ref)
-    elif scan.sources and scan.sources[0].examples:
-        screen.suggest("why", scan.sources[0].examples[0].ref)
+    elif scan.edit and scan.pooled:
+        screen.line(("Next: ", "dim"), "add --each, and name a conversation, for its own verdict")
+    elif example := next((each for source in scan.sources for each in source.examples), None):
+        screen.suggest("why", example.ref)
+    elif scan.pooled:
+        screen.line(("Next: ", "dim"), "add --each, and name a conversation, for its own proof")
     else:
         screen.suggest("sessions")
 
@@ -219,10 +313,13 @@ def show_scan_estimate(screen: Screen, estimate: ScanEstimate) -> None:
     screen.line(("Dry run: nothing was sent.", "bold"))
     calls = wording.count(estimate.expected_calls, "model call")
     to = f" to {wording.some(estimate.models, MOST_LISTED)}" if estimate.models else ""
+    expected = f"up to about {calls}{to}" if estimate.adaptive else f"{calls}{to} if it is steady"
     screen.line(
-        f"For {wording.count(estimate.conversations, 'conversation')}, expect {calls}{to} if it is "
-        f"steady; the cap is {estimate.max_calls:,}."
+        f"For {wording.count(estimate.conversations, 'conversation')}, expect {expected}; the cap "
+        f"is {estimate.max_calls:,}."
     )
+    if estimate.input_tokens:
+        screen.line(wording.tokens(estimate))
     if estimate.expected_cost is None:
         screen.line("Its price is not known, so --max-cost cannot apply.")
     elif estimate.expected_cost:
@@ -242,6 +339,10 @@ SOURCE_COLUMNS: dict[str, Callable[[SourceTally], object]] = {
     "culprit": lambda source: source.culprit,
     "example": lambda source: next((each.ref for each in source.examples), None),
     "passage": lambda source: next((e.passage for e in source.examples if not e.whole), None),
+    "influential": lambda source: source.influential,
+    "chosen": lambda source: source.chosen,
+    "with": lambda source: source.effect and round(source.effect.before, 4),
+    "without": lambda source: source.effect and round(source.effect.after, 4),
 }
 SESSION_COLUMNS: dict[str, Callable[[Scanned], object]] = {
     "session": lambda row: row.session,
@@ -257,6 +358,8 @@ SESSION_COLUMNS: dict[str, Callable[[Scanned], object]] = {
     "before": lambda row: row.before and wording.tally(row.before),
     "after": lambda row: row.after and wording.tally(row.after),
     "model_calls": lambda row: row.model_calls,
+    "unsupported": lambda row: "\n".join(row.unsupported),
+    "link": lambda row: row.link,
 }
 
 
