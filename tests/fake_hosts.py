@@ -259,7 +259,7 @@ class Billing:
 
     def __init__(self, respond, latency=0.05):
         self.respond, self.latency = respond, latency
-        self.bills, self.written, self._cache = [], 0, set()
+        self.bills, self.sizes, self.written, self._cache = [], [], 0, set()
 
     def __call__(self, seen):
         digest, size, marked = hashlib.sha256(json.dumps(seen.body.get("tools")).encode()), 0, []
@@ -280,6 +280,7 @@ class Billing:
         time.sleep(self.latency)
         self._cache.update(key for _, key in marked)
         self.written += written
+        self.sizes.append(size)
         self.bills.append(0.1 * read + 1.25 * written + size - read - written)
         body = whole(seen, self.respond(seen))
         if seen.wire == "anthropic":

@@ -9,7 +9,7 @@ from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan,
 from vrcli.experiments.findings import Proved
 from vrcli.experiments.tracing import Sought, trace
 from vrcli.experiments.verdict import SMALL_DESK, rule_for
-from vrcli.reading.calls import repeated_phrase
+from vrcli.reading.calls import repeated_phrase, values_of
 from vrcli.reading.outcomes import PRESENT, Outcome, parse_outcome
 from vrcli.reading.sentences import sentences
 from vrcli.records import replace
@@ -106,4 +106,5 @@ def _telling(outcome: Outcome, original: str, recorded: RecordedTurn) -> str:
         wanted = outcome.spec.partition(":")[2].casefold()
         holding = (text for _, _, text in sentences(recorded.answer) if wanted in text.casefold())
         return next(holding, recorded.answer)
-    return original if outcome.arguments else recorded.answer
+    given = values_of(recorded.reply, outcome.arguments) if recorded.reply else []
+    return "\n".join(given) or (original if outcome.arguments else recorded.answer)

@@ -1,5 +1,6 @@
 """Which passages a claim resembles. Hints choose what is tested first, and prove nothing."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,8 @@ ASIDE, WHOLE = 0.3, 0.12
 UNRELATED = 0.25
 """Sentences that have nothing in common are still about this close in meaning."""
 MOST_EMBEDDED = 2000
+FEW = 8
+"""Sentences that are ranked below this many share little belief, however many there are."""
 
 
 class Hints:
@@ -65,8 +68,7 @@ class Hints:
         shares += ((view, ON_TOPIC / len(views)) for view in self.views(self._question))
         for view, share in shares:
             if best := max(view.values(), default=0):
-                # A near miss keeps a fair share, and the many faint matches hardly any.
-                sharp = {at: (score / best) ** 3 for at, score in view.items()}
+                sharp = _sharpened(view, best)
                 scale = share * min(1, best / CLEAR) ** 2 / sum(sharp.values())
                 for at, each in sharp.items():
                     weights[at] += scale * each
@@ -80,3 +82,10 @@ class Hints:
             0.0 if whole & exempt else WHOLE * sum(weights[at] for at in members(whole))
             for whole in self._passages.wholes
         ]
+
+
+def _sharpened(scores: Mapping[int, float], best: float) -> dict[int, float]:
+    """A near miss keeps a fair share, and the many faint matches hardly any."""
+    ranked = sorted(scores.values())
+    ranks = {at: len(ranked) - bisect_left(ranked, score) for at, score in scores.items()}
+    return {at: (scores[at] / best) ** 3 * min(1, FEW / rank) ** 2 for at, rank in ranks.items()}

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from vrcli.errors import UsageError
@@ -195,7 +196,8 @@ class Passages:
     def of_sources(self, ids: Iterable[str]) -> int:
         """The mask of the sentences of these sources, and of their items."""
         wanted = set(ids)
-        wanted |= {each.id for each in self._recorded.sources if each.whole in wanted}
+        for each in self._recorded.sources:
+            wanted |= {each.id} if each.whole in wanted else set()
         held = (mask for owner, mask in self.held.items() if owner.id in wanted)
         return bits(at for mask in held for at in members(mask))
 
@@ -223,9 +225,11 @@ class Passages:
         """The edits that drop a mask's sentences. A source that loses all of them goes whole."""
         sources = self._recorded.sources
         left = {owner.id for owner, held in self.held.items() if held & ~mask}
-        left |= {each.whole for each in sources if each.id in left}
         lost = {owner.id for owner, held in self.held.items() if owner.kind == "source"}
-        lost |= {each.whole for each in sources if each.id in lost}
+        # An item may have items of its own, and always comes after its whole.
+        for each in filter(attrgetter("whole"), reversed(sources)):
+            for ids in (left, lost):
+                ids.update([each.whole] * (each.id in ids))
         gone = {each.id: None for each in sources if each.id in lost and each.id not in left}
         runs: dict[tuple[bool, tuple[int, int, int], str], list[Span]] = defaultdict(list)
         places = (place for at in members(mask) for place in self.sentences[at].places)

@@ -34,7 +34,10 @@ _UNTYPED = {
     "function_response": "tool_result",
 }
 """Bedrock and Gemini, as spans quote them, name a block by its one key."""
-_IN_RESULTS = {"text", "input_text", "output_text", "search_result", *_MEDIA, *_ATTACHED}
+_IN_RESULTS = {
+    *("text", "input_text", "output_text", "search_result", "tool_reference"),
+    *(*_MEDIA, *_ATTACHED),
+}
 
 _CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 _NAME = ("name", "toolName", "tool_name")

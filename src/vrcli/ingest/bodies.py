@@ -9,6 +9,7 @@ from vrcli.ingest.parsing import Unrecognised, at, first, listed, word, written
 from vrcli.ingest.steps import Step, lasted, moment, reply_of, setup_of
 from vrcli.models.wire import anthropic, chat, responses
 from vrcli.models.wire.common import Events, Failed, Json, count
+from vrcli.models.wire.settings import IN_INPUT
 from vrcli.records import replace
 from vrcli.session.messages import Message, Reply, Wire, say
 
@@ -43,6 +44,7 @@ def read_request(body: Json, key: str, wire: Wire | None = None) -> Step:
     if word(body, "object") == "list" and ends == [False, True]:
         messages = read_messages(reversed(given))  # OpenAI lists stored items newest first
     settings = {name: value for name, value in body.items() if name not in (key, *_SYSTEM)}
+    settings |= {IN_INPUT: True} if added and not body.get("tools") else {}
     setup = setup_of(settings, described, wire or _wire(body, key, described))
     step = Step(system_in(body) + messages, setup=replace(setup, exact=wire is not None))
     step.previous = word(settings, "previous_response_id")

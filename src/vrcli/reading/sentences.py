@@ -23,6 +23,8 @@ _WRAPPED = re.compile(r"(?:,| [a-z]{1,4}) ?$")
 _NOTES = re.compile(
     r"(?:\s*+(?:\[\^?\d[\d, -]*+\](?:\([^()\s]*+\))?|\u3010[^\u3010\u3011]*+\u3011))+"
 )
+_CODE = re.compile(r"`[^`]{1,200}+`|(?<!\S)\.\.?/")
+"""Inline code or a relative path, whose full stops end no sentence."""
 _WRAP_WIDTH = 40
 """A shorter line was ended on purpose."""
 
@@ -143,10 +145,10 @@ def prose_spans(block: str) -> Iterator[Span]:
 
     # The language only chooses the abbreviations: every script's full stops are known.
     flat = re.sub(r"\s", " ", block.encode(errors="replace").decode())
-    cuts = [0]
+    cuts, code = [0], {at for each in _CODE.finditer(flat) for at in range(*each.span())[1:]}
     for found in get_sentence_boundaries("en", flat)[1:]:
         # A citation after the full stop belongs to the sentence before it.
-        if found["start_index"] > cuts[-1]:
+        if found["start_index"] > cuts[-1] and found["start_index"] not in code:
             notes = _NOTES.match(flat, found["start_index"])
             cuts.append(notes.end() if notes else found["start_index"])
     for start, stop in pairwise([*cuts, len(block)]):

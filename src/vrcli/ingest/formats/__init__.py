@@ -18,12 +18,14 @@ from vrcli.ingest.formats import (
     datasets,
     exchanges,
     gemini,
+    gemini_cli,
     inspect_ai,
     langfuse,
     langsmith,
     llm_logs,
     mini_swe_agent,
     mlflow,
+    opencode,
     otel,
     vercel_ui,
 )
@@ -60,6 +62,8 @@ def _bodies(records: Records) -> Iterator[Step]:
 FORMATS = (
     Format("Claude Code sessions", claude_code.recognises, claude_code.steps),
     Format("Codex rollouts", codex.recognises, codex.steps),
+    Format("Gemini CLI chats", gemini_cli.recognises, gemini_cli.steps),
+    Format("OpenCode exports", opencode.recognises, opencode.steps),
     Format("ATIF trajectories", atif.recognises, atif.steps),
     Format("mini-swe-agent trajectories", mini_swe_agent.recognises, mini_swe_agent.steps),
     Format("Inspect AI logs", inspect_ai.recognises, inspect_ai.steps, inspect_ai.unpack),

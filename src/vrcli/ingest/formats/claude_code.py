@@ -12,7 +12,7 @@ from hashlib import sha256
 from typing import Any
 
 from vrcli.ingest.blocks import evidence, parts_of
-from vrcli.ingest.formats.transcript import NO_REQUEST
+from vrcli.ingest.formats.transcript import CLEARED, NO_REQUEST
 from vrcli.ingest.messages import read_messages, system_of
 from vrcli.ingest.parsing import Records, Unreadable, at, first, listed, word, written
 from vrcli.ingest.steps import Step, lasted, moment, rebuilt, reply_of, setup_of
@@ -25,7 +25,6 @@ _REBUILT = rebuilt(
 )
 _SOME = rebuilt("the log lacks some of this request's messages as they were sent")
 _MIDWAY = "The log starts after this conversation did. Import the file that holds its start too."
-_CLEARED = (Text(text="[Old tool result content cleared]"),)
 
 
 def recognises(record: Any) -> bool:
@@ -290,7 +289,7 @@ def _whole(context: _Window) -> list[Message]:
 def _without(message: Message, cleared: set[str]) -> Message:
     result = message.parts[0] if message.parts else None
     if isinstance(result, ToolResult) and result.call_id in cleared:
-        return replace(message, parts=(replace(result, content=_CLEARED),))
+        return replace(message, parts=(replace(result, content=(Text(text=CLEARED),)),))
     return message
 
 

@@ -6,14 +6,18 @@ from typing import Any
 
 from vrcli.ingest.blocks import evidence, hosted, parts_of
 from vrcli.ingest.formats.transcript import Transcript
-from vrcli.ingest.messages import joined, read_messages, system_of
+from vrcli.ingest.messages import joined, read_messages
 from vrcli.ingest.parsing import Records, at, first, listed, rest, word
 from vrcli.ingest.steps import Step, lasted, moment, rebuilt, reply_of, setup_of
 from vrcli.models.wire.common import Json
+from vrcli.models.wire.settings import IN_INPUT
 from vrcli.records import replace
 from vrcli.session.messages import Message, ToolResult
 
-_REBUILT = rebuilt("Codex's rollout lacks some settings, and a long result may have been sent cut")
+_REBUILT = rebuilt(
+    "Codex's rollout lacks the model's default settings, such as its effort, and a long result "
+    "may have been sent cut"
+)
 _SEALED = "Codex compacted this conversation into a summary that the rollout does not show."
 _BOOKKEEPING = {"metadata", "internal_chat_message_metadata_passthrough", "phase"}
 _ADDED = re.compile(r"\s*(<\w[\w ]*>|# AGENTS\.md instructions)")
@@ -64,7 +68,8 @@ class _Rollout:
                 self._settings = {"model": word(payload, "model"), "reasoning": effort}
             else:
                 self._tools = self._tools + [t for t in payload["tools"] if t not in self._tools]
-            self._setup = setup_of(self._settings, self._tools, "responses")
+            settings = self._settings | {IN_INPUT: True} if self._tools else self._settings
+            self._setup = replace(setup_of(settings, self._tools, "responses"), exact=True)
         elif kind == "compacted":
             self._compact(payload)
         elif kind == "event_msg":
@@ -88,7 +93,8 @@ class _Rollout:
             self.close()
             self._session, self._provider = session, word(meta, "model_provider")
             self._tools = []
-            self._system = system_of(word(meta, "base_instructions/text", "instructions"))
+            prompt = word(meta, "base_instructions/text", "instructions")
+            self._system = read_messages([{"role": "developer", "content": prompt}])
             self._transcript = Transcript((_REBUILT,), [*self._system])
 
     def _add(self, message: Message, when: float | None) -> None:

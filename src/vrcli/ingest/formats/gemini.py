@@ -37,7 +37,7 @@ def _translated(value: Any) -> Any:
     if _is_response(value):
         return _response([value])
     if _is_content(value) and value.get("role") in ("user", "model"):
-        return _message(value)
+        return message_of(value)
     contents = listed(value.get("contents"))
     typed = "model" in value and contents and isinstance(contents[0], str)
     if "role" not in value and (typed or any(map(_is_content, contents))):
@@ -79,7 +79,7 @@ def _request(body: Json) -> Json:
     contents = [each if first(each, "parts") else {"parts": each} for each in contents]
     request = {_SETTINGS.get(name, name): value for name, value in rest(given, _READ).items()}
     request["model"] = word(given, "model").rpartition("models/")[2]
-    request["messages"] = [_message(each) for each in opening + contents]
+    request["messages"] = [message_of(each) for each in opening + contents]
     request["tools"] = [tool for each in listed(given.get("tools")) for tool in _tools(each)]
     if schema := first(given, "responseJsonSchema", "responseSchema", kind=dict):
         spec = {"schema": _schema(schema)}
@@ -129,7 +129,8 @@ def _schema(schema: Any) -> Any:
     return plain | {name: _schema(plain[name]) for name in ("items", "anyOf") if name in plain}
 
 
-def _message(content: Json) -> Json:
+def message_of(content: Json) -> Json:
+    """One of Gemini's contents as a message."""
     parts = ({"text": part} if isinstance(part, str) else part for part in listed(content["parts"]))
     blocks = filter(None, (_block(_camel(part)) for part in parts))
     return {"role": content.get("role") or "user", "content": list(blocks)}
@@ -176,7 +177,7 @@ def _response(chunks: list[Json]) -> Json:
     for chunk in map(_camel, chunks):
         own = _camel(next(iter(chunk.get("candidates") or []), {}))
         about, candidate = about | chunk, candidate | own
-        for block in _message({"parts": first(own, "content/parts")})["content"]:
+        for block in message_of({"parts": first(own, "content/parts")})["content"]:
             if "text" in block and blocks and blocks[-1].get("type") == block["type"]:
                 blocks[-1]["text"] += block["text"]
             else:

@@ -8,6 +8,8 @@ from vrcli.session.messages import Message, Reply, Setup
 from vrcli.session.schema import new_id
 
 NO_REQUEST = "The log holds this reply, but not what was asked."
+CLEARED = "[Old tool result content cleared]"
+"""What Claude Code and OpenCode send in place of a result that they have let go."""
 
 
 @dataclass
@@ -30,6 +32,13 @@ class Transcript:
         """Go on from the first `length` messages, in a branch that shares their turns."""
         del self.messages[length:]
         self._answered = [each for each in self._answered if each[1] <= length]
+
+    def follow(self, messages: list[Message]) -> None:
+        """Go on from these messages, in a branch if they are more than a continuation."""
+        if self.messages != messages[: len(self.messages)]:
+            pairs = zip(self.messages, messages, strict=False)
+            self.rewind(len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))))
+        self.messages += messages[len(self.messages) :]
 
     def answer(self, reply: Reply, setup: Setup) -> Step:
         """The step in which the model gave this reply to the messages so far."""

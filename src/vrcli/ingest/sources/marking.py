@@ -16,6 +16,7 @@ from typing import TypeGuard
 from vrcli.ingest.parsing import embedded, word
 from vrcli.ingest.retrieved import Retrieved
 from vrcli.ingest.sources.chunks import FENCE, LONGEST_NAME, chunks_in, is_log, name_in
+from vrcli.ingest.sources.files import files_in, folder_in, within
 from vrcli.ingest.sources.lists import items_in, records_in
 from vrcli.ingest.sources.requests import Asked, Contents, Findings, Place, with_retrieved
 from vrcli.ingest.sources.splits import Splits
@@ -38,7 +39,11 @@ from vrcli.session.turn import nesting_order, span_of, split_id
 
 MOST_PARAGRAPHS = 50
 """A tool result with more paragraphs than this is one long document, and no list of chunks."""
+OPENING = 12
+"""How many of a session's first messages may say which folder a coding agent works in."""
 
+_ONE_OUTPUT = ("file_path", "filePath", "absolute_path", "command", "cmd")
+"""A call with such an argument gives one file or one command's output, which names its parts."""
 _RESERVED = re.compile(r"[#\[\],\s]")
 """These would read as a call's number, an item's, or the next name."""
 _ONE_TEXT = re.compile(r"\n(?:\t|  )[ \t]*+\S|:\r?\n\r?\n")
@@ -127,6 +132,8 @@ class _Marker:
                 kind = source.id[: source.id.rindex("[")].casefold()
                 self._last[kind] = max(self._last[kind], item)
         self._late: dict[Place, list[_Unnumbered]] = {}
+        opening = (part for each in session.messages[:OPENING] for part in each.parts)
+        self._folder = folder_in(part.text for part in opening if isinstance(part, Text))
 
     def mark(self) -> None:
         messages = self._session.messages
@@ -149,7 +156,8 @@ class _Marker:
             for place in places:
                 if isinstance(part := parts_now[place[1]], Text):
                     part = self._with(part, self._late[place], item=False)
-                    parts_now[place[1]] = self._with(part, _records(part), item=False)
+                    part = self._with(part, _records(part), item=False)
+                    parts_now[place[1]] = self._filed(part, self._findings.parts[place].files)
             messages[index] = replace(messages[index], parts=tuple(parts_now))
 
     def _source(self, draft: _Unnumbered, *, item: bool) -> Source:
@@ -178,6 +186,29 @@ class _Marker:
             marks.sort(key=lambda mark: nesting_order(mark, part))
         return replace(part, sources=tuple(marks)) if marks else part
 
+    def _filed(self, part: Text, files: list[Chunk], result: Source | None = None) -> Text:
+        """The text with each file that it quotes named. A source that holds more gets items."""
+        if not files:
+            return part
+        # Any tool's output can claim to quote a file, so there the name keeps the call.
+        call = f" in {result.name}" if result else ""
+        files = [each._replace(name=within(self._folder, each.name + call)) for each in files]
+        drafts = list(_divided(part, files, [], "context"))
+        marked = Taken(span_of(mark, part) for mark in part.sources)
+        rest = between(part.text, (each.at for each in files)) if result else []
+        for each in (*files, *map(Chunk, rest)):
+            drafts.append(_Unnumbered(marked.rest(part.text, each.at), each.kind, each.name))
+        if result:
+            drafts = [replace(e, kind=result.id, name=e.name or result.name) for e in drafts]
+        part = self._with(part, drafts, item=bool(result))
+        starts, names = [each.at[0] for each in files], {}
+        for mark, own in _undivided(part):
+            file = files[max(0, bisect_right(starts, own[-1][1] - 1) - 1)]
+            if Taken([file.at]).touches(own[-1]):
+                names[mark.id] = file.name
+        marks = (replace(mark, name=names.get(mark.id, mark.name)) for mark in part.sources)
+        return replace(part, sources=tuple(sorted(marks, key=lambda e: nesting_order(e, part))))
+
     def _in_prompt(self, part: Part, role: Role, place: Place) -> Part:
         if _is_new_media(part) and role == "user":
             draft = _attached(part)
@@ -186,9 +217,11 @@ class _Marker:
         if not isinstance(part, Text) or _has_dropped(part):
             return part
         where = "in the system prompt" if role == "system" else "in the user's message"
+        found = self._findings.parts[place]
+        if found.files:
+            self._late[place] = []
         if _is_given(part):
             return self._with(replace(part, sources=()), [_whole(part, where)], item=False)
-        found = self._findings.parts[place]
         split = self._splits.chunks(part.text, role, found.blocks)
         drafts = _drafts(part, split, found, "system" if role == "system" else "context")
         for each in drafts:
@@ -202,11 +235,12 @@ class _Marker:
         source = result.source
         if source is None or source.provenance == "ignored":
             return result
-        source = replace(source, name=source.name or (_spelt(call) if call else ""))
+        source = replace(source, name=source.name or (_spelt(call, self._folder) if call else ""))
         # A failure is dropped only with the whole, so items would take the blame that is its own.
         if result.is_error:
             return replace(result, source=source)
         alone = len(result.content) == 1
+        one_text = bool(call and word(embedded(call.arguments), *_ONE_OUTPUT))
         content: list[Text | Opaque] = []
         for part in result.content:
             if isinstance(part, Text) and not _has_dropped(part):
@@ -215,8 +249,9 @@ class _Marker:
                 else:
                     drafts = self._items(part, index) if alone else []
                 for each in drafts:
-                    each.kind = source.id
+                    each.kind, each.name = source.id, each.name or source.name * one_text
                 part = _named(self._with(part, drafts, item=True), [])
+                part = self._filed(part, files_in(part.text), source)
             elif _is_new_media(part) and not alone:
                 draft = _attached(part)
                 draft.kind, draft.detail = source.id, draft.name or f"an attached {draft.kind}"
@@ -295,9 +330,10 @@ def _divided(
         rest = [each for at in own for each in _left(text, at, taken)]
         if any(map(asked.touches, own)) or (inner and (rest or len(inner) > len(own))):
             for at in inner:
-                kind = split[bisect_right(starts, at[0]) - 1].kind
-                yield _Unnumbered(_left(text, at, asked), kind, name_in(text, at) or mark.name)
-            yield _Unnumbered(rest, other, mark.name)
+                _, kind, name, *_ = split[bisect_right(starts, at[0]) - 1]
+                name = name or name_in(text, at) or mark.name
+                yield _Unnumbered(_left(text, at, asked), kind, name, mark.detail)
+            yield _Unnumbered(rest, other, mark.name, mark.detail)
 
 
 def _records(part: Text) -> Iterator[_Unnumbered]:
@@ -381,18 +417,18 @@ def _named(part: Text, chunks: list[Chunk]) -> Text:
     return replace(part, sources=tuple(marks))
 
 
-def _spelt(call: ToolCall) -> str:
+def _spelt(call: ToolCall, folder: str) -> str:
     """A call as a result's name: `read_file(path=notes.md)`."""
     arguments = embedded(call.arguments)
     if isinstance(arguments, dict):
         written = ", ".join(f"{name}={value}"[:LONGEST_NAME] for name, value in arguments.items())
     else:
         written = call.arguments
-    written = " ".join(written[: 2 * LONGEST_NAME].split())
+    written = within(folder, " ".join(written[: 2 * LONGEST_NAME].split()))
     if len(written) > 100:
         # The checksum keeps apart two long calls that begin alike.
         written = f"{written[:90]}… {zlib.crc32(call.arguments.encode()):08x}"
-    return "".join(filter(str.isprintable, f"{call.name}({written})"))
+    return "".join(filter(str.isprintable, call.name)) + f"({written})"
 
 
 def _attached(part: Opaque) -> _Unnumbered:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from vrcli.ingest.retrieved import Retrieved
 from vrcli.ingest.sources.chunks import LONGEST_NAME, chunks_in, is_log
+from vrcli.ingest.sources.files import files_in, only_frames
 from vrcli.ingest.sources.prompts import Prompt, read_system, read_user
-from vrcli.ingest.sources.questions import SHORT
+from vrcli.ingest.sources.questions import SHORT, Question
 from vrcli.ingest.sources.replies import AnswerForm, observation_in
-from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, apart, size
+from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, apart, size, trimmed
 from vrcli.ingest.sources.tags import LAYOUT, outermost, repeats, tagged
 from vrcli.session.messages import Text
 from vrcli.session.schema import Ranges, Session
@@ -35,6 +36,8 @@ class Contents:
     """Those whose tag is repeated."""
     evidence: list[Chunk] = field(default_factory=list)
     questions: list[Stretch] = field(default_factory=list)
+    files: list[Chunk] = field(default_factory=list)
+    """What it quotes from a coding agent's files, each with its name."""
 
 
 class Asked(NamedTuple):
@@ -202,7 +205,10 @@ class Findings:
         if len(texts) > 1 and all(_is_given(part) for _, part in texts[:-1]):
             # The record has set the evidence apart, so all of what is left is the question.
             place, last = texts[-1]
-            if not _is_given(last) and not self._blocks(last) and len(last.text) <= SHORT:
+            plain = not (_is_given(last) or self._blocks(last) or files_in(last.text))
+            if plain and len(last.text) <= SHORT:
+                for at, part in texts:
+                    self.parts[at].files = files_in(part.text)
                 self.parts[place].questions.append((0, len(last.text)))
                 return Asked(last.text.strip()) if last.text.strip() else None
         return self._prompt(texts, read)
@@ -226,12 +232,30 @@ class Findings:
         for index, chunk in _shared_out(text, prompt.evidence, starts):
             fresh[index].evidence.append(chunk)
         self._settled.update(place for place, _ in texts)
-        if prompt.question is None or not size(prompt.question.at):
+        question, quoted = prompt.question, self._quoted(texts, starts)
+        # A command's prompt is what the user asks. A text that quotes any other file is not.
+        if commands := [each.at for each in quoted.values() if each.kind == "command"]:
+            question = Question(trimmed(text, *commands[-1]), [])
+        elif question and Taken(each.at for each in quoted.values()).touches(question.at):
+            question = read(text, apart([*given, *blocks, *quoted.values()])).question
+        if question is None or not size(question.at):
             return None
-        for index, chunk in _shared_out(text, [Chunk(prompt.question.at)], starts):
+        for index, chunk in _shared_out(text, [Chunk(question.at)], starts):
             self.parts[texts[index][0]].questions.append(chunk.at)
-        places = () if prompt.question.plain else tuple(place for place, _ in texts)
-        return Asked(text[slice(*prompt.question.at)], places)
+        places = (place for place, _ in texts if place not in quoted)
+        return Asked(text[slice(*question.at)], () if question.plain else tuple(places))
+
+    def _quoted(self, texts: list[tuple[Place, Text]], starts: list[int]) -> dict[Place, Chunk]:
+        """Note the files that each text quotes. Returns the texts that quote or frame one."""
+        found, before = {}, ""
+        for (place, part), start in zip(texts, starts, strict=False):
+            if (files := files_in(part.text, before)) or only_frames(part.text):
+                self.parts[place].files = files
+                found[place] = Chunk(
+                    (start, start + len(part.text)), files[0].kind if files else ""
+                )
+            before = part.text
+        return found
 
     def _best(
         self, text: str, given: list[Chunk], blocks: list[Chunk], read: _Read

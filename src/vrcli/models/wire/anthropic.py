@@ -38,13 +38,14 @@ def encode(request: Request, model: str, max_tokens: int) -> Json:
     own = settings.is_own(setup, "anthropic", model)
     system: list[Json] = []
     messages: list[Json] = []
-    for message in request.messages:
+    for before, message in zip((None, *request.messages), request.messages, strict=False):
+        apart = own and setup.exact and before and before.role == message.role == "user"
         blocks = _blocks(message.parts)
         # A later system message keeps its place. Only some models take that role there.
         role = message.role if message.role in ("assistant", "system" * own) else "user"
         if message.role == "system" and not messages:
             system += blocks
-        elif messages and messages[-1]["role"] == role != "system":
+        elif messages and messages[-1]["role"] == role != "system" and not apart:
             # The results of parallel calls must share one message.
             messages[-1]["content"] += blocks
         elif blocks:

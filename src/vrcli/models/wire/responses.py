@@ -53,6 +53,9 @@ def encode(request: Request, model: str, max_tokens: int) -> Json:
         ]
         if own:
             _as_declared(body, setup.tools)
+        if own and setup.settings.get(settings.IN_INPUT):
+            item = {"type": settings.IN_INPUT, "role": "developer", "tools": body.pop("tools")}
+            body["input"].insert(0, item)
     return body | settings.replayed(setup, "responses", model)
 
 

@@ -67,7 +67,9 @@ _OWN_MODEL = ("effort", "verbosity", "thinking")
 """Their values mean something only to the model that they were written for."""
 _BY_PATH = {path: (name, kind) for name, (kind, paths) in _READ.items() for path in paths}
 _GROUPS = ("text", "reasoning", "output_config")
-_TRANSPORT = {"model", "stream", "stream_options"}
+IN_INPUT = "additional_tools"
+"""The setting which says that the tools were declared in an item of that type, as Codex does."""
+_TRANSPORT = {"model", "stream", "stream_options", IN_INPUT}
 _WITHHELD = re.compile(
     r"seed|random_seed|n|best_of|candidateCount|stream.*"
     r"|store|background|conversation|include|user|safety_identifier|.*metadata|.*cache.*"
@@ -230,10 +232,13 @@ def limit(setup: Setup, model: str, ceiling: int) -> int:
 def tool_fields(tool: Tool, setup: Setup, wire: Wire, model: str) -> Json:
     """A tool's further fields. OpenAI and Anthropic each have their own rules for `strict`."""
     if is_own(setup, wire, model) and setup.exact:
+        # A provider's own search for deferred tools is not replayed, so they must be in view.
+        deferred = () if setup.settings.get("tools") else ("defer_loading",)
         return {
             name: value
             for name, value in tool.extra.items()
-            if name not in ("type", "format", "namespace") and may_return(name, value)
+            if name not in ("type", "format", "namespace")
+            and (name in deferred or may_return(name, value))
         }
     same_rules = setup.wire and (setup.wire == "anthropic") == (wire == "anthropic")
     strict = tool.extra.get("strict")
