@@ -84,6 +84,7 @@ if TYPE_CHECKING:
         Usage as Usage,
     )
     from vrcli.session.store import Folder
+    from vrcli.skill import Installed as Installed, install_skill as install_skill
     from vrcli.views.notebook import show as show
     from vrcli.views.report.writing import (
         Report as Report,
@@ -118,6 +119,7 @@ _HOMES = {
     "results": "Answer Diff Estimate Fork WhatIf Why",
     "audit.review": "Reviewed review",
     "history.sessions": "Removed Renamed Tree list_sessions remove_sessions rename_session",
+    "skill": "Installed install_skill",
     "watcher": "Watcher",
     "checks.results": "Added Checked",
     "errors": "DiskError ProviderError UsageError VrError",

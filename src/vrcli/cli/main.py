@@ -19,7 +19,7 @@ GROUPS = {
     "Share and guard a finding": ("report", "explain", "check"),
     "Ask a desk of your own sources": ("ask", "chat", "desks", "mcp"),
     "Look at a turn": ("sources", "diff", "replay", "log", "review"),
-    "Manage sessions and keys": ("sessions", "use", "fork", "export", "keys"),
+    "Manage sessions and set up": ("sessions", "use", "fork", "export", "keys", "skill"),
 }
 """The help's headings. Each command is the `app` of the module of its name in this folder."""
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)
