@@ -5,6 +5,7 @@ from statistics import fmean
 
 import pytest
 
+import steady
 from simulation import SHAPES, Model, Shape, prove
 from vrcli.experiments.engine import evidence
 from vrcli.experiments.engine.belief import Belief
@@ -30,6 +31,14 @@ def test_the_plain_shapes_are_found_through_noise(shape):
 def test_one_steady_cause_of_32_takes_few_samples(hinted, most):
     models = [Model(SHAPES["one cause"], 32, n) for n in range(10)]
     assert fmean(prove(each, each.planted * hinted).calls for each in models) <= most
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_claims_whose_causes_always_went_together_are_told_apart(seed, tmp_path):
+    """Each then takes the other's cause for a backup, as with seed 1."""
+    why, right = steady.claims(3, Random(seed), tmp_path)
+    assert right
+    assert why.model_calls - why.proof.reader_calls <= 24
 
 
 @pytest.mark.parametrize("passage", [0, 3, 4])

@@ -166,6 +166,13 @@ class Target:
         return sorted(likely, key=lambda at: (-suspicion[at], at))
 
     @property
+    def backups(self) -> list[int]:
+        """What may stand in for a named passage. A sample that lacks both shows nothing of it."""
+        covers, named = self.history.outline.covers, self.history.outline.cover(self.named)
+        doubted = (at for at, each in self.belief.suspicion.items() if each >= BACKUP)
+        return [at for at in doubted if at < len(covers) and not covers[at] & named]
+
+    @property
     def runners_up(self) -> list[int]:
         """Other sentences that are much like a claim, until it has come as usual without each.
 
@@ -214,14 +221,12 @@ class Target:
                 yield clause
 
     def _lowers(self, cause: Clause) -> bool:
-        belief, outline = self.belief, self.history.outline
+        belief = self.belief
         believed = sum(p for each, p in belief.chances.items() if cause in causes_of(each))
         _, high, low = belief.fits[belief.leader]
-        near, named = self.sides(cause)[1] & self.history.near, outline.cover(self.named)
-        for at, suspicion in belief.suspicion.items():
-            # With a possible backup gone as well, a sample says nothing of the cause by itself.
-            if suspicion >= BACKUP and at < len(outline.covers) and not outline.covers[at] & named:
-                near &= ~self.history.lacking[at]
+        near = self.sides(cause)[1] & self.history.near
+        for at in self.backups:
+            near &= ~self.history.lacking[at]
         return (
             believed >= SURE and evidence.odds(self.counts(near), low, high) * evidence.LEVEL >= 1
         )

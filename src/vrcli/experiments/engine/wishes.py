@@ -67,6 +67,8 @@ def _tests(target: Target, suspects: frozenset[int], kept: dict[int, float]) -> 
     if suspects <= target.named and belief.sure >= SURE:
         # Nothing is left to bet on, so the coins give way to the sample that shows a cause.
         cause = target.rng.choice(sorted(causes, key=sorted))
+        # Another claim may want a backup dropped, and then neither would ever be shown.
+        kept = dict.fromkeys(target.backups, 0.0) | kept
         return [Wish(Need.TEST, kept | {at: float(at in cause) for at in suspects})]
     # Whether a needed passage is enough shows only in the samples that keep it.
     alone = {at: each / 2 if {at} in causes else each for at, each in coins.items()}
