@@ -73,6 +73,8 @@ def _feedback(screen: Screen, sessions: list[SessionSummary]) -> None:
     for label, said in (("Scores", scores), ("Tags", tags)):
         if said:
             screen.line((f"{label}: ", "dim"), some([one_line(x, 80) for x in said], MOST_NAMED))
+    if len(sessions) > 1 and (scores or tags):
+        screen.line(("`vr scan --where` chooses conversations by these.", "dim"))
 
 
 def _spread(values: list[float | str]) -> str:
