@@ -9,6 +9,7 @@ import pytest
 
 import vrcli
 from report_cases import AWKWARD_NAME, DAYS, FEE, LOCAL, agent, hike, hostile, hundred, kettle, rag
+from scenarios import Literal
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -228,6 +229,16 @@ def test_each_step_is_read_from_its_start(visit):
     page.get_by_role("button", name="Next").click()
 
     assert stage.evaluate("stage => stage.scrollTop") == 0
+
+
+def test_in_right_to_left_text_a_flag_stays_with_its_own_claim(visit, provider):
+    claims = {"\u05d9\u05e9 30 \u05d9\u05d5\u05dd [2].": DAYS, "\u05d6\u05d4 15% [3].": FEE}
+    provider.respond = lambda seen: " ".join(c for c, fact in claims.items() if fact in seen.text)
+    page = visit(vrcli.prove(rag(" ".join(claims)), model=LOCAL, reader=Literal()))
+
+    pieces = ("#claim1 .pip", "#claim1 .text", "#claim1 .flag", "#claim2 .pip", "#claim2 .text")
+    lefts = [page.locator(each).bounding_box()["x"] for each in pieces]
+    assert lefts == sorted(lefts, reverse=True)
 
 
 def test_each_line_takes_its_own_direction(visit):

@@ -11,7 +11,7 @@ from vrcli.naming import Names, called, plain_name, source_name, with_opening
 from vrcli.results import OnRecord
 from vrcli.session.judgement import Counts, Judgement
 from vrcli.session.schema import CLAIMS, ClaimFinding, Finding, Link, Omission, Passage, Proof
-from vrcli.wording import count, listed, some, tally
+from vrcli.wording import count, listed, share, some, tally
 
 MOST_QUOTED = 10
 KINDS = {
@@ -45,7 +45,7 @@ class Quote(NamedTuple):
 
     @property
     def counts(self) -> str:
-        return with_and_without(self.kept, self.dropped) if self.kept and self.dropped else ""
+        return _arms(self.kept, self.dropped) if self.kept and self.dropped else ""
 
 
 class Remark(NamedTuple):
@@ -94,8 +94,7 @@ class Told(NamedTuple):
         return 2 * any(each.tone == "bad" for each in self.remarks) + invented
 
 
-def with_and_without(kept: Counts, dropped: Counts) -> str:
-    """Two arms, as in `5 of 5 with, 0 of 5 without`."""
+def _arms(kept: Counts, dropped: Counts) -> str:
     return f"{tally(kept)} with, {tally(dropped)} without"
 
 
@@ -132,7 +131,7 @@ def of_proof(proof: Proof, names: Names | None = None) -> Told:
             f"Asked again, {watched} came up in {tally(kept)} answers with that and "
             f"{tally(dropped)} without, which is unlikely to be luck."
         )
-    reason += f" It does this in {wording.share(proof.baseline)} of runs." * proof.rare
+    reason += f" It does this in {share(proof.baseline)} of runs." * proof.rare
     headline = _causes(proof, "this absence" if absent else "this")
     return Told(proof, headline, reason, quotes, counted=bool(dropped))
 
@@ -141,9 +140,9 @@ def of_claims(claims: Sequence[ClaimFinding]) -> str:
     """How many claims have each finding, and how many have something wrong."""
     kinds = Counter[str](claim.finding for claim in claims)
     parts = [f"{kinds[kind]} {words}" for kind, words in KINDS.items() if kinds[kind]]
-    wrong = sum(claim.citation in MISCITED for claim in claims)
+    wrong = sum(claim.citation in MISCITED or bool(claim.unresolved) for claim in claims)
     unsaid = sum(claim.supported is False for claim in claims)
-    more = f" {count(unsaid, 'is', 'are')} stated in no source." * bool(unsaid)
+    more = f" The sources do not say {unsaid:,} of them." * bool(unsaid)
     more += f" {count(wrong, 'citation is', 'citations are')} wrong." * bool(wrong)
     return f"{count(len(claims), 'claim')}: {listed(parts) or 'nothing to trace'}.{more}"
 
@@ -184,15 +183,11 @@ def _quotes(found: Finding, role: str) -> list[Quote]:
 
     def quote(role: str, first: Passage, *copies: Passage) -> Quote:
         # Older proofs have counts for each arm, and none for a passage.
-        arms = (
-            e.counts
-            for e in found.support[::-1]
-            if e.kind == "without" and first.source in e.sources
-        )
-        name = _with_copies(source_name(first), len(copies))
+        arms = (e for e in found.support[::-1] if e.kind == "without" and first.source in e.sources)
+        dropped = first.dropped or next((each.counts for each in arms), None)
         backed = any(first.source in cause and cause[1:] for cause in found.causes)
-        kept, dropped = first.kept or found.baseline, first.dropped or next(arms, None)
-        return Quote(role, name, first, kept, dropped, backed)
+        name = _with_copies(source_name(first), len(copies))
+        return Quote(role, name, first, first.kept or found.baseline, dropped, backed)
 
     named = [quote(role, *each) for each in same.values()][:MOST_QUOTED]
     return named + [quote("suspect:", each) for each in found.suspects[:1]]
@@ -230,12 +225,10 @@ def _causes(found: Finding, what: str) -> str:
     if len(causes) == 1:
         which = "Either" if len(causes[0]) == 2 else "Any of"
         return f"{which} {listed(causes[0], 'or')} is enough: each is a backup."
-    if all(len(cause) == 1 for cause in causes):
-        return (
-            f"It needs {'both' if len(causes) == 2 else 'all of'} {listed([c[0] for c in causes])}."
-        )
     needs = [c[0] if len(c) == 1 else f"at least one of {listed(c, 'or')}" for c in causes]
-    return f"It needs {'; and '.join(needs)}."
+    if any(cause[1:] for cause in causes):
+        return f"It needs {'; and '.join(needs)}."
+    return f"It needs {'both' if len(needs) == 2 else 'all of'} {listed(needs)}."
 
 
 def _unsettled(found: Finding, outcome: str, names: Names) -> str:
@@ -300,20 +293,17 @@ def limits(proof: Proof, own: str) -> list[str]:
     def quoted(texts: Sequence[str]) -> str:
         return some([f'"{one_line(text, 50)}"' for text in texts], 3)
 
-    sourceless = any(each.finding == "no_source" for each in (proof, *proof.claims))
-    carriers = count(proof.carriers, "earlier reply or call", "earlier replies or calls")
-    unsorted = "No reader said whether these are only courtesies, so they were tested"
-    lines = (
-        f"The question stayed, and so did {quoted(proof.untested)}."
-        * bool(proof.untested and sourceless),
-        "Each source was dropped with what repeats it." * proof.without_carriers,
-        f"{carriers} may repeat a source not named here."
-        * (proof.carriers > 0 and not proof.without_carriers),
-        f"{unsorted}: {quoted(proof.unsorted)}." * bool(proof.unsorted),
-        f"Not tested: {quoted(proof.untested_claims)}." * bool(proof.untested_claims),
-        wording.tested_on(proof.model, own),
-        wording.REPLANNED * proof.replan,
-    )
+    lines = [wording.tested_on(proof.model, own), wording.REPLANNED * proof.replan]
+    if proof.untested and any(each.finding == "no_source" for each in (proof, *proof.claims)):
+        lines.append(f"The question stayed, and so did {quoted(proof.untested)}.")
+    if proof.unsorted:
+        lines.append(f"These may be only courtesies, but were tested: {quoted(proof.unsorted)}.")
+    if proof.untested_claims:
+        lines.append(f"Not tested: {quoted(proof.untested_claims)}.")
+    if proof.without_carriers:
+        lines.append("Each source was dropped with what repeats it.")
+    elif proof.carriers:
+        lines.append("An earlier reply or call may repeat a source that is not named here.")
     return [line for line in lines if line]
 
 
@@ -346,6 +336,8 @@ class ToldChain(NamedTuple):
     """With no root: the earliest step that it reached."""
     links: list[ToldLink]
     note: str
+    whole: bool
+    """It has every passage of the proof's own finding, which would only repeat it."""
 
 
 def of_chain(proof: Proof, names: Names | None = None) -> ToldChain | None:
@@ -357,13 +349,14 @@ def of_chain(proof: Proof, names: Names | None = None) -> ToldChain | None:
     links = [_link(*each) for each in zip_longest(chain, chain[1:])]
     relayed = any(each.kind in ("result", "echo", "answer") for each in chain)
     note = "What a tool gave back is read from the record: none was run." * relayed
+    whole = {e.text for e in proof.passages} <= {e.text for e in chain} and bool(proof.passages)
     if not gap:
         where = wording.turn_in(chain[0].session, chain[0].turn)
         reason = f"It got in at {where}, and asking again confirmed each step from there."
-        return ToldChain(f"Root cause: {links[0].name}", reason, "", links, note)
+        return ToldChain(f"Root cause: {links[0].name}", reason, "", links, note, whole)
     reason = wording.gap(gap, called(gap.sources, {} if gap.session else names or {}, ids=True))
     stop = f"it stops at {wording.turn_in(gap.session, gap.turn)}: {one_line(gap.effect, 160)}"
-    return ToldChain("No root is confirmed", reason, stop * bool(gap.effect), links, note)
+    return ToldChain("No root is confirmed", reason, stop * bool(gap.effect), links, note, whole)
 
 
 def _link(link: Link, after: Link | None) -> ToldLink:
@@ -374,7 +367,7 @@ def _link(link: Link, after: Link | None) -> ToldLink:
         link,
         "A reply" if link.kind == "reply" else plain_name(link.source, link.name),
         VERBS[link.kind],
-        with_and_without(link.kept, link.dropped) * bool(link.kept.samples),
+        _arms(link.kept, link.dropped) * bool(link.kept.samples),
         notes or alone,
         wording.turn_in(link.session, link.turn) * last,
     )
@@ -400,35 +393,24 @@ def of_test(test: OnRecord, names: Names) -> list[ToldVerdict]:
 
 
 def _verdict(test: OnRecord, result: Judgement, dropped: list[str], names: Names) -> ToldVerdict:
-    change, before, after = (
-        wording.change(dropped, test.fix, names),
-        result.baseline,
-        result.dropped,
-    )
-    watched, seldom = wording.watched(test.outcome, test.original), 2 * before.held < before.samples
-    opening = f"{change[:1].upper()}{change[1:]}, {watched}"
-    shares = (
-        f"It does this in {wording.share(before)} of runs, and in {wording.share(after)} {change}."
-    )
+    change = wording.change(dropped, test.fix, names)
+    watched = wording.watched(test.outcome, test.original)
+    before, after = result.baseline, result.dropped
+    shares = f"It does this in {share(before)} of runs, and in {share(after)} {change}."
+    shares *= 2 * before.held < before.samples
+    said = f"{change[:1].upper()}{change[1:]}, {watched} "
     if result.verdict == "changed":
-        said = (
-            f"{opening} {'is less likely, but still comes up' if after.held else 'never came up'}."
-        )
-        said += f" {shares}" * seldom
+        said += "is less likely, but still comes up." if after.held else "never came up."
+        said = f"{said} {shares}".strip()
     elif result.verdict == "held" and test.covered_by:
         others = called(test.covered_by, names, ids=True)
-        said = (
-            f"{opening} holds only because {some(others, 4)} {'are' if others[1:] else 'is'} there."
-        )
+        said += f"holds only because {some(others, 4)} {'are' if others[1:] else 'is'} there."
     elif result.verdict == "held":
-        said = (
-            f"{opening} still comes up. A smaller effect, on fewer than "
-            f"{(result.bound or 0) * 100:.0f} answers in 100, is not ruled out."
-        )
-    elif result.doubt == "unclear" and seldom:
+        smaller = f"on fewer than {(result.bound or 0) * 100:.0f} answers in 100"
+        said += f"still comes up. A smaller effect, {smaller}, is not ruled out."
+    elif result.doubt == "unclear" and shares:
         said = f"{shares} That shows no fall, and so rare an outcome is never called held."
     else:
         said = wording.doubt(result.doubt, watched, before)
     counts = f"{tally(before)} before, {tally(after)} after"
-    counts = counts if test.fix else with_and_without(before, after)
-    return ToldVerdict(result, change, watched, said, f"{watched} in {counts}")
+    return ToldVerdict(result, change, watched, said, counts if test.fix else _arms(before, after))

@@ -27,7 +27,7 @@ def source_name(passage: Passage) -> str:
 
 def with_opening(name: str, text: str) -> str:
     """A name with the first words of its text, which tell it from others of that name."""
-    words = " ".join(re.sub(r"<[^<>]*>", " ", text).split())
+    words = " ".join(re.sub(r"<[^<>]*>", " ", text).split()).strip('"')
     if len(words) > OPENING:
         words = f"{words[:OPENING].rsplit(' ', 1)[0]}..."
     return f'{name} ("{words}")' if words else name
@@ -47,6 +47,7 @@ def called(typed: Iterable[str], names: Names, *, ids: bool = False) -> list[str
     """Sources as `--without` names them, or by `ids`. All of a file's passages are the file."""
     keys = [f"{each}#1" if ids and f"{each}#1" in names else each for each in typed]
     given = [names.get(key) or (plain_name(key), "") for key in keys]
-    uses, own = Counter(name for name, _ in names.values()), Counter(name for name, _ in given)
+    own = Counter(name for name, _ in given)
+    uses = Counter(name for name, _ in names.values()) if len(own) < len(given) else own
     said = (n if 1 < own[n] == uses[n] else with_opening(n, text) for n, text in given)
     return list(dict.fromkeys(said))

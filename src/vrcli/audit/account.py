@@ -165,7 +165,9 @@ def _known(facts: TurnFacts) -> Iterator[tuple[str, bool]]:
         about *= outcome not in (turn.outcome, CLAIMS)
         tests = [each for each in facts.tests if each.outcome == outcome]
         found = _found(facts, facts.proofs[outcome]) if outcome in facts.proofs else ()
-        yield from ((about + said, settled) for said, settled in (*found, *_tested(facts, tests)))
+        for said, settled in (*found, *_tested(facts, tests)):
+            yield about + said, settled
+            about *= outcome != why.outcome
 
 
 def _found(facts: TurnFacts, proof: Proof) -> Iterator[tuple[str, bool]]:
@@ -179,28 +181,29 @@ def _found(facts: TurnFacts, proof: Proof) -> Iterator[tuple[str, bool]]:
         if by is proof
     ]
     whole = [("In this turn alone:" * bool(chain), account.of_proof(proof, names))]
-    for lead, told in claims if proof.claims else whole:
+    for lead, told in claims if proof.claims else [] if chain and chain.whole else whole:
         said = told.before_quotes
         parts = [lead, said[:1].upper() + said[1:] if proof.claims else said]
         for each in (each for each in told.quotes[:MOST_QUOTED] if each.passage.text):
             parts.append(f'{each.role.capitalize()} {each.name}: "{one_line(each.passage.text)}"')
             parts += [f"({each.counts})."] * bool(each.counts and not told.counted)
-        parts += [*(each.text for each in told.remarks), wording.tested_on(proof.model, own)]
+        parts += (each.text for each in told.remarks)
         yield " ".join(filter(None, parts)), told.settled
     if proof.finding != "inconclusive":
         yield account.reach(proof), False
-    yield from ((each, False) for each in account.limits(proof, proof.model))
+    yield from ((each, False) for each in account.limits(proof, own))
 
 
 def _tested(facts: TurnFacts, tests: list[OnRecord]) -> Iterator[tuple[str, bool]]:
     tests = sorted(tests, key=lambda test: (not test.fix, test.result.verdict != "changed"))
     for test in tests[:MOST_NAMED]:
         stand_in = wording.tested_on(test.model, facts.recorded.turn.model, test.fix)
+        stand_in *= bool(test.rerun)  # A proof says so once.
         for told in account.of_test(test, facts.why.names):
             settled = told.result.verdict != "inconclusive"
             lead = f"{test.rerun} tried a fix. " * bool(test.fix)
             lead += f"What it does {told.change}. " * (not settled)
-            yield f"{lead}{told.sentence} It gave {told.counts}. {stand_in}".strip(), settled
+            yield f"{lead}{told.sentence} ({told.counts}). {stand_in}".strip(), settled
     if len(tests) > MOST_NAMED:
         yield f"`vr why` lists {wording.count(len(tests) - MOST_NAMED, 'more test')}.", False
 

@@ -7,19 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
 from pydantic_core import to_json
 
+from vrcli import wording
 from vrcli.errors import UsageError
 from vrcli.experiments.what_if import request_of
 from vrcli.history.sessions import Damaged, arrange, branch_of, readable
 from vrcli.models.providers import provider_of
+from vrcli.naming import Names, called, names_in
 from vrcli.records import Value
 from vrcli.results import Ref
 from vrcli.session.messages import Message, Request, Stop
 from vrcli.session.refs import Located, find_session, is_numbered, locate
 from vrcli.session.schema import Call, Check, Feature, Grounding, Replace, Review, Session, Variant
 from vrcli.session.store import Store, load
-from vrcli.session.turn import spoken
+from vrcli.session.turn import RecordedTurn, spoken
 
 CHECKS = 6
 """How many checks a walkthrough is scored on."""
@@ -107,6 +110,8 @@ class LoggedCall(Value, frozen=True):
     """What a sample had dropped."""
     replaced: tuple[str, ...]
     """The sources that a sample had replaced, and `system prompt` if that too."""
+    change: str = Field(default="", exclude=True)
+    """The same two in words, with each source by its name."""
     system: str
     messages: tuple[Message, ...]
     """All that was sent, the system prompt included."""
@@ -130,6 +135,7 @@ class Ledger:
         self._store, self._remember = store, remember
         self._sent: dict[object, dict[str, Any]] = {}
         self._tables: dict[Path, tuple[dict[str, Variant], dict[str, Grounding]]] = {}
+        self._names: dict[tuple[Path, int], Names] = {}
 
     def call(self, found: FoundCall) -> LoggedCall:
         """The call with its request rebuilt."""
@@ -145,6 +151,13 @@ class Ledger:
             if len(self._sent) == self._remember:
                 self._sent.clear()
             self._sent[key] = _described(request_of(session, call, variant))
+        without, fixes = (variant.without, variant.fixes) if variant else ((), ())
+        replaced = tuple(e.source if isinstance(e, Replace) else "system prompt" for e in fixes)
+        if (without or replaced) and (path, call.turn) not in self._names:
+            self._names[path, call.turn] = names_in(RecordedTurn(session, call.turn))
+        names = self._names.get((path, call.turn), {})
+        gone, new = (wording.some(called(each, names, ids=True), 3) for each in (without, replaced))
+        change = (gone and f"without {gone}", new and f"with {new} replaced")
         return LoggedCall(
             id=call.id,
             ref=call.id if path.parent == self._store.folder else f"{path}:{call.id}",
@@ -157,11 +170,9 @@ class Ledger:
             model=call.model,
             answered_by=call.answered_by,
             ai_generated=provider_of(call.model).is_ai,
-            without=variant.without if variant else (),
-            replaced=tuple(
-                each.source if isinstance(each, Replace) else "system prompt"
-                for each in (variant.fixes if variant else ())
-            ),
+            without=without,
+            replaced=replaced,
+            change=", ".join(filter(None, change)),
             **self._sent[key],
             answer=None if call.reply is None else spoken(session.messages[call.reply]),
             stop=None if call.reply is None else call.stop,

@@ -93,27 +93,18 @@ def log(target: Ref = None, **filters: Unpack[LogFilters]) -> Log:
     return Log(calls=calls, totals=found.totals, damaged=found.damaged, single=found.single)
 
 
-def matching(
-    target: Ref = None,
-    *,
-    feature: str | None = None,
-    provider: str | None = None,
-    model: str | None = None,
-    failed: bool = False,
-    decision: Decided | None = None,
-    since: str | None = None,
-    until: str | None = None,
-    limit: int | None = None,
-    sessions: Folder = None,
-) -> Matches:
+def matching(target: Ref = None, **filters: Unpack[LogFilters]) -> Matches:
     """Find the calls that `log` lists, without yet rebuilding any request."""
+    if stray := filters.keys() - LogFilters.__annotations__.keys():
+        raise TypeError(f"log() got an unexpected keyword argument {stray.pop()!r}")
+    limit, decision = filters.get("limit"), filters.get("decision")
     if limit is not None and limit < 0:
         raise UsageError("--limit must be 0 or more.")
     if decision not in (None, *get_args(Decided)):
         raise unknown("decision", str(decision), get_args(Decided))
-    wanted = _filter(feature, provider, model, failed, since, until)
+    wanted = _filter(filters)
     damaged: list[Damaged] = []
-    store = store_for(target, sessions)
+    store = store_for(target, filters.get("sessions"))
     scope, single = _scope(store, target, damaged)
     found = [held for held in scope if wanted(held.call)]
     if decision:
@@ -162,15 +153,10 @@ def _models_on(variant: Variant, rerun: Rerun) -> Iterator[str]:
         yield fix.against or rerun.model
 
 
-def _filter(
-    feature: str | None,
-    provider: str | None,
-    model: str | None,
-    failed: bool,
-    since: str | None,
-    until: str | None,
-) -> Callable[[Call], bool]:
-    feature, provider, model = ((each or "").strip().lower() for each in (feature, provider, model))
+def _filter(filters: LogFilters) -> Callable[[Call], bool]:
+    typed = (filters.get("feature"), filters.get("provider"), filters.get("model"))
+    feature, provider, model = ((each or "").strip().lower() for each in typed)
+    failed, since, until = filters.get("failed"), filters.get("since"), filters.get("until")
     if feature and feature not in get_args(Feature):
         raise unknown("feature", feature, get_args(Feature))
     if provider and provider not in PROVIDERS:

@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -20,6 +20,7 @@ NEWEST = 20
 
 @app.command(epilog="Examples: vr log, vr log trip:1 --full, vr log --failed, vr log -o calls.csv")
 def log(
+    context: typer.Context,
     target: Annotated[
         str | None,
         typer.Argument(
@@ -54,22 +55,13 @@ def log(
     as_json: common.Json = False,
 ) -> None:
     """List every model call, failed ones too."""
-    from vrcli.audit.log import matching
+    from vrcli.audit.log import LogFilters, matching
     from vrcli.views.log import show_log
 
     form = _log_format(as_json, as_csv, output)
-    found = matching(
-        target,
-        feature=feature,
-        provider=provider,
-        model=model,
-        failed=failed,
-        decision=decision,
-        since=since,
-        until=until,
-        limit=NEWEST if limit is None and not (form or everything) else limit,
-        sessions=sessions,
-    )
+    filters: Any = {name: context.params[name] for name in LogFilters.__annotations__}
+    filters["limit"] = NEWEST if limit is None and not (form or everything) else limit
+    found = matching(target, **filters)
     if form is None:
         common.report(lambda: found, partial(show_log, full=full), False, sessions)
     else:

@@ -15,7 +15,7 @@ from vrcli.experiments.engine.target import Terms
 from vrcli.experiments.experiment import Experiment, Measurement, Sample, TurnPlan, Want, together
 from vrcli.experiments.findings import Proved
 from vrcli.experiments.job import Job, Spent
-from vrcli.experiments.pool import Candidate, Pool, Said, Repeats
+from vrcli.experiments.pool import Candidate, Pool, Repeats, Said
 from vrcli.experiments.prove import MAX_CALLS, proof_record
 from vrcli.experiments.rerun import SecondArm, rerun_record, try_second_arm
 from vrcli.experiments.scan_choice import said_as

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from vrcli import wording
 from vrcli.errors import UsageError
+from vrcli.naming import called, names_in
 from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
 from vrcli.results import Answer, Ref, about
@@ -119,7 +120,8 @@ def _add_what_if(child: Session, recorded: RecordedTurn, rerun: Rerun, call: Cal
     writer = Writer(child)
     setup, ranges = writer.setup(request.setup), writer.messages(request.messages)
     reply = None if call.reply is None else writer.message(parent.messages[call.reply])
-    asked = recorded.turn.question
+    asked, names = recorded.turn.question, names_in(recorded)
+    change = wording.change(called(rerun.without, names), rerun.fix, names)
     turn = replace(
         recorded.turn,
         at=rerun.at,
@@ -133,7 +135,7 @@ def _add_what_if(child: Session, recorded: RecordedTurn, rerun: Rerun, call: Cal
         decision=rerun.decision,
         absent=(),
         events=(Event(kind="request", ms=0), Event(kind="answer", ms=call.ms)),
-        notes=(*recorded.turn.notes, f"A what-if, {wording.change(rerun.without, rerun.fix)}."),
+        notes=(*recorded.turn.notes, f"A what-if, {change}."),
     )
     child.turns.append(turn)
     # As the turn's own answer it is no longer a sample: it was picked for its outcome.

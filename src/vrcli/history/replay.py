@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from vrcli.experiments.what_if import recorded_at
+from vrcli.naming import called, names_in
 from vrcli.records import Value
 from vrcli.results import About, Ref, about
 from vrcli.session.messages import Message, Provenance
@@ -34,6 +37,8 @@ class ReplayStep(Value, frozen=True):
     summary: str
     """Holds nothing that a user, source or model wrote, but the source's id."""
     source: str = ""
+    told: str = Field(default="", exclude=True)
+    """The summary with the source's name in place of its id."""
     provenance: Provenance | None = None
     detail: str = ""
     items: int = 0
@@ -108,7 +113,7 @@ def steps_of(recorded: RecordedTurn) -> list[ReplayStep]:
     items = Counter(recorded.sources[at].whole for at in recorded.consulted)
     arguments = {source: call.arguments for source, call in recorded.calls.items()}
     texts = {"answer": recorded.answer, "clarify": recorded.answer, "stop": recorded.turn.error}
-    steps = []
+    steps, names = [], names_in(recorded)
     for number, (event, ms) in enumerate(_events(recorded, arguments), 1):
         source = sources.get(event.source) if event.kind == "result" else None
         withheld = source is not None and source.provenance == "ignored"
@@ -120,6 +125,7 @@ def steps_of(recorded: RecordedTurn) -> list[ReplayStep]:
                 kind=event.kind,
                 ms=ms,
                 summary=summary.format(source=event.source),
+                told=summary.format(source=called([event.source], names, ids=True)[0]),
                 source=event.source,
                 provenance=source.provenance if source else None,
                 detail=source.detail if source else "",

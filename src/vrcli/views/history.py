@@ -203,7 +203,7 @@ def _show_heading(screen: Screen, replay: Replay) -> None:
 
 def _show_step(screen: Screen, replay: Replay, step: ReplayStep, *, whole: bool) -> None:
     when = "" if step.ms is None else f"{step.ms / 1000:.2f}s"
-    pieces: list[Piece] = [(f"{step.number:>3} {when:>7}  ", "dim"), one_line(step.summary)]
+    pieces: list[Piece] = [(f"{step.number:>3} {when:>7}  ", "dim"), one_line(step.told)]
     if step.provenance:
         pieces += [": ", provenance(step.provenance)]
     if step.items:

@@ -97,10 +97,8 @@ def _show_heading(screen: Screen, entry: LoggedCall) -> None:
         facts.append(f"{entry.usage['input']:,} in, {entry.usage['output']:,} out")
     if entry.cost:
         facts.append(wording.dollars(entry.cost))
-    if entry.without:
-        facts.append(f"without {one_line(', '.join(entry.without), 60)}")
-    if entry.replaced:
-        facts.append(f"with {one_line(', '.join(entry.replaced), 60)} replaced")
+    if entry.change:
+        facts.append(one_line(entry.change, 120))
     if entry.stop in ("length", "refusal"):
         facts.append("cut off" if entry.stop == "length" else "refused")
     pieces: list[Piece] = [(one_line(", ".join(facts), 400), "dim")]

@@ -2,6 +2,7 @@
 
 from vrcli import wording
 from vrcli.inert import one_line
+from vrcli.naming import plain_name
 from vrcli.results import Answer, Diff, Fork, WordRun
 from vrcli.views.screen import Piece, Screen
 
@@ -50,7 +51,12 @@ def _name_sources(screen: Screen, answer: Answer) -> None:
     wholes = [source for source in answer.sources if not source.whole]
     pieces: list[Piece] = [("Sources: ", "dim")]
     for at, source in enumerate(wholes[:MOST_NAMED]):
-        pieces += [", " * bool(at), f"{source.id} (", provenance(source.provenance), ")"]
+        pieces += [
+            ", " * bool(at),
+            f"{one_line(plain_name(source.id, source.name), 80)} (",
+            provenance(source.provenance),
+            ")",
+        ]
     if len(wholes) > MOST_NAMED:
         pieces.append(f" and {len(wholes) - MOST_NAMED} more")
     if wholes and answer.status != "clarify":
@@ -112,7 +118,8 @@ def show_diff(screen: Screen, diff: Diff) -> None:
         label = wording.model_label(side.model, side.answered_by)
         screen.line((f"{mark}: {_title(side)}", "bold"), (f"  [{label}]", "dim"))
     if diff.fix:
-        screen.line(f"B was made {wording.change((), diff.fix)}.")
+        names = {each.id: (plain_name(each.id, each.name), "") for each in diff.a.sources}
+        screen.line(f"B was made {wording.change((), diff.fix, names)}.")
     if diff.a.illustration or diff.b.illustration:
         screen.line((wording.ILLUSTRATION, "yellow"))
     screen.line()
@@ -132,7 +139,8 @@ def show_diff(screen: Screen, diff: Diff) -> None:
     for change in diff.sources:
         before, after = (each.provenance if each else "absent" for each in (change.a, change.b))
         how = [provenance(before), " -> ", provenance(after)] if before != after else ["other text"]
-        screen.line(f"{one_line(change.id)}: ", *how, indent=2)
+        name = next((each.name for each in (change.a, change.b) if each and each.name), "")
+        screen.line(f"{one_line(plain_name(change.id, name))}: ", *how, indent=2)
         if change.words:
             _show_words(screen, change.words, 4, brief=True)
     screen.line()

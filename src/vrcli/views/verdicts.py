@@ -113,7 +113,7 @@ def _show_on_record(screen: Screen, test: OnRecord, why: Why) -> None:
     marks = [test.rerun or "--prove", *["replanned"] * test.replan]
     marks += [f"on {test.model}"] * (test.model != why.model)
     for told in account.of_test(test, why.names):
-        detail = (f" ({', '.join(marks)}): {told.counts}", "dim")
+        detail = (f" ({', '.join(marks)}): {told.watched} in {told.counts}", "dim")
         screen.line(f"{told.change}: ", _verdict(told.result.verdict), detail, indent=2, hang=2)
         if test.covered_by:
             screen.line(told.sentence, indent=4)
@@ -124,9 +124,9 @@ def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
         _show_chain(screen, chain)
     if proof.outcome == CLAIMS:
         _show_claims(screen, why)
-    else:
+    elif not (chain and chain.whole):
         told = account.of_proof(proof, why.names)
-        lead = "In this turn alone: " if chain else "Finding: "
+        lead = "\nIn this turn alone: " if chain else "Finding: "
         screen.line(lead, (told.headline, "bold"), f" {told.reason}", hang=2)
         for quote in told.quotes:
             _show_quote(screen, quote, counted=not told.counted)
@@ -144,7 +144,7 @@ def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
 
 def _show_claims(screen: Screen, why: Why) -> None:
     claims = [(claim, account.of_claim(claim, why.names)) for claim in why.claims]
-    for claim, told in sorted(claims, key=lambda each: not each[1].urgency):
+    for claim, told in sorted(claims, key=lambda each: -each[1].urgency):
         screen.line((one_line(claim.statement or claim.text, 400), "bold"), hang=2)
         if said := told.before_quotes:
             screen.line((said, FINDING_STYLE.get(claim.finding, "")), indent=2, hang=2)
@@ -177,7 +177,8 @@ def _show_chain(screen: Screen, chain: account.ToldChain) -> None:
             screen.line(
                 f"so {each.turn}: ", (one_line(each.link.effect, 160), "bold"), indent=4, hang=2
             )
-    screen.line((f"{chain.note}\n".lstrip(), "dim"), indent=2)
+    if chain.note:
+        screen.line((chain.note, "dim"), indent=2)
 
 
 def _to_finish(proof: Proof) -> int:

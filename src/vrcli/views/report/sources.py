@@ -11,7 +11,7 @@ from vrcli.naming import plain_name
 from vrcli.results import Ranked
 from vrcli.session.messages import UNSEEN
 from vrcli.session.schema import CLAIMS
-from vrcli.views.report.reruns import PROVEN, ShownTest, ShownTests
+from vrcli.views.report.reruns import PROVEN, ShownTest, ShownTests, badge
 from vrcli.views.report.text import Cleaner, Stretch, unframed
 
 
@@ -47,13 +47,12 @@ class SourceRow:
     @property
     def peek(self) -> str:
         """Its deciding sentence, or else its start."""
-        marked = (each.text for each in self.stretches if each.mark)
-        return next(marked, "") or "".join(each.text for each in self.stretches)
+        return max(self.stretches, key=lambda each: bool(each.mark), default=Stretch("")).text
 
 
 def rows_of(facts: TurnFacts, tests: ShownTests, clean: Cleaner) -> list[SourceRow]:
     """What is proven first, then by hint. A list follows the items, as it only repeats them."""
-    recorded, why, roles = facts.recorded, facts.why, _roles(facts, tests)
+    recorded, why, roles = facts.recorded, facts.why, _roles(facts)
     shown, calls = {source.id: source for source in recorded.sources}, recorded.calls
     alone = {test.units: test for test in reversed(tests.all) if test.bears and test.units}
     found = (*facts.proofs.values(), *(claim for claim, _ in facts.claims))
@@ -65,12 +64,12 @@ def rows_of(facts: TurnFacts, tests: ShownTests, clean: Cleaner) -> list[SourceR
         said, units = shown[source.id], tests.units.of([source.id])
         call = calls.get(source.id) or calls.get(said.whole)
         offer = why.testable and source.provenance not in UNSEEN
-        test, badge = alone.get(units), tests.badge(source.standing, why.outcome, why.decision)
+        test, words = alone.get(units), badge(facts, source.standing, why.outcome, why.decision)
         if roles[source.id] and source.standing in ("untested", "cleared"):
-            badge = ""
+            words = ""
         row = SourceRow(
             name=plain_name(source.id, source.name),
-            badge=test.badge if test and test.standing == source.standing else badge,
+            badge=test.badge if test and test.standing == source.standing else words,
             roles=roles[source.id],
             anchor=f"s{number}",
             source=source,
@@ -91,7 +90,7 @@ def rows_of(facts: TurnFacts, tests: ShownTests, clean: Cleaner) -> list[SourceR
     )
 
 
-def _roles(facts: TurnFacts, tests: ShownTests) -> dict[str, list[str]]:
+def _roles(facts: TurnFacts) -> dict[str, list[str]]:
     roles, claims = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for number, (claim, _) in enumerate(facts.claims, 1):
         for source in {*(each.source for each in claim.passages), *chain(*claim.causes)}:
@@ -105,5 +104,5 @@ def _roles(facts: TurnFacts, tests: ShownTests) -> dict[str, list[str]]:
     ):
         standings = Standings(facts.recorded, outcome, [t for t in own if t.outcome == outcome])
         for source in (e.id for e in facts.recorded.sources if standings.of(e) in PROVEN):
-            roles[source].append(tests.badge("changed", outcome, others[outcome]))
+            roles[source].append(badge(facts, "changed", outcome, others[outcome]))
     return roles
