@@ -93,10 +93,10 @@ def hostile(provider):
         call("third", call_id="c3"),
         result(HOSTILE, "plain", "c3"),
     ]
-    session = session_of(messages, f"YES. {HOSTILE}")
+    session = session_of(messages, f"YES.\n\n{HOSTILE}")
     marks = {"notes": (HOSTILE,), "answered_by": HOSTILE, "decision": "YES", "question": 0}
     session.turns[0] = replace(session.turns[0], **marks)
-    provider.respond = lambda seen: f"NO. {HOSTILE}"
+    provider.respond = lambda seen: f"NO.\n\n{HOSTILE}"
     name = saved(session)
     vrcli.rerun(name, without="page", model="compatible:local")
     return name

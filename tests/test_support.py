@@ -32,7 +32,8 @@ def test_a_source_that_prompts_a_claim_without_saying_it_does_not_confirm_its_ci
     found = [(c.finding, c.passages[0].name, c.supported, c.citation) for c in why.claims]
     assert found == [("found", "plans.md", False, "unsupported")] * 2
     shown = " ".join(as_text(why).split())
-    assert "plans.md prompted it, but does not say it. 99 is nowhere in the request." in shown
+    assert "prompted by plans.md" in shown
+    assert "plans.md does not say it. 99 is nowhere in the request." in shown
     assert "confirmed" not in shown
     vr("report", "-o", "page.html")
     assert "not in the sources" in Path("page.html").read_text("utf-8")

@@ -1,5 +1,6 @@
 """Draws report.png from a made-up shop and a scripted model. Needs Playwright and Chromium."""
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -18,19 +19,22 @@ FILES = {
 }
 QUESTION = "I have opened my new kettle. Can I still return it?"
 ANSWER = {
-    "You can return the kettle within 30 days of delivery [1].": DAYS,
-    "Because it has been opened, we keep 15% of the price [2].": FEE,
+    "You can return the kettle within **30 days** of delivery [1].": DAYS,
+    "Because it has been opened, we keep **25%** of the price [3].": FEE,
     "If you would rather keep it, the warranty runs for 24 months.": "",
 }
 
 
 class Shop:
-    """Says each sentence whose fact is in the request."""
+    """Says each sentence whose fact is in the request, and reads a statement by its numbers."""
 
     name = "scripted-shop"
 
     def reply(self, request: vrcli.Request) -> str:
         return "\n\n".join(said for said, fact in ANSWER.items() if fact in request.text)
+
+    def says(self, text: str, statements: list[str], question: str = "") -> list[bool | None]:
+        return [all(n in text for n in re.findall(r"\d\d", each)) for each in statements]
 
 
 def main() -> None:
@@ -44,7 +48,7 @@ def main() -> None:
         turn = vrcli.import_conversation(
             messages, model=f"python:{Shop.name}", name="kettle", sessions=sessions
         )
-        vrcli.report(vrcli.prove(turn, model=Shop()), output=file)
+        vrcli.report(vrcli.prove(turn, model=Shop(), reader=Shop()), output=file)
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1120, "height": 900}, device_scale_factor=1.5)
         page.goto(file.as_uri())

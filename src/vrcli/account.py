@@ -89,9 +89,9 @@ class Told(NamedTuple):
 
     @property
     def urgency(self) -> int:
-        """Above 0 for a claim that is unsupported, miscited or invented."""
+        """2 for a claim that is unsupported or miscited, 1 for one that may be invented, else 0."""
         invented = self.found.finding == "no_source" and not getattr(self.found, "supported", True)
-        return 2 * any(each.tone == "bad" for each in self.remarks) + invented
+        return 2 if any(each.tone == "bad" for each in self.remarks) else invented
 
 
 def _arms(kept: Counts, dropped: Counts) -> str:
@@ -125,7 +125,7 @@ def of_proof(proof: Proof, names: Names | None = None) -> Told:
         return Told(proof, headline, reason)
     arms = {(each.kept, each.dropped) for each in quotes}
     kept, dropped = arms.pop() if len(arms) == 1 else (None, None)
-    reason = "Asked again without them, the answer changed too often for luck."
+    reason = "Dropping that changed the answer too often to be luck."
     if kept and dropped:
         reason = (
             f"Asked again, {watched} came up in {tally(kept)} answers with that and "
@@ -266,8 +266,8 @@ def _remarks(claim: ClaimFinding, names: Names) -> Iterator[Remark]:
     unstated = wording.unstated(claim.unstated)
     if claim.supported is False:
         causes = list(dict.fromkeys(map(source_name, claim.passages)))
-        who = f"{listed(causes)} prompted it, but {_does(causes)} not say it"
-        said = f"As a model reads it, {who if causes else 'no source says this'}. {unstated}"
+        who = f"{listed(causes)} {_does(causes)} not say it" if causes else "no source says this"
+        said = f"As a model reads it, {who}. {unstated}"
         yield Remark(said.strip(), "bad", "not in the sources")
     elif unstated:
         yield Remark(unstated, "doubt")
