@@ -1,5 +1,6 @@
 """Every test runs in an empty folder and home, offline, with no key."""
 
+import gc
 import io
 import json
 import os
@@ -14,6 +15,8 @@ from fake_provider import FakeProvider
 from scenarios import hiker
 from vrcli.cli.main import main
 
+# As in the `vr` process. With the SDKs loaded, looking for garbage took a sixth of the time.
+gc.set_threshold(100_000, 50, 100)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -27,6 +30,7 @@ OWN_VARIABLES = (
     "DEEPSEEK_",
     "GROQ_",
     "OLLAMA_",
+    "SSL_CERT_",  # Loopback needs no certificates, and each client would load them all.
 )
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 import vrcli
-from fake_provider import KEYS, Raw
+from fake_provider import KEYS, Raw, error
 from own_desks import write
 from scenarios import HIKE
 from vrcli.checks.suite import Case, parse_suite
@@ -512,3 +512,16 @@ def test_an_old_recording_that_cut_a_source_short_does_not_pass(vr, provider):
     ran = vr("check", "old")
     assert (ran.code, "ends doc[2] too early" in ran.out) == (4, True)
     assert vr("check", "old", "--record").code == vr("check", "old").code == 1
+
+
+def test_a_provider_that_keeps_failing_is_not_asked_for_every_case(provider, monkeypatch):
+    monkeypatch.setattr("vrcli.checks.record.CASES_AT_ONCE", 1)
+    provider.respond = lambda seen: error(401, "No.")
+    cases = (trip(f"hike {n}", 'decision = "GO"', 'model = "compatible:x"') for n in range(7))
+    write("vr.toml", "".join(cases))
+
+    checked = vrcli.check(record=True, concurrency=1)
+
+    assert [each.status for each in checked.cases] == ["error"] * 5 + ["stale"] * 2
+    assert (checked.exit_code, len(provider.seen)) == (5, 5)
+    assert "did not accept the key" in checked.cases[-1].reasons[0]

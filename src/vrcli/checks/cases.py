@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from vrcli import wording
 from vrcli.checks.expectations import Judged, check_spelling, expect
-from vrcli.checks.inputs import Basis, Inputs, changed, differences
+from vrcli.checks.inputs import Inputs, SuiteInputs, changed, differences
 from vrcli.checks.results import UNGUARDED, CaseResult, Expectation, Status, worst
 from vrcli.checks.suite import Case, Suite
 from vrcli.checks.watch import Replies, absent_throughout, same_step
@@ -29,12 +29,12 @@ if TYPE_CHECKING:
 _UNREAD = "it was never read ({}); repair it, or leave it out with `include`"
 
 
-class Examiner:
+class Checker:
     """Judges a suite's cases from their recordings."""
 
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
-        self.basis = Basis(suite)
+        self.inputs = SuiteInputs(suite)
         self._transcripts: dict[object, Session] = {}
 
     @cached_property
@@ -46,7 +46,7 @@ class Examiner:
 
     def stands(self, case: Case) -> bool:
         """Whether the recorded turn is still the case's own, if perhaps with another outcome."""
-        session, inputs = self.recording(case), self.basis.inputs(case)
+        session, inputs = self.recording(case), self.inputs.of(case)
         same = (
             session and session.case and changed(session.case.inputs, inputs) in ([], ["outcome"])
         )
@@ -71,7 +71,7 @@ class Examiner:
 
     def desk(self, case: Case) -> Desk | None:
         """The case's desk, if it has one."""
-        return self.basis.desk(case) if case.desk else None
+        return self.inputs.desk(case) if case.desk else None
 
     def result(self, case: Case, status: Status, *reasons: str) -> CaseResult:
         """A result in which no expectation was judged."""
@@ -105,9 +105,9 @@ class Examiner:
             return self.result(case, "error", str(error))
 
     def _examine(self, case: Case, unrecorded: bool, replay: bool) -> CaseResult:
-        inputs = self.basis.inputs(case)
-        files = self.basis.files(case) if case.desk else ()
-        check_spelling(case, self.basis.outcome(case), self.desk(case), files)
+        inputs = self.inputs.of(case)
+        files = self.inputs.files(case) if case.desk else ()
+        check_spelling(case, self.inputs.outcome(case), self.desk(case), files)
         session = None if unrecorded else self.recording(case)
         recorded = session.case.inputs if session and session.case else {}
         if session and not changed(recorded, inputs):
@@ -128,7 +128,7 @@ class Examiner:
             if session and "transcript" in recorded:
                 recorded, inputs = _with_words(recorded, session), _with_words(inputs, now)
         reasons = differences(recorded, inputs) if session else ["it has no recording"]
-        return self.result(case, "stale", *map(self.basis.redact, reasons))
+        return self.result(case, "stale", *map(self.inputs.redact, reasons))
 
     def fetched(self, case: Case) -> bool:
         """Whether its recording holds results that could be fetched again."""
@@ -138,7 +138,7 @@ class Examiner:
     def experiment(self, case: Case, session: Session) -> Experiment:
         """The experiment on the last turn of a recording."""
         recorded = last_turn(session)
-        spec = self.basis.outcome(case) or recorded.turn.outcome
+        spec = self.inputs.outcome(case) or recorded.turn.outcome
         record = session.case or CaseRecord(inputs={})
         return Experiment(
             recorded,
@@ -168,7 +168,7 @@ class Examiner:
         expectations += tuple(same_step(case, recorded))
         if replies := self.watched(case, experiment):
             expectations += (absent_throughout(case, experiment, replies),)
-        unread = list(self.basis.unread(case, recorded.session))
+        unread = list(self.inputs.unread(case, recorded.session))
         expectations += tuple(
             Expectation(
                 kind="reads", about=file, status="inconclusive", message=_UNREAD.format(why)
@@ -216,7 +216,7 @@ class Examiner:
         path = self.suite.beside(case.transcript)
         data, name = read_bytes(path, codec.MAX_BYTES), legible(path)
         if bundle.is_bundle(data):
-            return self.basis.redact.session(bundle.unpack(data, name)[0][1])
+            return self.inputs.redact.session(bundle.unpack(data, name)[0][1])
         found = read_conversations(
             data, name, outcome=case.outcome, split=case.split, model=case.model or None
         )

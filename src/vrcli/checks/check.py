@@ -3,17 +3,18 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import count
 
 from vrcli import defaults
-from vrcli.checks.cases import Examiner
-from vrcli.checks.results import EXIT_CODES, Checked, Due, worst
-from vrcli.checks.suite import Suite, load_suite, suite_path
-from vrcli.errors import ProviderError, UsageError
+from vrcli.checks.cases import Checker
+from vrcli.checks.results import EXIT_CODES, CaseResult, Checked, worst
+from vrcli.checks.suite import Case, Suite, load_suite, suite_path
+from vrcli.errors import UsageError
 from vrcli.files import claimed, legible
 from vrcli.models.consent import Caps
+from vrcli.records import replace
 from vrcli.watcher import Watcher
 
 CALLS_A_CASE = 200
@@ -46,55 +47,53 @@ def check(
         raise UsageError("--all and --refetch call the model, so they need --record too.")
     if dry_run and not record:
         raise UsageError("--dry-run goes with --record. Plain `vr check` calls no model anyway.")
-    loaded = load_suite(suite_path(suite))
-    examiner, cases = Examiner(loaded), loaded.select(match, shard)
-    with _alone(loaded, watch or Watcher()) if record and not dry_run else nullcontext():
+    checker, watch = Checker(load_suite(suite_path(suite))), watch or Watcher()
+    cases = checker.suite.select(match, shard)
+    if not record:
+        return _checked(checker.suite, map(checker.examine, cases))
+
+    from vrcli.checks.record import Recorder
+    from vrcli.experiments.runner import Runner
+
+    with nullcontext() if dry_run else _alone(checker.suite, watch):
         # A command that is about to be run live need not be replayed first.
-        results = [examiner.examine(case, replay=not all) for case in cases]
-        calls, fetches, cost, failure = 0, 0, None, None
-        planned: list[Due] = []
-        if record:
-            from vrcli.checks.record import Recorder
+        results = {case: checker.examine(case, replay=not all) for case in cases}
+        due = _due(checker, results, afresh=all, refetch=refetch)
+        if max_calls is None:
+            max_calls = sum(CALLS_A_CASE + CALLS_TO_GROUND * case.grounded for case in due)
+        runner = Runner(Caps(max_calls, max_cost, concurrency, timeout), watch)
+        recorder = Recorder(checker, runner, afresh=all, refetch=refetch)
+        if dry_run:
+            checked, planned = _checked(checker.suite, results.values()), map(recorder.due, due)
+            return replace(checked, exit_code=0, dry_run=True, due=(*planned,), max_calls=max_calls)
+        checked = _checked(checker.suite, (results | recorder.record(due)).values())
+    code = (runner.unsaved or runner.failure or checked).exit_code
+    calls, cost = runner.budget.calls, runner.budget.cost
+    return replace(checked, exit_code=code, model_calls=calls, fetches=runner.fetches, cost=cost)
 
-            standing = (
-                [examiner.examine(case, unrecorded=True) for case in cases] if all else results
-            )
-            if broken := next((each for each in standing if each.status == "error"), None):
-                raise UsageError(f"Nothing was recorded. Case {broken.name!r}: {broken.reasons[0]}")
-            due = [
-                at
-                for at, case in enumerate(cases)
-                if all or results[at].unfinished or (refetch and examiner.fetched(case))
-            ]
-            most = sum(CALLS_A_CASE + CALLS_TO_GROUND * cases[at].grounded for at in due)
-            most = most if max_calls is None else max_calls
-            caps = Caps(most, max_cost, concurrency, timeout)
-            recorder = Recorder(examiner, caps, watch or Watcher(), afresh=all, refetch=refetch)
-            if dry_run:
-                planned = [recorder.due(cases[at]) for at in due]
-            else:
-                recorded = recorder.record([(cases[at], results[at]) for at in due])
-                for at, result in zip(due, recorded, strict=True):
-                    results[at] = result
-                calls, cost = recorder.budget.calls, recorder.budget.cost
-                fetches, failure = recorder.fetches, recorder.failure
 
-    tally = Counter(result.status for result in results)
-    status = worst(tally)
-    code = ProviderError.exit_code if failure else EXIT_CODES[status]
-    counts = {each: tally[each] for each in reversed(EXIT_CODES)}
+def _due(
+    checker: Checker, results: dict[Case, CaseResult], *, afresh: bool, refetch: bool
+) -> dict[Case, CaseResult]:
+    """The cases to record. A mistake in any case stops them all, before anything is paid for."""
+    for case, result in results.items():
+        result = checker.examine(case, unrecorded=True) if afresh else result
+        if result.status == "error":
+            raise UsageError(f"Nothing was recorded. Case {case.name!r}: {result.reasons[0]}")
+    return {
+        case: result
+        for case, result in results.items()
+        if afresh or result.unfinished or (refetch and checker.fetched(case))
+    }
+
+
+def _checked(suite: Suite, results: Iterable[CaseResult]) -> Checked:
+    cases = list(results)
+    tally = Counter(result.status for result in cases)
+    status, counts = worst(tally), {each: tally[each] for each in reversed(EXIT_CODES)}
+    code = EXIT_CODES[status]
     return Checked(
-        suite=legible(loaded.path),
-        status=status,
-        exit_code=0 if dry_run else code,
-        counts=counts,
-        cases=results,
-        model_calls=calls,
-        fetches=fetches,
-        cost=cost,
-        dry_run=dry_run,
-        due=tuple(planned),
-        max_calls=most if dry_run else None,
+        suite=legible(suite.path), status=status, exit_code=code, counts=counts, cases=cases
     )
 
 

@@ -45,7 +45,7 @@ def _file(path: Path) -> Input:
     return Input(digest=digest.hexdigest()[:16])
 
 
-class Basis:
+class SuiteInputs:
     """A suite's desks and files as they are now, each read once."""
 
     def __init__(self, suite: Suite) -> None:
@@ -63,7 +63,7 @@ class Basis:
         """The case's own outcome, or else its desk's."""
         return case.outcome or (self.desk(case).outcome if case.desk else None)
 
-    def inputs(self, case: Case) -> Inputs:
+    def of(self, case: Case) -> Inputs:
         """All that the case rests on now, by the name that a report gives it."""
         common = {
             "model": self._shown(case.model),

@@ -2,9 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from vrcli import defaults
+from vrcli.desks.desk import Desk
+from vrcli.desks.loader import load_desk
+from vrcli.desks.turn import AskOptions, DeskTurn
 from vrcli.errors import DiskError, UsageError, VrError
 from vrcli.experiments.what_if import answer_at, branch_at
 from vrcli.meter import metering
@@ -12,15 +15,12 @@ from vrcli.models import consent
 from vrcli.models.interface import Model
 from vrcli.records import replace
 from vrcli.results import Answer
+from vrcli.running import run
 from vrcli.session.refs import Located, prefix_for
 from vrcli.session.schema import Session
 from vrcli.session.store import Folder, Store, held, load, save
 from vrcli.session.writer import copy_of, new_session
 from vrcli.watcher import Watcher
-
-if TYPE_CHECKING:
-    from vrcli.desks.desk import Desk
-    from vrcli.desks.turn import DeskTurn
 
 
 def ask(
@@ -45,9 +45,6 @@ def ask(
 
     A turn that fails is still recorded, and the error's `result` is its `Answer`.
     """
-    from vrcli.desks.loader import load_desk
-    from vrcli.desks.turn import AskOptions, DeskTurn
-    from vrcli.running import run
 
     store, loaded = Store(sessions), load_desk(os.fspath(desk))
     options = AskOptions(
@@ -102,7 +99,7 @@ def ask(
     return answer
 
 
-def continuing(store: Store, desk: "Desk", name: str | None, new: bool) -> Located | None:
+def continuing(store: Store, desk: Desk, name: str | None, new: bool) -> Located | None:
     """The turn that this one follows, if any."""
     state = store.state()
     if not name and (new or not state.current):
@@ -128,7 +125,7 @@ def continuing(store: Store, desk: "Desk", name: str | None, new: bool) -> Locat
 
 
 def _save(
-    store: Store, turn: "DeskTurn", earlier: Located | None, name: str | None, *, remember: bool
+    store: Store, turn: DeskTurn, earlier: Located | None, name: str | None, *, remember: bool
 ) -> Located:
     session = copy_of(turn.session)
     with store.change() as state:

@@ -8,7 +8,7 @@ from typing import Any
 
 from vrcli.desks import prompt
 from vrcli.desks.desk import Desk
-from vrcli.desks.frozen import Frozen
+from vrcli.desks.frozen import RecordedResults
 from vrcli.desks.sources import fetching
 from vrcli.desks.sources.base import Evidence, SourceCall, Unavailable, Unclear, Unreached, heading
 from vrcli.desks.sources.context import Context
@@ -76,7 +76,7 @@ class Consulter:
         notice: Callable[[str], None] = lambda message: None,
         *,
         stand_ins: bool,
-        frozen: Frozen | None = None,
+        frozen: RecordedResults | None = None,
         edited: Sequence[KeptEdit] = (),
     ) -> None:
         self._desk = desk

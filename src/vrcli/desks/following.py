@@ -22,7 +22,7 @@ TURNS_BACK = 20
 """How long a day, or a model's own spelling of the subject, is remembered."""
 
 
-class Follower:
+class SubjectTracker:
     """What a new message is about: by the rules first, and then by the model's own calls."""
 
     def __init__(

@@ -10,7 +10,7 @@ from vrcli.session.schema import Session
 from vrcli.session.turn import RecordedTurn
 
 
-class Frozen:
+class RecordedResults:
     """The results in a case's earlier recording, by the source and call that gave them."""
 
     def __init__(

@@ -3,16 +3,19 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from vrcli.desks.desk import Desk
+from vrcli.desks.loader import BUILT_IN, built_in_names, is_desk_file, load_desk
+from vrcli.desks.prompt import system_message
+from vrcli.desks.sources.files import unreadable
+from vrcli.desks.sources.folder import route
+from vrcli.desks.sources.specs import Files
 from vrcli.errors import UsageError
 from vrcli.files import writing
 from vrcli.models.providers import DEFAULT_MODEL, provider_of
+from vrcli.models.sample import has_rules
+from vrcli.reading.outcomes import Outcome, typed_outcome
 from vrcli.records import Value
-
-if TYPE_CHECKING:
-    from vrcli.desks.desk import Desk
-    from vrcli.reading.outcomes import Outcome
 
 
 class DeskSummary(Value, frozen=True):
@@ -37,14 +40,12 @@ class DeskSummary(Value, frozen=True):
 
 def list_desks() -> list[DeskSummary]:
     """The built-in desks, with their sources and starter questions."""
-    from vrcli.desks.loader import built_in_names
 
     return list(map(get_desk, built_in_names()))
 
 
 def get_desk(desk: str | os.PathLike[str]) -> DeskSummary:
     """Check a desk and describe it. Nothing in it is run."""
-    from vrcli.desks.loader import load_desk
 
     loaded = load_desk(os.fspath(desk))
     outcome_of(loaded)
@@ -67,7 +68,6 @@ def get_desk(desk: str | os.PathLike[str]) -> DeskSummary:
 
 def new_desk(name: str | os.PathLike[str]) -> DeskSummary:
     """Write a commented desk file that runs as it is. No file is ever replaced."""
-    from vrcli.desks.loader import BUILT_IN, is_desk_file
 
     typed = os.fspath(name)
     if not re.search(r"\w[^/\\]*\Z", typed) or not typed.isprintable():
@@ -83,11 +83,8 @@ def new_desk(name: str | os.PathLike[str]) -> DeskSummary:
     return get_desk(path)
 
 
-def unread_files(desk: "Desk") -> dict[str, dict[str, str]]:
+def unread_files(desk: Desk) -> dict[str, dict[str, str]]:
     """By source, the files that cannot be read, named from the desk's folder, with the reason."""
-    from vrcli.desks.sources.files import unreadable
-    from vrcli.desks.sources.folder import route
-    from vrcli.desks.sources.specs import Files
 
     return {
         spec.name: {route(spec.home, path): why for path, why in unreadable(spec).items()}
@@ -96,18 +93,15 @@ def unread_files(desk: "Desk") -> dict[str, dict[str, str]]:
     }
 
 
-def can_answer(desk: "Desk", model: str) -> bool:
+def can_answer(desk: Desk, model: str) -> bool:
     """Whether a model can serve a desk. One that is only rules needs rules for it."""
-    from vrcli.desks.prompt import system_message
-    from vrcli.models.sample import has_rules
 
     names = [spec.name for spec in desk.source]
     return provider_of(model).is_ai or has_rules(system_message(desk).text, names)
 
 
-def outcome_of(desk: "Desk") -> "Outcome | None":
+def outcome_of(desk: Desk) -> Outcome | None:
     """What reruns of a desk's answers compare, if it says."""
-    from vrcli.reading.outcomes import typed_outcome
 
     try:
         return typed_outcome(desk.outcome) if desk.outcome else None

@@ -46,7 +46,7 @@ def naming_subject(tool: Tool, kind: str) -> Tool:
     return replace(tool, parameters=schema)
 
 
-def sounding(kind: str, question: str) -> tuple[Message, ...]:
+def subject_check(kind: str, question: str) -> tuple[Message, ...]:
     """The request by which a model says whom a message names, by calling a source.
 
     It holds neither the desk's instructions nor the current subject: a small model would answer

@@ -8,8 +8,8 @@ from vrcli import defaults, wording
 from vrcli.desks import prompt
 from vrcli.desks.consult import Consulter, Lookup
 from vrcli.desks.desk import Desk
-from vrcli.desks.following import Follower
-from vrcli.desks.frozen import Frozen
+from vrcli.desks.following import SubjectTracker
+from vrcli.desks.frozen import RecordedResults
 from vrcli.desks.listing import can_answer, outcome_of
 from vrcli.desks.sources.context import Context
 from vrcli.desks.sources.environment import secrets_of
@@ -79,7 +79,7 @@ class DeskTurn:
         watch: Watcher,
         *,
         caller: Caller | None = None,
-        frozen: Frozen | None = None,
+        frozen: RecordedResults | None = None,
     ) -> None:
         """With a `caller`, the turn shares its budget and queue, and each call has a deadline."""
         self.desk, self.session, self.model = desk, session, normalise(model)
@@ -94,14 +94,14 @@ class DeskTurn:
         given = redact(_typed(subject, "subject")) if subject else ""
         # Only a real model with tools can say whom a message is about.
         reads = is_ai and options.consult == "model"
-        self._follower = Follower(desk, session, typed, given, model_reads=reads)
-        self._question, self._reading = self._follower.question, self._follower.reading
+        self._tracker = SubjectTracker(desk, session, typed, given, model_reads=reads)
+        self._question, self._reading = self._tracker.question, self._tracker.reading
         self._history: list[RecordedTurn] = []
         self._status: Status = "partial"
         self._error = ""
 
         offline = options.offline or offline_by_default()
-        self._context = Context(self._question, offline=offline, dated=self._follower.dated())
+        self._context = Context(self._question, offline=offline, dated=self._tracker.dated())
         self._draft = Draft(self._opening(), watch.event)
         self._sources = Consulter(
             desk,
@@ -169,7 +169,7 @@ class DeskTurn:
         self._watch.begin(self.model)
         tools = () if self._options.consult == "all" else await self._sources.tools()
         if self._reading.change == "unsure":
-            self._reading = self._follower.after(await self._sound_out(tools))
+            self._reading = self._tracker.after(await self._check_subject(tools))
         while self._reading.change != "unclear":
             reading = self._reading
             await self._answer(tools)
@@ -179,14 +179,14 @@ class DeskTurn:
                 return None
         return self._ask_which()
 
-    async def _sound_out(self, tools: tuple[Tool, ...]) -> Message:
+    async def _check_subject(self, tools: tuple[Tool, ...]) -> Message:
         """The model's calls, which say whom it takes the message to be about. None is served.
 
         It is shown no earlier turn, since that may be about someone else.
         """
         assert self.desk.subject  # nothing else leaves the rules unsure
         draft, kind = self._draft, self.desk.subject.kind
-        draft.request = Request(messages=prompt.sounding(kind, self._question))
+        draft.request = Request(messages=prompt.subject_check(kind, self._question))
         self._offer(tuple(prompt.naming_subject(tool, kind) for tool in tools))
         await converse(draft, self._caller, self._serve, requests=1, must_answer=False)
         assert draft.reply  # `converse` returns only with one
@@ -237,7 +237,7 @@ class DeskTurn:
             self._draft.note(kind, text=subject)
 
     async def _serve(self, reply: Message) -> bool:
-        if (reading := self._follower.after(reply)) is not self._reading:
+        if (reading := self._tracker.after(reply)) is not self._reading:
             self._reading = reading
             if reading.change != "first":
                 return False
