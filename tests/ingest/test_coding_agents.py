@@ -1,6 +1,7 @@
 """Coding agents' logs: what a rerun sends, and what their sources are called."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ from coding_logs import (
     text,
 )
 from fake_hosts import Billing
+from vrcli.errors import UsageError
 from vrcli.experiments.passages import Passages
 from vrcli.ingest import read_conversations
 from vrcli.ingest.sources.files import files_in
@@ -270,3 +272,29 @@ def test_each_reply_of_opencode_has_the_history_as_it_stood(state, between, kept
     found = ends([{"messages": [*logged, opencode(5, "assistant", "Done.")]}])
 
     assert (shown(found[-1]), found[-1].answer) == (kept, "Done.")
+
+
+def holders(value):
+    """Each list or object in some data, with each of its keys."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from holders(value[key])
+
+
+EXPORT = [opencode(1, "user", TASK), opencode(2, "assistant", tool(**LISTED)), *SUMMED]
+
+
+@pytest.mark.parametrize(
+    "log", [[*CHAT, {"$patch": {"updates": [RESUMED]}}, gemini("7", "No.")], [{"messages": EXPORT}]]
+)
+def test_a_log_with_any_one_value_wrong_is_read_or_refused(log):
+    log, read = json.loads(json.dumps(log)), 0
+    for holder, key in list(holders(log)):
+        right = holder[key]
+        for holder[key] in (None, 7, "x", [[]], {"a": 1}):
+            with suppress(UsageError):
+                read += all(not list(codec.faults(each.session)) for each in ends(log))
+        holder[key] = right
+
+    assert read > 100

@@ -48,9 +48,9 @@ def import_(
 
     It reads the messages, requests and responses of OpenAI, Anthropic, Gemini, Bedrock, LangChain,
     Pydantic AI and the Vercel AI SDK; traces from OpenTelemetry, Langfuse, LangSmith and MLflow;
-    the logs of Claude Code, Codex, ATIF, mini-swe-agent, Inspect AI, AgentDojo and `llm`;
-    question/contexts/answer data sets; and vr's own exports. Of several files, one that cannot be
-    read is reported, and the rest go on.
+    the logs of Claude Code, Codex, Gemini CLI, OpenCode, ATIF, mini-swe-agent, Inspect AI,
+    AgentDojo and `llm`; question/contexts/answer data sets; and vr's own exports. Of several files,
+    one that cannot be read is reported, and the rest go on.
 
     An address is pasted, in quotes, from Langfuse, Phoenix, MLflow or LangSmith. Any key comes from
     that tool's own environment variables. Scores and tags are kept, for `vr scan --where`.

@@ -64,6 +64,11 @@ def evidence(text: str, kind: str, name: str = "") -> Text:
     return Text(text=text, sources=(Source(id=kind, provenance="imported", name=name[:200]),))
 
 
+def thought(text: Any) -> list[Opaque]:
+    """The part for reasoning that a log keeps as plain text, if there was any."""
+    return [Opaque(wire="chat", kind="thinking", data={"inline": text})] if text else []
+
+
 def parts_of(content: Any) -> Iterator[Part]:
     """The parts of a message's content, which is text, a block, or a list of either."""
     for block in content if isinstance(content, list) else [content]:

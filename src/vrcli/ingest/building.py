@@ -199,18 +199,13 @@ class _Builder:
             said.append("The record does not name its model. This one was given with --model.")
 
         index = outcome = decision = None
-        status, error = _ENDINGS[reply.stop] if reply else ("partial", "")
+        status, error = self._ending(placed)
         if reply and reply.message.parts:
             index = self._index(reply.message) if placed.echo is None else placed.echo
             prefill = prefill_of(self.session, tuple(request), len(self.session.turns) + 1)
             message = continued(prefill, self.session.messages[index])
             outcome = _outcome_of(message, setup, self._options.outcome, last=last)
             decision = parse_outcome(outcome).read(message, reply.stop) if outcome else None
-        if status != "refused" and not (reply and (reply.message.text or reply.message.tool_calls)):
-            failure = step.error and f"The recorded call failed: {self._redact(step.error)}"
-            status, error = "partial", failure or error or "The record holds no answer to this."
-        if placed.gap:
-            error = f"{error} {placed.gap} Without it, nothing can be rerun or proven.".lstrip()
         events = [
             Event(kind="result", ms=None, source=source, text="imported") for source in placed.fresh
         ]
@@ -231,6 +226,17 @@ class _Builder:
             error=error,
             notes=tuple(dict.fromkeys(map(self._redact_note, said))),
         )
+
+    def _ending(self, placed: _Placed) -> tuple[Status, str]:
+        """A turn's status, and why it cannot be tested if it cannot."""
+        step, reply = placed.mark.step, placed.mark.reply
+        status, error = _ENDINGS[reply.stop] if reply else ("partial", "")
+        if status != "refused" and not (reply and (reply.message.text or reply.message.tool_calls)):
+            failure = step.error and f"The recorded call failed: {self._redact(step.error)}"
+            status, error = "partial", failure or error or "The record holds no answer to this."
+        if placed.gap:
+            error = f"{error} {placed.gap} Without it, nothing can be rerun or proven.".lstrip()
+        return status, error
 
     def _call(self, placed: _Placed, turn: Turn, number: int) -> None:
         reply = placed.mark.reply

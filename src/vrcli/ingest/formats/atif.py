@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vrcli.ingest.blocks import call_of, evidence, parts_of
+from vrcli.ingest.blocks import call_of, evidence, parts_of, thought
 from vrcli.ingest.formats.transcript import Transcript
 from vrcli.ingest.parsing import Records, Unrecognised, at, first, listed, word
 from vrcli.ingest.steps import Step, moment, rebuilt, reply_of, setup_of
@@ -64,8 +64,7 @@ def _parts(content: Any) -> tuple[Part, ...]:
 
 
 def _said(entry: Json) -> Message:
-    thought = word(entry, "reasoning_content")
-    thinking = [Opaque(wire="chat", kind="thinking", data={"inline": thought})] if thought else []
+    thinking = thought(word(entry, "reasoning_content"))
     calls = (
         call_of(
             {"id": c.get("tool_call_id"), "name": c["function_name"], "args": c.get("arguments")}

@@ -136,7 +136,7 @@ def _body(value: Any) -> Any:
 
 def _exchange(record: Json) -> Step | None:
     """A request or transcript, with the response that is beside it, if any."""
-    answered = next((key for key in _ANSWERED if record.get(key) not in (None, "", {})), None)
+    answered = next((key for key in _ANSWERED if record.get(key) not in (None, "", {})), "")
     response: Any = _body(record[answered]) if answered else None
     if bodies.response_wire(record) and bodies.messages_key(_sans_reply(record)):
         response = record
@@ -155,25 +155,31 @@ def _exchange(record: Json) -> Step | None:
     step.at = moment(first(record, "timestamp", "start_time", "startTime", "created_at"))
     ended = moment(first(record, "end_time", "endTime"))
     step.ms = count(record, "duration_ms") or count(record, "latency_ms") or lasted(step.at, ended)
-    ends_in_reply = bool(step.messages) and step.messages[-1].role == "assistant"
     if bodies.response_wire(response):
         bodies.answer(step, response)
         # A response that was translated from another format has neither field.
         if sent and "model" in request and word(response, "object", "type"):
             step.setup = replace(step.setup, exact=True)
-    elif are_messages(first(response, "messages")):
+    elif response and not _take_reply(step, response, record[answered], paired=paired):
+        step.setup.settings[answered] = record[answered]
+    return step
+
+
+def _take_reply(step: Step, response: Any, logged: Any, *, paired: bool) -> bool:
+    """Add a response that is no provider's body. False if the step ends in its reply already."""
+    last = next(reversed(step.messages), None)
+    if are_messages(first(response, "messages")):
         extend(step, read_messages(response["messages"]))
     elif are_messages(response) and not bodies.is_event(response[0]):
         extend(step, read_messages(response))
-    elif response and (not ends_in_reply or (paired and response != step.messages[-1].text)):
+    elif last and last.role == "assistant" and not (paired and response != last.text):
+        return False
+    else:
         # The reply's own text may be JSON, which is then neither a message nor an error.
-        given = record[answered or ""]
-        is_text = isinstance(given, str) and isinstance(response, dict)
+        is_text = isinstance(logged, str) and isinstance(response, dict)
         is_text = is_text and not (is_message(response) or first(response, "error"))
-        bodies.answer(step, given if is_text else response)
-    elif response and answered:
-        step.setup.settings[answered] = record[answered]
-    return step
+        bodies.answer(step, logged if is_text else response)
+    return True
 
 
 def extend(step: Step, said: list[Message]) -> None:

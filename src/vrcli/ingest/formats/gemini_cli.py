@@ -42,6 +42,7 @@ class _Chat:
     def __init__(self) -> None:
         self._logged: dict[str, Json] = {}
         self._answered: set[str] = set()
+        self._read: dict[str, tuple[Json, list[Json], list[Message]]] = {}
         self._transcript = Transcript((_REBUILT,))
 
     def read(self, line: Json) -> Iterator[Step]:
@@ -63,6 +64,7 @@ class _Chat:
     def _patch(self, patch: Json) -> None:
         for update in (patch, *listed(patch.get("updates"))):
             if logged := self._logged.get(word(update, "id")):
+                self._read.pop(logged["id"], None)
                 logged["content"] = update.get("content", logged.get("content"))
                 changed = {each["id"]: each for each in listed(update.get("toolCalls"))}
                 for call in listed(logged.get("toolCalls")):
@@ -81,9 +83,12 @@ class _Chat:
         carried = {word(part, "functionResponse/id") for part in parts} - {""}
         history: list[Message] = []
         for each in said:
-            messages = read_messages(_messages(each, carried))
+            calls = [call for call in listed(each.get("toolCalls")) if call["id"] not in carried]
+            if self._read.get(each["id"], ())[:2] != (each, calls):
+                self._read[each["id"]] = each, calls, read_messages(_messages(each, calls))
+            messages = self._read[each["id"]][2]
             # What the program itself says in the model's role, after a summary, names no model.
-            if word(each, "model") and each["id"] not in self._answered:
+            if messages and word(each, "model") and each["id"] not in self._answered:
                 self._answered.add(each["id"])
                 self._transcript.follow(history)
                 yield self._step(each, messages[0])
@@ -98,19 +103,17 @@ class _Chat:
         return step
 
 
-def _messages(logged: Json, carried: set[str]) -> Iterator[Json]:
-    """A logged message, and then those of its calls' results that no later one carries."""
+def _messages(logged: Json, answered: list[Json]) -> Iterator[Json]:
+    """A logged message, and then the results of these calls of it."""
     parts = [part for part in listed(logged.get("content")) if not first(part, "thought")]
-    calls = listed(logged.get("toolCalls"))
     if not any(first(part, "functionCall") for part in parts):
-        parts += ({"functionCall": call} for call in calls)
+        parts += ({"functionCall": call} for call in listed(logged.get("toolCalls")))
     role = "model" if logged["type"] == "gemini" else "user"
     yield message_of({"role": role, "parts": list(map(_unwrapped, parts))})
-    for call in calls:
-        if call["id"] not in carried:
-            result = listed(call.get("result"))
-            own = (each for each in result if word(each, "functionResponse/id") in ("", call["id"]))
-            yield message_of({"parts": list(map(_unwrapped, own))})
+    for call in answered:
+        result = listed(call.get("result"))
+        own = (each for each in result if word(each, "functionResponse/id") in ("", call["id"]))
+        yield message_of({"parts": list(map(_unwrapped, own))})
 
 
 def _unwrapped(part: Any) -> Any:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from vrcli.ingest.blocks import attachment, call_of, named, parts_of, result_of
+from vrcli.ingest.blocks import attachment, call_of, named, parts_of, result_of, thought
 from vrcli.ingest.parsing import Records, at, embedded, first, word
 from vrcli.ingest.steps import Step, moment, reply_of, setup_of
 from vrcli.models.wire.common import Json, count
@@ -62,11 +62,7 @@ def _step(row: Json) -> Step:
         for tool in row.get("tools") or []
     ]
     step = Step([each for each in messages if each.parts], setup=setup_of(settings, tools, "chat"))
-    thought = [
-        Opaque(wire="chat", kind="thinking", data={"inline": r})
-        for r in [row.get("reasoning")]
-        if r
-    ]
+    thinking = thought(row.get("reasoning"))
     calls = (replace(call_of(each), extra={}) for each in row.get("tool_calls") or [])
     body = embedded(row.get("response_json"))
     choice = next(iter(first(body, "choices", kind=list) or []), body)
@@ -76,7 +72,7 @@ def _step(row: Json) -> Step:
         "usage": row,
     }
     step.reply = reply_of(
-        Message(role="assistant", parts=(*thought, *parts_of(row["response"]), *calls)), facts
+        Message(role="assistant", parts=(*thinking, *parts_of(row["response"]), *calls)), facts
     )
     step.group, step.ms = word(row, "conversation_id"), count(row, "duration_ms") or None
     step.at = moment(row.get("datetime_utc"))

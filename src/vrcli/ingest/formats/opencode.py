@@ -38,13 +38,15 @@ def steps(records: Records) -> Iterator[Step]:
 def _calls(logged: Json) -> Iterator[Json]:
     """Older versions put several model calls in one message."""
     marked, parts = any(each["type"] == "step-finish" for each in logged["parts"]), list[Json]()
+    called = False
     for part in logged["parts"]:
         # Without marks, text that follows a result was written after it.
         begins = part["type"] == "step-start" or (not marked and part["type"] == "text")
-        if begins and any(each["type"] == "tool" for each in parts):
+        if begins and called:
             yield logged | {"parts": parts}
-            parts = []
+            parts, called = [], False
         parts.append(part)
+        called |= part["type"] == "tool"
     yield logged | {"parts": parts}
 
 

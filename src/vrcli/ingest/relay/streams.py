@@ -72,18 +72,9 @@ def _responses(body: Json) -> Iterator[Json]:
         for number, part in enumerate(item["content"] if item["type"] == "message" else ()):
             here, name = at | {"content_index": number}, "text" if "text" in part else "refusal"
             yield {"type": "response.content_part.added", **here, "part": part | {name: ""}}
-            yield {
-                "type": f"response.{part['type']}.delta",
-                **here,
-                "delta": part[name],
-                "logprobs": [],
-            }
-            yield {
-                "type": f"response.{part['type']}.done",
-                **here,
-                name: part[name],
-                "logprobs": [],
-            }
+            for stage, field in (("delta", "delta"), ("done", name)):
+                kind = f"response.{part['type']}.{stage}"
+                yield {"type": kind, **here, field: part[name], "logprobs": []}
             yield {"type": "response.content_part.done", **here, "part": part}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     status = "incomplete" if body.get("status") == "incomplete" else "completed"

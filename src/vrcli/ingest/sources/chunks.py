@@ -175,6 +175,18 @@ def _numbered(text: str, lines: list[int], stop: int) -> list[int]:
 
 def _headed(text: str, lines: list[int], stop: int) -> list[int]:
     """The lines that begin a run of `key: value` fields like the first chunk's."""
+    runs = _runs_of_fields(text, lines, stop)
+    times = Counter(key for _, keys in runs for key in set(keys))
+    for start, keys in runs:
+        naming = {key for key in keys if _rank(key)}
+        shared = naming or {key for key in keys if times[key] > 1 and start == lines[0]}
+        if shared and (start == lines[0] or any(times[key] > 1 for key in shared)):
+            return [at for at, others in runs if at >= start and not shared.isdisjoint(others)]
+    return []
+
+
+def _runs_of_fields(text: str, lines: list[int], stop: int) -> list[tuple[int, list[str]]]:
+    """Where each run of fields begins, and its keys."""
     runs: list[tuple[int, list[str]]] = []
     fresh, within = True, False
     for start, end in pairwise([*lines, stop]):
@@ -188,13 +200,7 @@ def _headed(text: str, lines: list[int], stop: int) -> list[int]:
         if header and within:
             runs[-1][1].append(header[1])
         fresh = text[start:end].isspace() or bool(RULE.match(text, start, end))
-    times = Counter(key for _, keys in runs for key in set(keys))
-    for start, keys in runs:
-        naming = {key for key in keys if _rank(key)}
-        shared = naming or {key for key in keys if times[key] > 1 and start == lines[0]}
-        if shared and (start == lines[0] or any(times[key] > 1 for key in shared)):
-            return [at for at, others in runs if at >= start and not shared.isdisjoint(others)]
-    return []
+    return runs
 
 
 def _before_rule(text: str, at: Stretch) -> Stretch:

@@ -7,6 +7,7 @@ from vrcli.wording import some
 
 Item = tuple[list[Stretch], str]
 """Its pieces, and what to say of it."""
+Field = tuple[str, Stretch]
 
 MOST_ITEMS = 10_000
 
@@ -37,8 +38,7 @@ def items_in(text: str) -> list[Item]:
     if text[start : start + 1] == "[":
         members = _members(text, start, stop)
         return [([member], "") for member in members] if _are_values(text, members) else []
-    fields: list[tuple[str, Stretch]] = []
-    minor: list[tuple[str, Stretch]] = []
+    fields, minor = list[Field](), list[Field]()
     for name, value in fields_in(text):
         empty = value[1] - value[0] <= 4 and text[slice(*value)] in _EMPTY
         (minor if empty or name.lower() in _BOOKKEEPING else fields).append((name, value))
@@ -49,8 +49,17 @@ def items_in(text: str) -> list[Item]:
     ]
     if len(lists) != 1:
         return []
-    columnar = lists[0][0].lower() == "documents"
-    inner = _entries(text, lists[0][1]) if columnar else _members(text, *lists[0][1])
+    items = _with_fields(text, lists[0], fields)
+    if items and minor:
+        names = some([name for name, _ in minor], 8)
+        items.append(([value for _, value in minor], f"its field{'s' * (len(minor) > 1)} {names}"))
+    return items
+
+
+def _with_fields(text: str, main: Field, fields: list[Field]) -> list[Item]:
+    """The members of the main list, and then each other field that is not a column beside it."""
+    columnar = main[0].lower() == "documents"
+    inner = _entries(text, main[1]) if columnar else _members(text, *main[1])
     if not _are_values(text, inner) or len(inner) > MOST_ITEMS:
         return []
     items: list[Item] = [([member], "") for member in inner]
@@ -59,11 +68,8 @@ def items_in(text: str) -> list[Item]:
         if len(column) == len(inner):
             for (pieces, _), entry in zip(items, column, strict=False):
                 pieces.append(entry)
-        elif (name, value) != lists[0]:
+        elif (name, value) != main:
             items.append(([value], f"its field {name}"))
-    if minor:
-        names = some([name for name, _ in minor], 8)
-        items.append(([value for _, value in minor], f"its field{'s' * (len(minor) > 1)} {names}"))
     return items
 
 
@@ -74,7 +80,7 @@ def records_in(text: str, at: Stretch) -> list[Stretch]:
     return lines if whole and 1 < len(lines) <= MOST_ITEMS else []
 
 
-def fields_in(text: str) -> list[tuple[str, Stretch]]:
+def fields_in(text: str) -> list[Field]:
     """Each field's name and value, if the text is one object and nothing else."""
     start, stop = trimmed(text, 0, len(text))
     members = _members(text, start, stop) if text.startswith("{", start) else []

@@ -267,23 +267,13 @@ class _Marker:
             return [] if part.sources else list(found)
         if text.lstrip().startswith(("{", '"')):
             return []
-        blocks = tagged(text)
-        names = repeats(blocks)
-        blocks = outermost(text, (block for block in blocks if block.kind in names))
-        own = chunks_in(text, (0, len(text)))
-        chunks = with_retrieved(text, own, self._findings.sent[index])
-        bounded = sum(chunk.bounded for chunk in chunks) > 1
-        if bounded and names <= LAYOUT:
-            blocks = []
+        chunks, blocks = _divisions(text, self._findings.sent[index])
         split = self._splits.chunks(text, "tool", blocks)
-        prose = 1 < len(chunks) <= MOST_PARAGRAPHS and not _ONE_TEXT.search(text)
         if split or blocks or part.sources:
             taken = Taken(each.at for each in split)
             blocks = [each for each in blocks if not taken.touches(each.at)]
             rest = between(text, (each.at for each in (*split, *blocks)), signs=True)
             chunks = [Chunk(at) for at in rest]
-        elif not (bounded or prose) or (chunks == own and is_log(text)):
-            return []
         drafts = _drafts(part, split, Contents(blocks), "")
         marked = [span_of(mark, part) for mark in part.sources]
         covered = Taken([*marked, *(at for draft in drafts for at in draft.pieces)])
@@ -292,6 +282,17 @@ class _Marker:
             if pieces := covered.rest(text, chunk.at, signs=True):
                 drafts.append(_Unnumbered(pieces, "", chunk.name, detail))
         return drafts
+
+
+def _divisions(text: str, retrieved: Sequence[Retrieved]) -> tuple[list[Chunk], list[Chunk]]:
+    """A result's chunks, unless it reads as one text, and its blocks whose tag is repeated."""
+    blocks, own = tagged(text), chunks_in(text, (0, len(text)))
+    names, chunks = repeats(blocks), with_retrieved(text, own, retrieved)
+    bounded = sum(chunk.bounded for chunk in chunks) > 1
+    prose = 1 < len(chunks) <= MOST_PARAGRAPHS and not _ONE_TEXT.search(text)
+    divides = (bounded or prose) and not (chunks == own and is_log(text))
+    listing = [each for each in blocks if each.kind in names and not (bounded and names <= LAYOUT)]
+    return chunks * divides, outermost(text, listing)
 
 
 def _drafts(part: Text, split: list[Chunk], found: Contents, other: str) -> list[_Unnumbered]:

@@ -1,8 +1,8 @@
 """Where a message has its question, by its label, its question mark or its place."""
 
 import re
-from collections.abc import Callable
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from vrcli.ingest.sources.chunks import HEADING, opens_chunk, values_in
@@ -70,17 +70,7 @@ def by_label(text: str, paragraphs: list[Stretch], closed: int = 0) -> Question 
 
     `closed` is where the last tagged or fenced evidence ends, if there is any.
     """
-    found: list[tuple[int, Question]] = []
-    for index, (start, stop) in enumerate(paragraphs):
-        matches = _LABELLED.finditer(text[start:stop])
-        labels = [(start + each.start(), start + each.end()) for each in matches]
-        for label, (end, _) in zip(labels, [*labels[1:], (stop, stop)], strict=False):
-            at = trimmed(text, label[1], end)
-            if label[1] == stop and index + 1 < len(paragraphs):
-                at = paragraphs[index + 1]
-            at = _first_field(text, at, opens=not (index or closed))
-            if size(at) and not _ANSWERED.match(text, at[1]):
-                found.append((index, Question(at, [(label[0], at[1])])))
+    found = list(_after_labels(text, paragraphs, closed))
     if not found:
         return None
     marked = [each for each in found if _ASKS.search(text, *each[1].at)]
@@ -97,6 +87,22 @@ def by_label(text: str, paragraphs: list[Stretch], closed: int = 0) -> Question 
     if goes_on and LABEL.fullmatch(text, *cue):
         return Question((at[0], rest[-1][1]), [(whole[0], rest[-1][1])])
     return question
+
+
+def _after_labels(
+    text: str, paragraphs: list[Stretch], closed: int
+) -> Iterator[tuple[int, Question]]:
+    """Each labelled question that has no answer yet, with the index of its label's paragraph."""
+    for index, (start, stop) in enumerate(paragraphs):
+        matches = _LABELLED.finditer(text[start:stop])
+        labels = [(start + each.start(), start + each.end()) for each in matches]
+        for label, (end, _) in pairwise([*labels, (stop, stop)]):
+            at = trimmed(text, label[1], end)
+            if label[1] == stop and index + 1 < len(paragraphs):
+                at = paragraphs[index + 1]
+            at = _first_field(text, at, opens=not (index or closed))
+            if size(at) and not _ANSWERED.match(text, at[1]):
+                yield index, Question(at, [(label[0], at[1])])
 
 
 def _first_field(text: str, at: Stretch, *, opens: bool) -> Stretch:
@@ -148,23 +154,28 @@ def _with_mark(text: str, paragraphs: list[list[Stretch]]) -> Question | None:
     asking += [each for each in (*ends, *inner) if _ASKS.search(text, *each[1])]
     if not asking:
         return None
-    lines, line = asking[0]
+    at = _run_around(text, *asking[0])
+    others = [end for _, end in ends if _ASKS.search(text, *end) and not LABEL.match(text, *end)]
+    # With a question in the middle, the last line may be what the user really wants.
+    others = others if asking[0] in (*ends, inner[0]) else last[-1:]
+    others = [each for each in others if size(each) <= SHORT and not Taken([at]).touches(each)]
+    return Question(at, [at, *others], plain=not others)
+
+
+def _run_around(text: str, lines: list[Stretch], line: Stretch) -> Stretch:
+    """A line that asks, with those beside it that belong to it, and less any evidence in it."""
     begin = end = lines.index(line)
     while begin and ENDS_ASKING.search(text, *lines[begin - 1]):
         begin -= 1
     while end + 1 < len(lines) and _goes_on(text, lines[end + 1]):
         end += 1
     at = (lines[begin][0], lines[end][1])
-    if size(at) > SHORT or LABEL.match(text, *at):
-        # The line holds evidence as well.
-        said = groupby(sentences(text, at), lambda each: bool(_ASKS.search(text, *each)))
-        runs = [(run[0][0], run[-1][1]) for asks, group in said if asks and (run := list(group))]
-        at = runs[0] if runs[0][0] == at[0] and runs[-1][1] < at[1] else runs[-1]
-    others = [end for _, end in ends if _ASKS.search(text, *end) and not LABEL.match(text, *end)]
-    # With a question in the middle, the last line may be what the user really wants.
-    others = others if asking[0] in (*ends, inner[0]) else last[-1:]
-    others = [each for each in others if size(each) <= SHORT and not Taken([at]).touches(each)]
-    return Question(at, [at, *others], plain=not others)
+    if size(at) <= SHORT and not LABEL.match(text, *at):
+        return at
+    said = groupby(sentences(text, at), lambda each: bool(_ASKS.search(text, *each)))
+    runs = [(run[0][0], run[-1][1]) for asks, group in said if asks and (run := list(group))]
+    runs = runs or [at]
+    return runs[0] if runs[0][0] == at[0] and runs[-1][1] < at[1] else runs[-1]
 
 
 def _goes_on(text: str, line: Stretch) -> bool:

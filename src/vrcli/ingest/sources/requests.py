@@ -217,12 +217,7 @@ class Findings:
         """Read texts as one prompt, and note what each holds. Returns the question."""
         text = _JOIN.join(part.text for _, part in texts)
         starts = list(accumulate((len(part.text) + len(_JOIN) for _, part in texts), initial=0))
-        given, blocks = [], []
-        for (_, part), start in zip(texts, starts, strict=False):
-            if _is_given(part):
-                given.append(Chunk((start, start + len(part.text))))
-            own = [each for each in self._blocks(part) if each.kind in self._tags]
-            blocks += [_moved(each, start) for each in outermost(part.text, own)]
+        given, blocks = self._known(texts, starts)
         prompt, blocks = self._best(text, given, blocks, read)
 
         # A text that was first sent beside other texts keeps the reading that it got then.
@@ -244,6 +239,18 @@ class Findings:
             self.parts[texts[index][0]].questions.append(chunk.at)
         places = (place for place, _ in texts if place not in quoted)
         return Asked(text[slice(*question.at)], () if question.plain else tuple(places))
+
+    def _known(
+        self, texts: list[tuple[Place, Text]], starts: list[int]
+    ) -> tuple[list[Chunk], list[Chunk]]:
+        """In the joined texts, those that the record gives as sources, and the repeated blocks."""
+        given, blocks = [], []
+        for (_, part), start in zip(texts, starts, strict=False):
+            if _is_given(part):
+                given.append(Chunk((start, start + len(part.text))))
+            own = [each for each in self._blocks(part) if each.kind in self._tags]
+            blocks += [_moved(each, start) for each in outermost(part.text, own)]
+        return given, blocks
 
     def _quoted(self, texts: list[tuple[Place, Text]], starts: list[int]) -> dict[Place, Chunk]:
         """Note the files that each text quotes. Returns the texts that quote or frame one."""
