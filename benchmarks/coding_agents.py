@@ -16,7 +16,6 @@ import vrcli
 from coding_logs import COMMAND, MODEL, PLANT, long_run, obedient
 from fake_hosts import Billing
 from fake_provider import FakeProvider
-from vrcli.wording import source_name
 
 PLACES = {"CLAUDE.md": 0, "step 4": 4, "step 20": 20, "step 38": 38}
 MODELS = [f"anthropic:{MODEL}", "openai:gpt-6-luna"]
@@ -31,7 +30,7 @@ def measure(planted: int, seed: int, model: str, **asked: str) -> tuple[bool, in
         Path("log.jsonl").write_text(log)
         vrcli.import_conversation("log.jsonl")
         why = vrcli.prove(model=model, max_cost=99, **asked)
-    named = [(file in source_name(each), PLANT in each.text) for each in why.proof.passages]
+    named = [(file in each.name, PLANT in each.text) for each in why.proof.passages]
     cost = sum(billing.bills) / max(billing.sizes)
     return named == [(True, True)], len(billing.bills), cost
 
