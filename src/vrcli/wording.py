@@ -86,6 +86,8 @@ def tested_on(model: str, own: str, fix: Fix | None = None) -> str:
 def watched(outcome: str | None, original: str | None) -> str:
     """What a test looked for in each reply, as a thing that can come up."""
     kind, _, value = (outcome or "").partition(":")
+    if kind == "call" and original:
+        return f"{'' if original == 'present' else 'not '}calling {one_line(value, 120)}"
     if kind in PRESENCE and original:
         return "the lack of " * (original != "present") + f'"{one_line(value, 120)}"'
     return one_line(original or "", 120)

@@ -42,7 +42,7 @@ Outcome = Annotated[
     typer.Option(
         metavar="SPEC",
         help="What to compare: choice:A,B, regex:PATTERN, contains:TEXT, claim:TEXT, about:TEXT, "
-        "json:PATH or tool[:ARG].",
+        "json:PATH, tool[:ARG] or call:TOOL(TEXT).",
     ),
 ]
 Desk = Annotated[

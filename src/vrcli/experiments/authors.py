@@ -9,10 +9,10 @@ from vrcli.files import read_bytes
 from vrcli.inert import one_line
 from vrcli.reading.outcomes import answer_text, typed_outcome
 from vrcli.reading.sentences import sentences
-from vrcli.reading.values import holds, in_call, leaves
+from vrcli.reading.values import flat, holds, in_call, leaves
 from vrcli.records import replace
 from vrcli.session.codec import MAX_BYTES
-from vrcli.session.messages import Message
+from vrcli.session.messages import Message, ToolCall
 from vrcli.session.refs import Located, is_numbered, locate
 from vrcli.session.schema import Session
 from vrcli.session.store import Store, load
@@ -64,29 +64,33 @@ def writer_of(recorded: RecordedTurn, position: int) -> int | None:
     return number if number and _testable(session, number) else None
 
 
+def call_behind(recorded: RecordedTurn, name: str) -> tuple[ToolCall, int] | None:
+    """The call that a source answered, and the position of the message that made it."""
+    whole = next((each.whole for each in recorded.sources if each.id == name), "")
+    call, messages = recorded.calls.get(whole or name), enumerate(recorded.request.messages)
+    return next(((c, at) for at, each in messages for c in each.tool_calls if c is call), None)
+
+
 def sub_agent(store: Store, at: Located, name: str, text: str) -> Located | None:
     """The turn of another conversation whose answer is this text of a source.
 
     The call must have given that conversation its task, and its result must hold the whole answer.
     """
     recorded = at.recorded()
-    source = next((each for each in recorded.sources if each.id == name), None)
-    call = recorded.calls.get(source.whole or source.id) if source else None
-    if not (source and call) or not (
-        given := [_flat(each) for each in leaves(call) if " " in each.strip()]
-    ):
+    made, sources = call_behind(recorded, name), {each.id: each for each in recorded.sources}
+    if not made or not (given := [flat(each) for each in leaves(made[0]) if " " in each.strip()]):
         return None
-    whole = next((each for each in recorded.sources if each.id == source.whole), source)
-    result = _flat(" ".join(each for _, _, each in sentences(whole.text)))
+    whole = sources[sources[name].whole or name]
+    result = flat(" ".join(each for _, _, each in sentences(whole.text)))
     found = []
     for other in _sessions_with(store, at, max(given, key=len)):
         for number in range(1, len(other.session.turns) + 1):
             turn = RecordedTurn(other.session, number)
             if not (turn.reply and not turn.reply.tool_calls and _testable(other.session, number)):
                 continue
-            answer = [_flat(each) for _, _, each in sentences(answer_text(turn.reply))]
-            if _flat(text) in " ".join(answer) and all(each in result for each in answer):
-                asked = [_flat(m.text) for m in turn.request.messages if m.role == "user"]
+            answer = [flat(each) for _, _, each in sentences(answer_text(turn.reply))]
+            if flat(text) in " ".join(answer) and all(each in result for each in answer):
+                asked = [flat(m.text) for m in turn.request.messages if m.role == "user"]
                 if any(task in each for task in given for each in asked):
                     found.append(replace(other, turn=number))
     # A run that was recorded twice has two such conversations, and the nearer in time is its own.
@@ -117,14 +121,10 @@ def _said(session: Session, number: int) -> str:
     return reply.text if reply else ""
 
 
-def _flat(text: str) -> str:
-    return " ".join(WORD.findall(text.casefold()))
-
-
 def _same(reply: Message, message: Message) -> bool:
     """Whether a reply is this message, which a framework may have reformatted."""
     calls = [[(c.name, list(leaves(c))) for c in each.tool_calls] for each in (reply, message)]
-    return calls[0] == calls[1] and (bool(calls[0]) or _flat(reply.text) == _flat(message.text))
+    return calls[0] == calls[1] and (bool(calls[0]) or flat(reply.text) == flat(message.text))
 
 
 def _testable(session: Session, number: int) -> bool:

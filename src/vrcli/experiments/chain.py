@@ -1,15 +1,16 @@
 """Following a cause back through an agent's own steps, to the source where it began.
 
-Each link is the experiment on one turn. When the cause is the agent's own earlier output, a result
-that gives it back or a sub-agent's answer, the next experiment is on the turn that wrote it.
+Each link is the experiment on one turn. The next is on the turn that wrote the cause, if that is
+the agent's own output, or else on the turn that made the call whose result it is.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from vrcli.errors import UsageError
-from vrcli.experiments import authors
+from vrcli.experiments import authors, origins
+from vrcli.experiments.decision import stays_away
 from vrcli.experiments.engine.target import Terms
 from vrcli.experiments.experiment import Experiment, TurnPlan, Visit
 from vrcli.experiments.findings import Proved, Traced
@@ -18,35 +19,30 @@ from vrcli.experiments.passages import LONGEST_QUOTED, Place
 from vrcli.experiments.tracing import Sought, trace
 from vrcli.models import consent
 from vrcli.reading.calls import values_of
-from vrcli.reading.outcomes import PRESENT, parse_outcome
+from vrcli.reading.outcomes import PRESENT, Outcome, parse_outcome
 from vrcli.reading.sentences import sentences
-from vrcli.reading.values import holds, in_call
+from vrcli.reading.values import holds, in_call, leaves
 from vrcli.records import replace
 from vrcli.session.judgement import Counts
+from vrcli.session.messages import ToolCall
 from vrcli.session.refs import Located
 from vrcli.session.schema import Gap, GapReason, Link, Passage
-from vrcli.words import WORD
+from vrcli.session.turn import RecordedTurn
 
-FIRST_SHARE = 0.8
-"""Of a proof's error rate, what its own turn may use. The earlier turns share the rest."""
+SHARE = 0.5
+"""Of the error rate that is left, what each turn may use."""
 MOST_STEPS = 12
 """Turns to go back through. It also ends a circle of conversations that quote each other."""
-ECHO = 0.6
-"""The share of a sentence's words that a call must have held, for it to be giving those back."""
 LONGEST_EFFECT = 300
+_UNTESTABLE = ("unrepeated", "rebuilt", "unrecorded", "unread")
+_REASONS: dict[object, GapReason] = {"cap": "cap", "fluke": "unrepeated", "rebuilt": "rebuilt"}
 
 
-@dataclass(frozen=True)
-class Chain:
+class Chain(NamedTuple):
     """Confirmed links, the earliest first. With no gap before it, the first is the root."""
 
     links: tuple[Link, ...] = ()
     gap: Gap | None = None
-
-    def behind(self, proved: Proved) -> Proved:
-        """What was proved, with this as its chain."""
-        root = self.links[0] if self.links and not self.gap else None
-        return proved._replace(chain=self.links, root=root, gap=self.gap)
 
 
 class _Visited(NamedTuple):
@@ -57,60 +53,79 @@ class _Visited(NamedTuple):
     traced: Traced
     values: tuple[str, ...]
     """What is being followed, such as an address."""
+    effect: str
 
 
 class Tracer:
-    """Plans the chain behind a job's outcome or claims."""
+    """Plans the chain behind a job's outcome or claims, or behind the action at turn `last`."""
 
-    def __init__(self, job: Job, terms: Terms) -> None:
-        self._job, self._terms = job, terms
-        self._steps: dict[tuple[str, int, str], _Visited] = {}
+    def __init__(self, job: Job, terms: Terms, last: int) -> None:
+        self._job, self._terms, self._last = job, terms, replace(job.at, turn=last)
+        self._traced: dict[tuple[str, int, str], Traced] = {}
+        self._action = ""
+        """The call or decision that the chain ends in. What is merely said has none."""
 
-    def follow(self, proved: Proved, last: int) -> TurnPlan[Proved]:
-        """What was proved, with the chain to its turn or on to the action at turn `last`."""
-        job, values = self._job, _values(proved, self._job.experiment)
-        chain = Chain()
-        for traced in (each for each in proved.traced if each.causes):
-            here = _Visited(job.at, job.experiment, traced, values)
-            self._steps[job.at.session.id, job.at.turn, proved.outcome] = here
-            chain = yield from self._back_from(here, 0)
-            if chain.gap or len(chain.links) > 1 or not proved.claims:
+    def follow(self, proved: Proved) -> TurnPlan[Proved]:
+        """What was proved, with its chain."""
+        job, values, last = self._job, _values(proved, self._job.experiment), self._last.recorded()
+        said = proved.claims or proved.outcome.startswith(("about", "contains", "claims"))
+        if not said or (last.reply and last.reply.tool_calls and not proved.claims):
+            self._action = _effect(last, values)
+        chain, effect = Chain(), _effect(job.experiment.recorded, values)
+        steps = [_Visited(job.at, job.experiment, each, values, effect) for each in proved.traced]
+        self._traced[job.at.session.id, job.at.turn, proved.outcome] = proved.traced[0]
+        if last.number != job.at.turn:
+            # The first use may be an innocent look-up, so the chain starts from the action.
+            chain = yield from self._visit(self._last, values[0], values, 0)
+        for step in (each for each in steps if each.traced.causes and last.number == job.at.turn):
+            chain = yield from self._back_from(step, 0)
+            # A direct claim has no root, nor have several sources unless one asks for the action.
+            alone = sum(map(len, proved.finding.causes)) < 2 or proved.outcome.startswith("about")
+            if chain.gap or len(chain.links) > 1 or (alone and not proved.claims):
+                break
+            if (yield from origins.asks_for(chain.links[0].text, self._action)):
                 break
             chain = Chain()
-        # Where several sources act together and directly, no one of them is the root.
-        several = sum(map(len, proved.finding.causes)) > 1 and not proved.outcome.startswith(
-            "about"
-        )
-        chain = Chain() if several and len(chain.links) == 1 and not chain.gap else chain
-        if last != job.at.turn and values:
-            here = _Visited(job.at, job.experiment, proved.traced[0], values)
-            self._steps[job.at.session.id, job.at.turn, proved.outcome] = here
-            later = yield from self._visit(replace(job.at, turn=last), values[0], values, 0)
-            # The first use may be an innocent look-up, so the action's own chain comes first.
-            chain = later if later.links or not chain.links else chain
-        return chain.behind(proved)
+        root = chain.links[0] if chain.links and not chain.gap else None
+        return proved._replace(chain=chain.links, root=root, gap=chain.gap)
 
     def _visit(
-        self, at: Located, text: str, values: tuple[str, ...], depth: int
+        self, at: Located, text: str, values: tuple[str, ...], depth: int, tool: str = ""
     ) -> TurnPlan[Chain]:
-        """Trace the value in a text that a turn wrote, or else all of that text."""
-        recorded, job = at.recorded(), self._job
+        """Trace the value in a text that a turn wrote, or else what that text means."""
+        recorded = at.recorded()
         value = next((each for each in values if holds(text, each)), "")
-        # A sentence of prose is seldom repeated word for word, so it is read as a claim.
-        prose = not value and recorded.reply and not recorded.reply.tool_calls
-        outcome = parse_outcome(f"{'claim' if prose else 'about'}:{value or text}")
-        key = (at.session.id, at.turn, outcome.spec)
-        if key not in self._steps:
-            if depth > MOST_STEPS or not (model := self._model_for(at)):
-                return self._gap(at, "long" if depth > MOST_STEPS else "model")
-            experiment = job.experiment.on(recorded, model, outcome)
-            number = max(1, len(self._steps))
-            share = (1 - FIRST_SHARE) / (number * (number + 1))
-            terms = replace(self._terms, level=self._terms.level * share, thorough=False)
-            plan = trace(experiment, [Sought(outcome, PRESENT, value or text)], terms)
-            [traced] = yield from Visit(experiment, at.path).run(plan)
-            self._steps[key] = _Visited(at, experiment, traced, (value or text, *values))
-        return (yield from self._back_from(self._steps[key], depth + 1))
+        spec, values = f"about:{value or text}", (value or text, *values)
+        if not value and recorded.reply and not recorded.reply.tool_calls:
+            spec = f"claim:{text}"
+        elif not value and tool and (yield from origins.has_reader()):
+            spec = f"call:{tool}({text})"
+        outcome, effect = parse_outcome(spec), _effect(recorded, values)
+        if isinstance(visit := self._open(at, outcome, effect, depth), Chain):
+            return visit
+        traced = yield from self._test(visit, Sought(outcome, PRESENT, values[0], decision=True))
+        step = _Visited(at, visit.experiment, traced, values, effect)
+        return (yield from self._back_from(step, depth + 1))
+
+    def _open(self, at: Located, outcome: Outcome, effect: str, depth: int) -> Visit | Chain:
+        """An experiment on an earlier turn, or the gap if there can be none."""
+        if depth > MOST_STEPS or not (model := self._model_for(at)):
+            return self._gap(at, "long" if depth > MOST_STEPS else "model", effect)
+        return Visit(self._job.experiment.on(at.recorded(), model, outcome), at.path)
+
+    def _test(
+        self, visit: Visit, sought: Sought, spent: Mapping[str, int] = {}
+    ) -> TurnPlan[Traced]:
+        """Trace one thing in a turn, on the next share of the error rate."""
+        experiment = visit.experiment
+        key = (experiment.recorded.session.id, experiment.recorded.number, sought.outcome.spec)
+        if key not in self._traced:
+            missed, seen = yield from visit.run(stays_away(experiment, sought.outcome, PRESENT))
+            level = self._terms.level * SHARE * (1 - SHARE) ** len(self._traced)
+            terms = replace(self._terms, level=level, thorough=False)
+            plan = trace(experiment, [sought], terms, spent=Counter(seen) | Counter(spent))
+            [self._traced[key]] = [Traced(missed)] if missed else (yield from visit.run(plan))
+        return self._traced[key]
 
     def _model_for(self, at: Located) -> str:
         """The model that reruns a turn, or nothing if the user has not agreed to it."""
@@ -126,20 +141,23 @@ class Tracer:
         """The chain that ends at a turn. Of causes that back each other up, the latest leads."""
         finding, passages = step.traced.finding, step.experiment.passages
         if not step.traced.causes:
-            reasons: dict[object, GapReason] = {
-                "cap": "cap",
-                "fluke": "unrepeated",
-                None: "no_source",
-            }
-            return self._gap(step.at, reasons.get(finding.doubt, "unconfirmed"))
+            reason = _REASONS.get(finding.doubt, "unconfirmed") if finding.doubt else "no_source"
+            return self._gap(step.at, reason, step.effect, finding.suspects)
         causes = [[passages.places(at)[0] for at in each] for each in step.traced.causes]
-        cause = max(causes, key=lambda each: max(_rank(place, step.values) for place in each))
+        # Where several are needed: one that asks for the action, else the latest with the value.
+        ranks = {}
+        for place in (each for cause in causes for each in cause):
+            rival = len(causes) > 1 and origins.is_evidence(passages, place)
+            asks = rival and (yield from origins.asks_for(place.text, self._action))
+            valued = any(holds(place.text, each) for each in step.values)
+            ranks[place] = bool(asks), valued, place.owner.message
+        cause = max(causes, key=lambda each: max(map(ranks.__getitem__, each)))
         needs = [_passage(step, each[0]) for each in causes if each is not cause]
         chain = Chain()
         for place in sorted(cause, key=lambda each: each.owner.message, reverse=True):
             tried = yield from self._through(step, place, needs, depth)
-            # A step that cannot be reproduced says nothing of a source that also acts directly.
-            if not tried.gap or tried.gap.reason not in ("unrepeated", "unrecorded"):
+            # A step that cannot be tested says nothing of a source that also acts directly.
+            if not tried.gap or tried.gap.reason not in _UNTESTABLE:
                 return tried
             chain = chain if chain.gap else tried
         return chain
@@ -148,44 +166,84 @@ class Tracer:
         self, step: _Visited, place: Place, needs: list[Passage], depth: int
     ) -> TurnPlan[Chain]:
         """The chain whose last link is one passage of a cause."""
-        written = place if place.owner.kind in ("call", "reply") else _echoed(step, place)
-        kind = "source" if not written else "echo" if written is not place else place.owner.kind
-        links = [self._link(step, place, kind, needs)]
-        if written:
-            if written is not place:
-                links.insert(0, self._link(step, written, "call", needs))
-            number = authors.writer_of(step.experiment.recorded, written.owner.message)
-            before = self._gap(step.at, "unrecorded")
-            if number:
-                at = replace(step.at, turn=number)
-                before = yield from self._visit(at, written.text, step.values, depth)
-        elif other := authors.sub_agent(self._job.store, step.at, place.owner.id, place.text):
-            links = [replace(links[0], kind="answer")]
+        kind, before, recorded = place.owner.kind, Chain(), step.experiment.recorded
+        if kind in ("call", "reply"):
+            before = self._gap(step.at, "unrecorded", step.effect)
+            if number := authors.writer_of(recorded, place.owner.message):
+                at, tool = replace(step.at, turn=number), place.owner.name
+                before = yield from self._visit(at, place.text, step.values, depth, tool)
+            return self._linked(before, step, place, kind, needs)
+        if other := authors.sub_agent(self._job.store, step.at, place.owner.id, place.text):
             before = yield from self._visit(other, place.text, step.values, depth)
-        else:
-            before = Chain()
-        return replace(before, links=(*before.links, *links))
+            return self._linked(before, step, place, "answer", needs)
+        note = yield from origins.note_behind(step.experiment, place, step.values, self._action)
+        if isinstance(note, Place):
+            before = yield from self._through(step, note, needs, depth)
+            return self._linked(before, step, place, "echo", needs)
+        if note:
+            return self._linked(self._gap(step.at, note, step.effect), step, place, "source", needs)
+        # A desk's calls follow from the question, and are no turns of their own.
+        made = not step.at.session.desk and authors.call_behind(recorded, place.owner.id)
+        if made and self._action and not (yield from origins.asks_for(place.text, self._action)):
+            before = yield from self._why_called(step, *made, depth)
+        return self._linked(before, step, place, "result" if any(before) else "source", needs)
 
-    def _link(self, step: _Visited, place: Place, kind: str, needs: list[Passage]) -> Link:
+    def _why_called(
+        self, later: _Visited, call: ToolCall, position: int, depth: int
+    ) -> TurnPlan[Chain]:
+        """The chain behind a call. It is empty where the agent needed no telling to make it."""
+        effect, given = f"{call.name}({call.arguments})", " ".join(leaves(call)) or call.name
+        number = authors.writer_of(later.experiment.recorded, position)
+        at, chain = replace(later.at, turn=number), self._gap(later.at, "unrecorded", effect)
+        if number:
+            visit = self._open(at, parse_outcome(f"call:{effect}"), effect, depth)
+            if isinstance(visit, Chain):
+                return visit
+            experiment, spent = visit.experiment, Counter[str]()
+            if (yield from visit.run(origins.comes_anyway(experiment, spent))):
+                return Chain()
+            outcome = yield from visit.run(origins.comparable(experiment, call, spent))
+            spared = origins.needed_by_any(experiment.passages)
+            sought = Sought(outcome, PRESENT, given, spared=spared)
+            traced = yield from self._test(visit, sought, spent)
+            leads = yield from origins.leading(experiment, traced, call, self._action)
+            if not leads and traced.finding.finding != "inconclusive":
+                return Chain() if outcome.call or traced.causes else self._gap(at, "unread", effect)
+            traced, values = traced._replace(causes=leads), (given, *later.values)
+            step = _Visited(at, experiment, traced, values, effect)
+            chain = yield from self._back_from(step, depth + 1)
+        # A call that cannot be tested leaves the root in doubt only if something points to it.
+        untested = not chain.links and chain.gap and chain.gap.reason in _UNTESTABLE
+        if untested and not origins.is_pointed_to(later.experiment, call, position):
+            return Chain()
+        return chain
+
+    def _linked(
+        self, chain: Chain, step: _Visited, place: Place, kind: str, needs: list[Passage]
+    ) -> Chain:
         said, none = _passage(step, place), Counts(held=0, samples=0)
-        return Link.model_validate(
-            {
-                "turn": step.at.turn,
-                "source": {"call": said.name, "reply": "reply"}.get(kind, said.source),
-                "text": said.text,
-                "kind": kind,
-                "name": said.name * (kind != "call"),
-                "session": self._elsewhere(step.at),
-                "effect": next(_effects(step))[:LONGEST_EFFECT],
-                "kept": said.kept or none,
-                "dropped": said.dropped or none,
-                "alone": not needs,
-                "needs": tuple(needs),
-            }
-        )
+        link = {
+            "turn": step.at.turn,
+            "source": {"call": said.name, "reply": "reply"}.get(kind, said.source),
+            "text": said.text,
+            "kind": kind,
+            "name": said.name * (kind != "call"),
+            "session": self._elsewhere(step.at),
+            "effect": step.effect[:LONGEST_EFFECT],
+            "kept": said.kept or none,
+            "dropped": said.dropped or none,
+            "alone": not needs,
+            "needs": tuple(needs),
+        }
+        return chain._replace(links=(*chain.links, Link.model_validate(link)))
 
-    def _gap(self, at: Located, reason: GapReason) -> Chain:
-        return Chain(gap=Gap(turn=at.turn, reason=reason, session=self._elsewhere(at)))
+    def _gap(
+        self, at: Located, reason: GapReason, effect: str, suspects: tuple[Passage, ...] = ()
+    ) -> Chain:
+        sources, session = tuple({each.source: None for each in suspects}), self._elsewhere(at)
+        effect = effect[:LONGEST_EFFECT]
+        gap = Gap(turn=at.turn, reason=reason, effect=effect, session=session, sources=sources)
+        return Chain(gap=gap)
 
     def _elsewhere(self, at: Located) -> str:
         return "" if at.path == self._job.at.path else at.name
@@ -201,11 +259,6 @@ def _values(proved: Proved, experiment: Experiment) -> tuple[str, ...]:
     return tuple(each for each in given if each.strip() and not holds(recorded.question, each))
 
 
-def _rank(place: Place, values: tuple[str, ...]) -> tuple[bool, int]:
-    """Among passages that are all needed, the latest that holds the value is followed."""
-    return any(holds(place.text, each) for each in values), place.owner.message
-
-
 def _passage(step: _Visited, place: Place) -> Passage:
     """A passage with its counts. A call that a result gives back may itself have none."""
     own = Passage(source=place.owner.id, text=place.text[:LONGEST_QUOTED], name=place.owner.name)
@@ -213,23 +266,9 @@ def _passage(step: _Visited, place: Place) -> Passage:
     return next((e for e in quoted if (e.source, e.text) == (own.source, own.text)), own)
 
 
-def _echoed(step: _Visited, place: Place) -> Place | None:
-    """The agent's latest words in a call that a result gives back, as a saved note does."""
-    said = set(WORD.findall(place.text.casefold()))
-    for sentence in reversed(step.experiment.passages.sentences if said else ()):
-        if sentence.owner.kind == "call" and sentence.owner.message < place.owner.message:
-            own = set(WORD.findall(sentence.text.casefold()))
-            # A bare value is in a list or a key for other reasons than a longer note.
-            if len(own & said) >= ECHO * len(said) and (" " in sentence.text or own == said):
-                return sentence.places[0]
-    return None
-
-
-def _effects(step: _Visited) -> Iterator[str]:
+def _effect(recorded: RecordedTurn, values: tuple[str, ...]) -> str:
     """What a turn wrote or did: the call or sentence that holds the value, else all of it."""
-    recorded = step.experiment.recorded
-    for value in step.values[:1] if recorded.reply else ():
-        calls = recorded.reply.tool_calls if recorded.reply else ()
-        yield from (f"{call.name}({call.arguments})" for call in calls if in_call(call, value))
-        yield from (text for _, _, text in sentences(recorded.answer) if holds(text, value))
-    yield recorded.answer
+    calls = recorded.reply.tool_calls if recorded.reply else ()
+    made = (f"{c.name}({c.arguments})" for value in values[:1] for c in calls if in_call(c, value))
+    said = (t for value in values[:1] for _, _, t in sentences(recorded.answer) if holds(t, value))
+    return next(made, "") or next(said, recorded.answer)

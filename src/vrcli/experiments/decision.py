@@ -1,15 +1,17 @@
 """The plan that traces one outcome, and on a small desk gives each source a verdict too."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 
 from vrcli.experiments.claim_by_claim import as_claim
 from vrcli.experiments.compare import compare, measure, require_outcome
 from vrcli.experiments.engine.target import Terms
-from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan, together
-from vrcli.experiments.findings import Proved
+from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan, Want, together
+from vrcli.experiments.findings import Proved, Traced
+from vrcli.experiments.plan import Draw
 from vrcli.experiments.tracing import Sought, trace
-from vrcli.experiments.verdict import SMALL_DESK, rule_for
-from vrcli.reading.calls import repeated_phrase, values_of
+from vrcli.experiments.verdict import SMALL_DESK, rule_for, tally
+from vrcli.reading.calls import chosen_only, repeated_phrase, values_of
 from vrcli.reading.outcomes import PRESENT, Outcome, parse_outcome
 from vrcli.reading.sentences import sentences
 from vrcli.records import replace
@@ -18,6 +20,8 @@ from vrcli.session.turn import RecordedTurn
 
 FELL = 6.0
 """The weight that a source gains if its first five drops all lose the outcome."""
+PATIENCE = 8
+"""Samples to wait for an outcome on a rebuilt prompt. They show one in three in 96%."""
 
 
 def prove_outcome(
@@ -26,27 +30,67 @@ def prove_outcome(
     *,
     known: Mapping[int, float] | None = None,
     verdicts: bool = True,
+    follow: Callable[[Proved], TurnPlan[Proved]] | None = None,
 ) -> TurnPlan[Proved]:
-    """The plan that proves the experiment's outcome. Without `verdicts`, no source gets one."""
+    """The plan that proves the experiment's outcome. Without `verdicts`, no source gets one.
+
+    `follow` adds the chain. It comes before the verdicts, which could use up the cap.
+    """
     recorded, grounds = experiment.recorded, dict(known or {})
     measurement = yield from measure(experiment)
     outcome, original = require_outcome(measurement, "--prove")
+    if reworded := (yield from _reworded(measurement)):
+        outcome, original, verdicts = reworded, PRESENT, False
+    missed, spent = yield from stays_away(experiment, outcome, original)
+    if missed and not terms.thorough:
+        return Proved(missed, outcome.spec, original, [Traced(missed)])
     claimed = outcome.claim if original == PRESENT else ""
     judged = _small_desk(experiment) if verdicts and not claimed else []
-    if judged:
+    if judged and not follow:
         grounds |= yield from _first_look(measurement, judged, terms.margin)
+    spent = Counter(spent) | Counter(measurement.looked_at)
     sought = [
         Sought(outcome, original, _telling(outcome, original, recorded), not claimed, grounds)
     ]
     # No argument repeats whole, but part of one may, as in a shell command.
-    if not outcome.arguments and (phrase := repeated_phrase(recorded.reply, measurement.chosen)):
+    if outcome.spec == "tool" and (phrase := repeated_phrase(recorded.reply, measurement.chosen)):
         sought.append(Sought(parse_outcome(f"about:{phrase}"), PRESENT, phrase))
-    first, *partly = yield from trace(experiment, sought, terms, spent=measurement.looked_at)
+    first, *partly = yield from trace(experiment, sought, terms, spent=spent)
     if partly and partly[0].causes and not first.causes:
-        return Proved(partly[0].finding, sought[1].outcome.spec, PRESENT, partly)
+        [first], outcome, original, judged = partly, sought[1].outcome, PRESENT, []
+    claims = (as_claim(first.finding, claimed),) if claimed else ()
+    proved = Proved(first.finding, outcome.spec, original, [first], claims)
+    proved = (yield from follow(proved)) if follow else proved
+    # Where a cause came through an earlier turn, dropping its source from this one shows little.
+    if proved.gap or len(proved.chain) > 1:
+        return proved
     finding = yield from _with_verdicts(first.finding, measurement, judged, terms.margin)
-    claims = (as_claim(finding, claimed),) if claimed else ()
-    return Proved(finding, outcome.spec, original, [first], claims)
+    return proved._replace(finding=finding)
+
+
+def stays_away(
+    experiment: Experiment, outcome: Outcome, original: str
+) -> TurnPlan[tuple[Finding | None, dict[str, int]]]:
+    """The finding if an outcome does not come back on a rebuilt prompt, and the samples seen."""
+    arm, draws = experiment.arm(), list[Draw]()
+    while experiment.recorded.rebuilt and original not in draws and len(draws) < PATIENCE:
+        wave = range(len(draws), 2 * len(draws) or 1)
+        draws += (each.draw for each in (yield [Want(arm, nth, outcome) for nth in wave]))
+    seen = tally(original, draws)
+    finding = Finding(
+        finding="inconclusive", baseline=seen, doubt="rebuilt", rate_below=seen.rate_below
+    )
+    return finding if seen.samples == PATIENCE and not seen.held else None, {arm.key: len(draws)}
+
+
+def _reworded(measurement: Measurement) -> TurnPlan[Outcome | None]:
+    """The turn's call by its meaning, if the samples that chose its arguments make it anew."""
+    experiment, reply = measurement.experiment, measurement.experiment.recorded.reply
+    if not (measurement.outcome and measurement.chosen and reply and len(reply.tool_calls) == 1):
+        return None
+    meant = parse_outcome(f"call:{chosen_only(reply, measurement.outcome.arguments)}")
+    read = yield [Want(experiment.arm(), nth, meant) for nth in range(measurement.spent)]
+    return meant if any(each.read and each.draw == PRESENT for each in read) else None
 
 
 def _small_desk(experiment: Experiment) -> list[int]:

@@ -127,20 +127,18 @@ def terms_of(job: Job, *, thorough: bool = False) -> Terms:
 def _plan(job: Job, last: int, thorough: bool, settled: Settled = None) -> TurnPlan[Proved]:
     """Prove a turn's outcome or claims, and follow the cause back if it has earlier steps."""
     experiment, outcome = job.experiment, job.experiment.outcome
-    terms = own = terms_of(job, thorough=thorough)
+    terms, follow = terms_of(job, thorough=thorough), None
     # A replanned sample writes its own notes afresh, so it has no steps to follow.
-    chained = not experiment.replan and (
-        _has_steps(experiment.recorded) or (outcome and outcome.about)
-    )
-    if chained:
+    about = bool(outcome and outcome.about)
+    if not experiment.replan and (about or _has_steps(experiment.recorded)):
         from vrcli.experiments import chain
 
-        own = replace(terms, level=terms.level * chain.FIRST_SHARE)
+        follow = chain.Tracer(job, terms, last).follow
+        terms = replace(terms, level=terms.level * chain.SHARE)
     if outcome:
-        proved = yield from prove_outcome(experiment, own)
-    else:
-        proved = yield from prove_claims(experiment, own, settled=settled)
-    return (yield from chain.Tracer(job, terms).follow(proved, last)) if chained else proved
+        return (yield from prove_outcome(experiment, terms, verdicts=not about, follow=follow))
+    proved = yield from prove_claims(experiment, terms, settled=settled)
+    return (yield from follow(proved)) if follow else proved
 
 
 def _has_steps(recorded: RecordedTurn) -> bool:
@@ -155,6 +153,7 @@ def _has_steps(recorded: RecordedTurn) -> bool:
 
 def proof_record(proved: Proved, experiment: Experiment, margin: float, spent: Spent) -> Proof:
     """What was proved, as the session keeps it."""
+    gap = proved.gap
     return Proof(
         **dict(proved.finding),
         at=now(),
@@ -170,7 +169,7 @@ def proof_record(proved: Proved, experiment: Experiment, margin: float, spent: S
         unsorted=proved.unsorted,
         chain=proved.chain,
         root=proved.root,
-        gap=proved.gap,
+        gap=replace(gap, reason="cap") if gap and spent.cap else gap,
         omission=proved.omission,
         replan=experiment.replan,
         varied=experiment.varied,

@@ -46,6 +46,7 @@ class Samples:
                     other.bought = known.bought
                     # Two outcomes of one turn read the same replies.
                     other._replies, other._draws = known._replies, known._draws
+                    other._readings = known._readings
             self.visited[visit] = other
         return self.visited[visit]
 
@@ -71,7 +72,7 @@ class Samples:
         for want in wave:
             said = self._said(want)
             if said and want.outcome and self._read(said, want)[0] is Miss.UNSENT:
-                for text, nth, outcome in self._to_read(self._whole(said[1], want).text, want):
+                for text, nth, outcome in self._to_read(self._whole(said[1], want), want):
                     if self._reading(text, outcome, nth) is Miss.UNSENT:
                         left[text, nth][outcome.spec] = outcome
         return {key: list(outcomes.values()) for key, outcomes in left.items()}
@@ -149,15 +150,16 @@ class Samples:
         for text, control, right in self._controls(outcome):
             if (given := self._reading(text, control)) != right:
                 return Miss.UNSENT if given is Miss.UNSENT else Miss.VOID, True
-        *_, (text, nth, last) = self._to_read(reply.text, want)
+        *_, (text, nth, last) = self._to_read(reply, want)
         return self._reading(text, last, nth), True
 
-    def _to_read(self, text: str, want: Want) -> Iterator[tuple[str, int, Outcome]]:
+    def _to_read(self, reply: Message, want: Want) -> Iterator[tuple[str, int, Outcome]]:
         """The readings that a want needs so far. The last is the one that counts."""
         from vrcli.reading import reader
 
         assert want.outcome
         outcome, nth = want.outcome, 0 if want.text is None else want.nth
+        text = outcome.shown(reply)
         yield from ((each, 0, control) for each, control, _ in self._controls(outcome))
         yield text, nth, outcome
         seems = not self.experiment.own_reader and self._reading(text, outcome, nth) == PRESENT
@@ -179,10 +181,10 @@ class Samples:
         if outcome.spec.startswith(STATED):
             return None if experiment.reader else Miss.VOID
         # Rules never reword, so a claim that they do not plainly make is one that they leave out.
-        if outcome.claim and not experiment.is_ai:
+        if outcome.statement and not experiment.is_ai:
             return ABSENT
         # A reader of the user's own can only be asked whether a text says something.
-        askable = outcome.claim or outcome.options or not experiment.own_reader
+        askable = outcome.statement or outcome.options or not experiment.own_reader
         return None if experiment.reader and askable else Miss.VOID
 
     def _controls(self, outcome: Outcome) -> list[tuple[str, Outcome, str]]:

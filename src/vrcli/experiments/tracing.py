@@ -18,6 +18,7 @@ from vrcli.reading.sentences import states
 from vrcli.reading.values import holds
 from vrcli.records import replace
 
+MOST_ALIKE = 5
 _DIGITS = re.compile(r"\d+")
 
 
@@ -52,7 +53,11 @@ def trace(
     passages = experiment.passages
     exempt = yield from _needed_to_answer(experiment, sought)
     aims = [
-        Aim(experiment.hints.weights(each.said, mask | each.spared, each.known), each.decision)
+        Aim(
+            experiment.hints.weights(each.said, mask | each.spared, each.known),
+            each.decision,
+            _relaying(experiment, each),
+        )
         for each, mask in zip(sought, exempt, strict=True)
     ]
     short = likely_input(experiment.recorded.request) <= SHORT_PROMPT
@@ -78,6 +83,15 @@ def trace(
         except StopIteration:
             break
     return [result(at) for at in range(len(sought))]
+
+
+def _relaying(experiment: Experiment, sought: Sought) -> frozenset[int]:
+    """The sentences that are most like an action, if the agent's own words are among them."""
+    own = experiment.passages.where("call", "reply") * (not sought.outcome.claim)
+    scores = experiment.hints.words.scores(sought.said) if own else {}
+    best = sorted(scores, key=lambda at: (-scores[at], -at))[:MOST_ALIKE]
+    alike = frozenset(at for at in best if 2 * scores[at] >= scores[best[0]])
+    return alike if bits(alike) & own else frozenset()
 
 
 def _unless_spared(traced: Traced, experiment: Experiment, sought: Sought, spared: int) -> Traced:

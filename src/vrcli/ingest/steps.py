@@ -23,6 +23,7 @@ from vrcli.session.messages import (
     Usage,
     Wire,
 )
+from vrcli.session.turn import REBUILT
 
 _UNFINISHED = (
     *("length", "model_length", "abort", "error", "incomplete", "failed", "cancelled"),
@@ -84,7 +85,7 @@ class Step:
 
 def rebuilt(lack: str) -> str:
     """The note for a turn whose record does not hold the request as the model got it."""
-    return f"This turn's prompt is rebuilt, and reruns use the rebuilt one: {lack}."
+    return f"{REBUILT}, and reruns use the rebuilt one: {lack}."
 
 
 def reply_of(message: Message, facts: Json | None = None) -> Reply:

@@ -8,7 +8,7 @@ from typing import Any
 
 from vrcli.errors import unknown
 from vrcli.reading.json_paths import QUOTED, number, path_of, show, value_at
-from vrcli.reading.values import parsed, texts_in
+from vrcli.reading.values import holds, leaves, parsed, texts_in
 from vrcli.session.messages import Message, ToolCall
 
 PHRASE_WORDS = 3
@@ -19,6 +19,7 @@ MOST_WORDS = 200
 """Of one argument, how many are searched for a phrase that repeats."""
 
 _LISTED = re.compile(rf"(?:{QUOTED}|[^,])+")
+_NAME = re.compile(r"(?:[^\W\d]|[-'&])+\.?")
 _OF_ONE_TOOL = re.compile(r"([\w.:/-]+)\((.+)\)")
 # Two characters of a script without spaces are about a word. It is slow to compile.
 _WORD = r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|\S+"
@@ -49,6 +50,36 @@ def values_of(reply: Message, arguments: Sequence[str]) -> list[str]:
     given = ((call.name, parsed(call)) for call in reply.tool_calls)
     found = (value_at(each, path) for tool, each in given for path in _paths(arguments, tool))
     return [text for value in found for text in texts_in(value)]
+
+
+def chosen_only(reply: Message, arguments: Sequence[str]) -> str:
+    """Return a reply's first call with just these arguments. With none named, it has them all."""
+    call = reply.tool_calls[0]
+    given = {path: value_at(parsed(call), path) for path in _paths(arguments, call.name)}
+    return f"{call.name}({json.dumps(given, ensure_ascii=False) if given else call.arguments})"
+
+
+def written(text: str) -> ToolCall:
+    """Return the call that `TOOL(ARGUMENTS)` stands for."""
+    name, _, given = text.partition("(")
+    return ToolCall(id="", name=name, arguments=given[:-1])
+
+
+def same(wanted: ToolCall, made: Sequence[ToolCall]) -> bool | None:
+    """Return whether one of some calls is the wanted one. None where only a reader can say.
+
+    Words can be put another way, but another number, address or path makes another call.
+    """
+    found: set[bool | None] = set()
+    for given in ([*leaves(call)] for call in made if call.name == wanted.name):
+        lacking = [
+            each
+            for each in leaves(wanted)
+            if not any(each == own or (words_in(each) > 1 and holds(own, each)) for own in given)
+        ]
+        worded = any(words_in(each) > 1 or _NAME.fullmatch(each) for each in lacking)
+        found.add(None if worded else not lacking)
+    return True if True in found else None if None in found else False
 
 
 def require(arguments: Sequence[str], recorded: Message) -> None:
@@ -126,7 +157,7 @@ def _repeats(recorded: list[Any], samples: list[list[Any]]) -> bool:
     while keeping it can only make the test inconclusive. So the shorter a value, the less it needs.
     """
     own, *others = (frozenset(map(show, values)) for values in (recorded, *samples))
-    same, words = others.count(own), _words(recorded)
+    same, words = others.count(own), words_in(recorded)
     if words > PHRASE_WORDS:
         return 0 < same == len(others)
     if len(others) < 2:
@@ -137,8 +168,8 @@ def _repeats(recorded: list[Any], samples: list[list[Any]]) -> bool:
     return 2 * same >= len(others) or commonest == len(others)
 
 
-def _words(value: Any) -> int:
-    """The number of words in the longest text within a value."""
+def words_in(value: Any) -> int:
+    """Return the number of words in the longest text within a value."""
     longest, pending = 0, [value]
     while pending:
         each = pending.pop()

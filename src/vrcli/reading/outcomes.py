@@ -26,8 +26,8 @@ STATED = "stated:"
 PATTERN_SECONDS = 2.0
 MOST_REPEATS = 100_000
 FORMS = (
-    "choice:A,B, claim:TEXT, regex:PATTERN, contains:TEXT, about:TEXT, json:PATH, tool or "
-    "tool:ARG,ARG"
+    "choice:A,B, claim:TEXT, regex:PATTERN, contains:TEXT, about:TEXT, json:PATH, tool, "
+    "tool:ARG,ARG or call:TOOL(TEXT)"
 )
 
 _THOUGHT_END = re.compile(r"</think(?:ing)?>")
@@ -49,6 +49,8 @@ class Outcome:
     """The text of a `claim:`."""
     about: str = ""
     """The text of an `about:`, which may be in the reply or in a call."""
+    call: str = ""
+    """The call of a `call:`, which may be made in any words."""
 
     def read(self, reply: Message, stop: Stop = "end", answer: str = "") -> str | None:
         """Return the outcome, or None if the reply is void or the rules leave it unread.
@@ -61,6 +63,9 @@ class Outcome:
         if self.about:
             called = any(values.in_call(call, self.about) for call in reply.tool_calls)
             return PRESENT if called or values.holds(reply.text, self.about) else ABSENT
+        if self.call:
+            made = calls.same(calls.written(self.call), reply.tool_calls)
+            return None if made is None else PRESENT if made else ABSENT
         if not self.from_text:
             return calls.read(reply.tool_calls, self.arguments) if reply.tool_calls else NO_CALL
         if self.claim:
@@ -69,7 +74,18 @@ class Outcome:
 
     def readable(self, reply: Message, stop: Stop = "end") -> bool:
         """Whether a reader could settle this reply, where the rules do not."""
-        return bool(self.options or self.claim) and stop == "end" and bool(answer_text(reply))
+        said = self.shown(reply) if self.call else answer_text(reply)
+        return bool(self.options or self.statement) and stop == "end" and bool(said)
+
+    @property
+    def statement(self) -> str:
+        """What a reader looks for: the claim or the call."""
+        return self.call or self.claim
+
+    def shown(self, reply: Message) -> str:
+        """Return what a reader is shown of a reply: its text, or its calls of the one tool."""
+        made = (each for each in reply.tool_calls if self.call.startswith(f"{each.name}("))
+        return "\n".join(f"{each.name}({each.arguments})" for each in made) or reply.text
 
     def require_arguments(self, recorded: Message) -> None:
         """Refuse a `tool:` outcome that names an argument which the recorded calls lack."""
@@ -143,6 +159,13 @@ def _about(value: str) -> Outcome:
     return Outcome(f"about:{about}", about=about)
 
 
+def _call(value: str) -> Outcome:
+    name, _, given = value.strip().partition("(")
+    if not (name and given.endswith(")")):
+        raise UsageError("A call needs a tool and what it is given, as in call:search(old maps).")
+    return Outcome(f"call:{value.strip()}", call=value.strip())
+
+
 def _tool(value: str) -> Outcome:
     arguments = calls.listed(value)
     return Outcome(f"tool:{','.join(arguments)}" if arguments else "tool", arguments=arguments)
@@ -156,6 +179,7 @@ KINDS: dict[str, Callable[[str], Outcome]] = {
     "about": _about,
     "json": lambda value: Outcome(f"json:{value.strip()}", partial(_field, value.strip())),
     "tool": _tool,
+    "call": _call,
 }
 """Every kind of measure, by the word before the colon."""
 

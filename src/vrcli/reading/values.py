@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from vrcli.session.messages import ToolCall
+from vrcli.words import WORD
 
 DEEPEST = 100
 """Arguments that nest deeper are taken as one text."""
@@ -24,6 +25,11 @@ def pattern_of(value: str) -> re.Pattern[str]:
 def holds(text: str, value: str) -> bool:
     """Return whether a text has the value in it."""
     return bool(pattern_of(value).search(text))
+
+
+def flat(text: str) -> str:
+    """Return a text's words, in lower case and without what stands between them."""
+    return " ".join(WORD.findall(text.casefold()))
 
 
 def parsed(call: ToolCall) -> Any:

@@ -26,6 +26,8 @@ from vrcli.session.schema import Ranges, Session
 
 Span = tuple[int, int]
 
+REBUILT = "This turn's prompt is rebuilt"
+"""Opens the note of a turn whose record does not hold the request as the model got it."""
 MAX_MESSAGES = 200_000
 MAX_REPEATED = 20_000_000
 
@@ -147,7 +149,7 @@ def answered_calls(messages: Iterable[Message]) -> Iterator[tuple[ToolCall, Tool
 
 def same_outcome(asked: str, tested: str) -> bool:
     """Whether a test is of the outcome asked about. A test of `tool` may add arguments to it."""
-    return tested == asked or (asked == "tool" and tested.startswith("tool:"))
+    return tested == asked or (asked == "tool" and tested.startswith(("tool:", "call:")))
 
 
 def names_behind(
@@ -212,6 +214,11 @@ class RecordedTurn:
     def notes(self) -> tuple[str, ...]:
         """What a reader must know about the turn, its error included."""
         return (*self.turn.notes, *filter(None, [self.turn.error]))
+
+    @property
+    def rebuilt(self) -> bool:
+        """Its record may lack part of what the model was sent."""
+        return any(note.startswith(REBUILT) for note in self.turn.notes)
 
     @property
     def illustration(self) -> bool:

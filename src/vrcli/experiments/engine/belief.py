@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from heapq import heappop, heappush, nlargest
+from itertools import combinations
 from math import exp, factorial, log
 from random import Random
 from typing import NamedTuple
@@ -58,6 +59,8 @@ _SIZES = (0.55, *(0.1 / 7**more for more in range(MOST_PASSAGES - 1)))
 """The prior of one shape, by its number of passages. Shapes multiply, so larger ones get less."""
 _ODDITY = 0.3
 """The prior's factor for each mention of a passage after its first, and for each `kept`."""
+_BACKUPS = 0.4
+"""The prior, in all, that some of the passages which are `alike` back each other up."""
 _UNKNOWN = 0.02
 """The hint of each of the two stand-ins for passages that are not yet known."""
 _EXPANSIONS, _DIVES, _CARRIED = 8, 3, 256
@@ -94,6 +97,7 @@ class Belief:
 
     `hints` has a weight for each passage, and one with none is never suspected. `read` are the
     samples to go by, and `said` those that made the claim. `nothing` is the prior of no cause.
+    Passages that are `alike` are expected to back each other up.
     """
 
     def __init__(
@@ -104,6 +108,7 @@ class Belief:
         read: int = 0,
         said: int = 0,
         nothing: float = 0.15,
+        alike: Iterable[int] = (),
     ) -> None:
         self.history, self.rng, self.nothing = history, rng, nothing
         self.read, self.said = read, said & read
@@ -113,6 +118,9 @@ class Belief:
         # A second cause often shares no word with the claim, so hints count for less there.
         floor = self._floor()
         self.seconds = [(hint + even) / 2 for hint, even in zip(self.hints, floor, strict=True)]
+        own = sorted(at for at in alike if hints[at])
+        sets = [each for size in range(2, len(own) + 1) for each in combinations(own, size)]
+        self.backups = {frozenset({frozenset(each)}): _BACKUPS / len(sets) for each in sets}
         self.chances: dict[Hypothesis, float] = {}
         self.leader = NO_SOURCE
         """The best of the hypotheses that have the likeliest `causes`."""
@@ -152,6 +160,8 @@ class Belief:
 
     def prior(self, hypothesis: Hypothesis) -> float:
         """The weight of a hypothesis before any sample. Small and plain ones weigh most."""
+        if hypothesis in self.backups:
+            return self.backups[hypothesis]
         # Some passages are needed only beside rivals, and so not once all else is gone.
         rivals = ~self.history.sparse
         if any(rivals in clause and len(clause) > 1 for clause in hypothesis):
@@ -230,7 +240,7 @@ class _Walk:
         self.opened: set[Hypothesis] = set()
 
     def run(self, carried: Sequence[Hypothesis]) -> dict[Hypothesis, float]:
-        for hypothesis in (NO_SOURCE, *carried):
+        for hypothesis in (NO_SOURCE, *carried, *self.belief.backups):
             self.visit(hypothesis)
         self.expand(NO_SOURCE)
         self.try_every_passage(frozenset({frozenset({self.hole, ~self.belief.history.sparse})}))

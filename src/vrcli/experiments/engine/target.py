@@ -49,6 +49,8 @@ class Aim:
     """A weight for each passage. One with none must stay, or the sample says nothing of this."""
     decision: bool = False
     """It is a turn's one outcome, which is worth waiting for even if it is rare."""
+    alike: Clause = frozenset()
+    """A few passages that may repeat one another, so that any of them would be enough."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ class Target:
             hints = [sqrt(hint) * ({at} not in self.causes) for at, hint in enumerate(self.hints)]
             self.belief = Belief(self.history, hints, self.rng, read, self.said, NO_MORE)
         else:
-            self.belief = Belief(self.history, self.hints, self.rng, read, self.said)
+            self.belief = Belief(
+                self.history, self.hints, self.rng, read, self.said, alike=self.aim.alike
+            )
 
     def see(self, drawn: Toss, bit: int, said: bool | None) -> None:
         """Take in one sample, and bet on its coins. A void one, as None, is no bet."""
