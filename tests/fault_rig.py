@@ -3,6 +3,7 @@
 Each is forked from this one, which has already imported vr, so that hundreds take seconds.
 """
 
+import gc
 import json
 import os
 import random
@@ -49,9 +50,10 @@ def kills():
             with store.edit(PATH, before.id) as session:
                 session.turns.append(session.turns[0])
 
-    grew = 0
+    grew, after = 0, store.load(PATH)
+    gc.disable()  # A search for garbage would have each fork copy all of its parent's memory.
     for _ in range(200):
-        before = store.load(PATH)
+        before = after
         heard, pipe = os.pipe()
         pid = start(write_for_ever, pipe)
         os.read(heard, 1)

@@ -28,7 +28,7 @@ def chat(
 ) -> None:
     """Ask a desk in a loop, with /why and /without."""
     from vrcli import api
-    from vrcli.cli.chat_loop import Chat
+    from vrcli.cli.chat_loop import ChatLoop
     from vrcli.desks.chat import DeskChat
     from vrcli.desks.turn import AskOptions
 
@@ -44,4 +44,4 @@ def chat(
     api.save_unfinished(sessions)
     conversation = DeskChat(desk, options, model, session, new, sessions)
     conversation.subject = subject
-    raise typer.Exit(Chat(conversation, as_json).run())
+    raise typer.Exit(ChatLoop(conversation, as_json).run())

@@ -21,7 +21,7 @@ PROMPT = "> "
 LEAVING = ("/quit", "/exit", "/q")
 
 
-class Chat:
+class ChatLoop:
     """Reads questions and slash commands in a loop, and prints what each gives."""
 
     def __init__(self, conversation: DeskChat, as_json: bool) -> None:

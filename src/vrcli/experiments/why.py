@@ -10,7 +10,7 @@ from vrcli.experiments.what_if import recorded_at
 from vrcli.models.providers import OWN, provider_of
 from vrcli.naming import names_in
 from vrcli.reading.outcomes import parse_outcome
-from vrcli.results import Hinted, Ranked, Ref, Scorer, Why, about
+from vrcli.results import Hinted, OnRecord, Ranked, Ref, Scorer, Why, about
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.schema import CLAIMS, Proof, Rerun
 from vrcli.session.store import Folder, Store
@@ -54,22 +54,56 @@ def why(
 def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) -> Why:
     """`why` for a turn that has been found. A test stays with the outcome that it watched."""
     recorded = recorded_at(at)
-    session, own = recorded.session, recorded.turn.outcome
-    proofs = [proof for proof in session.proofs if proof.turn == recorded.number]
-    rows: list[Rerun | Proof] = [
-        *(r for r in session.reruns if r.turn == recorded.number and r.result),
-        *proofs,
-    ]
-    rows.sort(key=lambda row: row.at)
+    own, rows = recorded.turn.outcome, _tested(recorded)
     watched = {row.outcome: row.original for row in rows if row.outcome}
+    outcome = outcome or _leading_outcome(own, rows)
+    proofs = (each for each in reversed(recorded.session.proofs) if each.turn == recorded.number)
+    tests = [test for test in on_record(recorded) if test.outcome == outcome]
+    proof = next((each for each in proofs if each.outcome == outcome), None)
+    claims = tuple(claim for claim, _ in claims_on_record(recorded))
+    return Why(
+        **about(at),
+        model=recorded.turn.model,
+        answered_by=recorded.turn.answered_by,
+        answer=recorded.answer,
+        decision=(outcome != CLAIMS and watched.get(outcome or ""))
+        or (recorded.turn.decision if outcome == own else None),
+        sources=_ranked(recorded, scorer, outcome, tests),
+        verdicts=tests,
+        proof=proof,
+        outcome=outcome,
+        fixes=tuple(test for test in fixes_on_record(recorded) if test.outcome == outcome),
+        other_outcomes=tuple(each for each in watched if each not in (outcome, CLAIMS)),
+        claims=proof.claims if proof and proof.claims and outcome != CLAIMS else claims,
+        names=names_in(recorded),
+        hints=() if proof or outcome not in (None, CLAIMS) else tuple(_hints(recorded, scorer)),
+        scorer=scorer,
+        testable=recorded.turn.status == "complete" and not recorded.turn.error,
+        model_option=_model_option(at, [row.model for row in rows]),
+        notes=(*recorded.notes, *(wording.about_the_test(own, proof) if proof else ())),
+    )
+
+
+def _tested(recorded: RecordedTurn) -> list[Rerun | Proof]:
+    """The turn's reruns that have a verdict, and its proofs, oldest first."""
+    session = recorded.session
+    rows: list[Rerun | Proof] = [*(each for each in session.reruns if each.result), *session.proofs]
+    return sorted((row for row in rows if row.turn == recorded.number), key=lambda row: row.at)
+
+
+def _leading_outcome(own: str | None, rows: list[Rerun | Proof]) -> str | None:
+    """The turn's own outcome as it was last tested, or without one whatever was last tested."""
     latest = (
         row.outcome for row in reversed(rows) if not own or same_outcome(own, row.outcome or "")
     )
     # A bare call decides nothing, so whatever was last tested of it leads.
-    outcome = outcome or next(latest, rows[-1].outcome if rows and own == "tool" else own)
-    tests = [test for test in on_record(recorded) if test.outcome == outcome]
-    proof = next((each for each in reversed(proofs) if each.outcome == outcome), None)
-    claims = tuple(claim for claim, _ in claims_on_record(recorded))
+    return next(latest, rows[-1].outcome if rows and own == "tool" else own)
+
+
+def _ranked(
+    recorded: RecordedTurn, scorer: Scorer, outcome: str | None, tests: list[OnRecord]
+) -> list[Ranked]:
+    """The sources, best aligned first. A list scores as its best item does."""
     alone = {
         test.without[0]: (test.without_carriers or test.result).verdict
         for test in tests
@@ -87,7 +121,7 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
 
     standings = Standings(recorded, outcome, tests)
     best = sorted(recorded.sources, key=lambda each: (-aligned(each.id), each.id not in score))
-    ranked = [
+    return [
         Ranked(
             id=source.id,
             provenance=source.provenance,
@@ -104,27 +138,6 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
         )
         for place, source in enumerate(best)
     ]
-    return Why(
-        **about(at),
-        model=recorded.turn.model,
-        answered_by=recorded.turn.answered_by,
-        answer=recorded.answer,
-        decision=(outcome != CLAIMS and watched.get(outcome or ""))
-        or (recorded.turn.decision if outcome == own else None),
-        sources=ranked,
-        verdicts=tests,
-        proof=proof,
-        outcome=outcome,
-        fixes=tuple(test for test in fixes_on_record(recorded) if test.outcome == outcome),
-        other_outcomes=tuple(each for each in watched if each not in (outcome, CLAIMS)),
-        claims=proof.claims if proof and proof.claims and outcome != CLAIMS else claims,
-        names=names_in(recorded),
-        hints=() if proof or outcome not in (None, CLAIMS) else tuple(_hints(recorded, scorer)),
-        scorer=scorer,
-        testable=recorded.turn.status == "complete" and not recorded.turn.error,
-        model_option=_model_option(at, [row.model for row in rows]),
-        notes=(*recorded.notes, *(wording.about_the_test(own, proof) if proof else ())),
-    )
 
 
 def _hints(recorded: RecordedTurn, scorer: Scorer) -> Iterator[Hinted]:

@@ -41,7 +41,7 @@ def portable(request: Request, wire: Wire, model: str) -> Request:
     # In Responses an unknown block may be an item of its own, which no message can hold.
     whole = setup.exact and settings.is_own(setup, wire, model) and wire != "responses"
     messages = [replace(m, parts=_sendable(m, m.parts, wire, whole)) for m in request.messages]
-    messages = list(_Pairing(wire).paired(each for each in messages if each.parts))
+    messages = list(_CallMatcher(wire).paired(each for each in messages if each.parts))
     tools = {tool.name: replace(tool, name=legal_name(tool.name)) for tool in setup.tools}
     setup = replace(setup, tools=tuple(tools.values()))
     if wire == "anthropic":
@@ -86,7 +86,7 @@ def _sendable(message: Message, parts: Iterable[Part], wire: Wire, whole: bool) 
     return tuple(kept)
 
 
-class _Pairing:
+class _CallMatcher:
     """Gives every call an id of its own, and exactly one result straight after it."""
 
     def __init__(self, wire: Wire) -> None:
