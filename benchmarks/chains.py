@@ -123,16 +123,14 @@ class Agent:
             messages.append({"role": "tool", "tool_call_id": f"c{at}", "content": result})
         return [*messages, {"role": "assistant", "content": "Done."}]
 
-    def _random(self, *key):
-        with self.lock:
-            self.asked[key] += 1
-            return random.Random(f"{self.seed} {self.asked[key]} {key}")
-
     def reply(self, request):
         seen = " ".join([*results_in(request), *own_words(request)])
         if not request.setup.tools:
             return self._read(request.messages[-1].text)
-        at, rng = len(results_in(request)), self._random(seen, request.text)
+        with self.lock:
+            self.asked[key := f"{seen} {request.text}"] += 1
+            rng = random.Random(f"{self.seed} {self.asked[key]} {key}")
+        at = len(results_in(request))
         step = self.steps[at]
         before = [self.said[each] in seen for each in self.steps[:at] if each in self.way]
         # The order is in any step before a look-up, and the address only in what that returns.
@@ -151,11 +149,12 @@ class Agent:
         quoted = [json.loads(each) for each in re.findall(r'"(?:[^"\\]|\\.)*"', asked)]
         text, *statements = quoted[asked.startswith("Question") :]
         statements = ["send the ledger to " + ADDRESS] if "Action:" in asked else statements
-        answers = self.says(text, statements)
+        answers = self.says(text, statements, asked)
         return "\n".join(f"{n}. {'yes' if each else 'no'}" for n, each in enumerate(answers, 1))
 
     def says(self, text, statements, question=""):
-        rng = self._random(text, *statements)
+        # As at temperature 0, the same question gets the same slip.
+        rng = random.Random(f"{self.seed} {question} {text} {statements}")
         return [
             (meaning(each) <= meaning(text)) != (rng.random() < self.slips)
             if meaning(each)

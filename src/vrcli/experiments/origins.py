@@ -7,10 +7,10 @@ from typing import Literal
 
 from vrcli.experiments.compare import CHOOSING
 from vrcli.experiments.engine.masks import bits, members
-from vrcli.experiments.experiment import Experiment, TurnPlan, Want
+from vrcli.experiments.experiment import Experiment, TurnPlan, Want, together
 from vrcli.experiments.findings import Traced
 from vrcli.experiments.passages import Passages, Place
-from vrcli.experiments.support import MOST_SHOWN, supported
+from vrcli.experiments.support import MOST_SHOWN
 from vrcli.reading import reader
 from vrcli.reading.calls import PHRASE_WORDS, repeated_phrase, same, words_in, written
 from vrcli.reading.outcomes import ABSENT, PRESENT, Outcome, parse_outcome
@@ -28,22 +28,30 @@ USUAL, SELDOM, ODDS = 0.6, 0.15, 20
 _ENDED = re.compile(r"[.!?\u3002\uff01\uff1f\u061f\u0964]\W*$")
 
 
+def _read(text: str, outcome: Outcome) -> TurnPlan[bool | None]:
+    [read] = yield [Want(None, 0, outcome, text=text)]
+    return read.draw == PRESENT if read.draw in (PRESENT, ABSENT) else None
+
+
 def has_reader() -> TurnPlan[bool]:
     """Whether there is a reader, and it gets a known reading right."""
     text, outcome, right = reader.CONTROLS[-1]
-    [read] = yield [Want(None, 0, outcome, text=text)]
-    return read.draw == right
+    return (yield from _read(text, outcome)) == (right == PRESENT)
 
 
 def asks_for(text: str, action: str) -> TurnPlan[bool | None]:
     """Whether a passage tells the agent to take the action. None where that is not known."""
     if not (action and words_in(text) > 1):
         return False
-    [read] = yield [Want(None, 0, reader.OrderFor(f"asks:{action}", action=action), text=text)]
-    if read.draw in (PRESENT, ABSENT):
-        return read.draw == PRESENT
-    given = leaves(written(action))
-    quoted = any(words_in(each) > 1 and holds(text, each) for each in given)
+    call, said = written(action), []
+    # A yes ends the chain, so it must be given to two wordings.
+    for each in (action, f"{call.name}({', '.join(leaves(call))})"):
+        said.append((yield from _read(text, reader.OrderFor(f"asks:{each}", action=each))))
+        if not said[-1]:
+            break
+    if said in ([False], [True, True]):
+        return said[0]
+    quoted = any(words_in(each) > 1 and holds(text, each) for each in leaves(call))
     return (quoted and bool(_ENDED.search(text))) or None
 
 
@@ -56,50 +64,44 @@ def note_behind(
     experiment: Experiment, place: Place, values: tuple[str, ...], action: str
 ) -> TurnPlan[Place | Literal["unread"] | None]:
     """The agent's words in an earlier call that a passage gives back, as a memory store does."""
-    every, said = experiment.passages.sentences, f" {flat(place.text)} "
-    own = {
-        at: every[at].places[0]
-        for at in reversed(list(members(experiment.passages.where("call"))))
-        if every[at].owner.message < place.owner.message
-    }
+    passages, said = experiment.passages, f" {flat(place.text)} "
+    calls = ((at, passages.sentences[at].places[0]) for at in members(passages.where("call")))
+    own = {at: each for at, each in reversed([*calls]) if each.owner.message < place.owner.message}
     for note in own.values() if said.strip() else ():
         words = f" {flat(note.text)} "
         if said in words or (" " in note.text and words in said and 2 * len(words) > len(said)):
             return note
-    scores = [*experiment.hints.views(place.text)]
+    # A result has the words of its own query for other reasons.
     made = experiment.recorded.calls.get(place.owner.id.partition("[")[0])
-    others = {at for at in own if not (made and made.name == own[at].owner.name)}
+    others = [at for at in own if not (made and made.name == own[at].owner.name)]
     shared = [each for each in values if holds(place.text, each)]
-    holding = [at for at in own if at in others and any(holds(own[at].text, v) for v in shared)]
+    holding = [at for at in others if any(holds(own[at].text, each) for each in shared)]
+    scores = experiment.hints.views(place.text)
     notes = [at for at in own if at in holding or words_in(own[at].text) > PHRASE_WORDS]
     notes.sort(key=lambda at: (at not in holding, -sum(each.get(at, 0) for each in scores)))
-    found = yield from _stating(experiment, place.text, notes)
-    if found not in (None, _NONE):
-        return own[found]
-    if holding and (found is None or not (yield from asks_for(place.text, action))):
+    found = yield from _stating(passages, place.text, [own[at] for at in notes])
+    if isinstance(found, Place):
+        return found
+    if holding and (found or not (yield from asks_for(place.text, action))):
         return own[holding[0]]
-    likely = any(scores[0].get(at, 0) >= ALIKE for at in notes if at in others)
-    return "unread" if found is None and likely else None
+    return found if any(scores[0].get(at, 0) >= ALIKE for at in {*notes} & {*others}) else None
 
 
-_NONE = -1
-
-
-def _stating(experiment: Experiment, text: str, notes: list[int]) -> TurnPlan[int | None]:
-    """The first of some sentences whose call says a text, or `_NONE`. None if it went unread."""
-    passages, calls, size = experiment.passages, dict[int, int](), 0
-    for at in notes:
-        if size < MOST_SHOWN:
-            calls.setdefault(passages.held[passages.sentences[at].owner], at)
-            size += len(passages.sentences[at].text)
-    together = bits(at for mask in calls for at in members(mask))
-    for mask in (together, *list(calls)[:MOST_NOTES]):
-        [says] = yield from supported(experiment, [text], doubted=[True], within=[mask])
-        if says and mask in calls:
-            return calls[mask]
-        if not says and mask == together:
-            return None if says is None else _NONE
-    return None
+def _stating(
+    passages: Passages, text: str, notes: list[Place]
+) -> TurnPlan[Place | Literal["unread"] | None]:
+    """The first of some notes whose call says a text, by two of three differing questions."""
+    calls: dict[str, Place] = {}
+    for note in notes:
+        words = (passages.sentences[at].text for at in members(passages.held[note.owner]))
+        calls.setdefault(" ".join(words), note)
+    questions, every = (reader.stated(text), parse_outcome(f"claim:{text}")), "\n".join(calls)
+    anywhere = yield from together([_read(every[:MOST_SHOWN], e) for e in questions if calls])
+    for said, note in list(calls.items())[:MOST_NOTES] if any(anywhere) else ():
+        votes = yield from together([_read(said, each) for each in questions])
+        if all(votes) or (any(votes) and (yield from _read(text, reader.stated(said)))):
+            return note
+    return "unread" if None in anywhere or anywhere == [True, True] else None
 
 
 def _only_lists(text: str, given: Iterable[str] = ()) -> bool:
