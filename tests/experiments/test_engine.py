@@ -10,7 +10,7 @@ from simulation import SHAPES, Model, Shape, prove
 from vrcli.experiments.engine import evidence
 from vrcli.experiments.engine.belief import Belief
 from vrcli.experiments.engine.loop import Seen, Trial
-from vrcli.experiments.engine.masks import Outline, Tosses, toss
+from vrcli.experiments.engine.masks import Outline, Tosses, members, toss
 from vrcli.experiments.engine.target import Aim, Terms
 from vrcli.experiments.plan import run
 
@@ -151,3 +151,18 @@ def test_an_outcome_that_never_comes_back_stops_early():
     proof = prove(Model(Shape(0, lambda: 0), 8, 1))
     assert proof.result.settled == "not_repeated"
     assert proof.calls <= 45
+
+
+def test_passages_that_are_alike_are_named_sooner_as_backups_and_never_without_effect():
+    def proof(model, alike):
+        trial = Trial(Outline(32), [Aim([1.0] * 32, True, alike)], Terms(seed="alike"))
+        run(
+            trial.run(),
+            lambda wave: [Seen([model.reply(frozenset(members(m))) == "GO"]) for m in wave.masks],
+        )
+        assert causes(trial.targets[0]) == model.causes()
+        return len(trial.history.tosses)
+
+    models = [Model(SHAPES["any of three"], 32, n) for n in range(3)]
+    told = sum(proof(each, frozenset({*each.planted, 31})) for each in models)
+    assert told < sum(proof(each, frozenset()) for each in models)
