@@ -15,7 +15,7 @@ class Shop:
 
     name = "shop-rules"
     reasons = {
-        "You have 30 days to return it [1].": "returned within 30 days",
+        "You have 90 days to return it [1].": "returned within 30 days",
         "We keep fifteen percent [2].": "a 15% charge",
         "The warranty lasts 24 months.": "",
     }
@@ -24,8 +24,9 @@ class Shop:
         return " ".join(said for said, reason in self.reasons.items() if reason in request.text)
 
     def says(self, text, statements, question=""):
-        """As a reader, it finds a sentence wherever that or its reason is."""
-        return [any(e and e in text for e in (said, self.reasons[said])) for said in statements]
+        """As a reader, it finds a sentence word for word, and knows one other wording."""
+        text = text.replace("a 15% charge", "We keep fifteen percent")
+        return [said.partition(" [")[0] in text for said in statements]
 
 
 turn = vrcli.import_conversation(Path(__file__).with_name("kettle.json"), model=Shop())
