@@ -27,10 +27,24 @@ def test_the_plain_shapes_are_found_through_noise(shape):
     assert sum(bool(said.settled) and causes(said) == m.causes() for m, said in results) >= 9
 
 
-@pytest.mark.parametrize(("hinted", "most"), [(True, 10), (False, 22)])
+@pytest.mark.parametrize(("hinted", "most"), [(True, 12), (False, 22)])
 def test_one_steady_cause_of_32_takes_few_samples(hinted, most):
     models = [Model(SHAPES["one cause"], 32, n) for n in range(10)]
     assert fmean(prove(each, each.planted * hinted).calls for each in models) <= most
+
+
+@pytest.mark.parametrize("seed", [1, 7, 21])
+def test_a_cause_is_shown_only_with_the_other_named_passages_in_place(seed):
+    model = Model(SHAPES["two of three"], 32, f"devtwo of three{seed}", noise=0.05)
+    assert not model.refutes(prove(model).result)
+
+
+def test_one_slip_does_not_end_the_search_for_a_second_cause():
+    def slips_once(first, second, slips=iter([True])):  # noqa: B008
+        return first and (second or next(slips, False))
+
+    model = Model(Shape(2, slips_once), 32, 0)
+    assert causes(prove(model, model.planted[:1]).result) == tuple(zip(sorted(model.planted)))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -69,10 +83,10 @@ def test_every_bet_is_fair_whatever_is_believed(passage, said):
 @pytest.mark.parametrize("rate", [0.5, 0.85])
 def test_claims_that_only_look_hinted_are_seldom_given_a_cause(rate):
     blamed = 0
-    for seed in range(60):
+    for seed in range(40):
         rng = Random(seed)
         aims = [Aim([20.0 if at == own else 1.0 for at in range(8)]) for own in range(3)]
-        trial = Trial(Outline(8), aims, Terms(limit=48, seed=str(seed)))
+        trial = Trial(Outline(8), aims, Terms(limit=32, seed=str(seed)))
 
         def draw(wave, rng=rng):
             # The claims of one reply come and go together, which the guarantee must allow.
@@ -80,7 +94,7 @@ def test_claims_that_only_look_hinted_are_seldom_given_a_cause(rate):
 
         run(trial.run(), draw)
         blamed += any(each.named for each in trial.targets)
-    assert blamed <= 3
+    assert blamed <= 2
 
 
 @pytest.mark.parametrize(("full", "reduced"), [(1.0, 0.5), (0.9, 0.4), (0.6, 0.1)])

@@ -35,6 +35,8 @@ OVERRIDDEN, THOROUGH = 1 / 8, 1 / 16
 """The share of random masks that three passages acting together reverse, and that four do."""
 REVERSES = 1e4
 """A mask whose `reversal` is this large is taken to reverse the claim, and is not asked again."""
+WITNESSES = 2
+"""The fewest replies that show a cause to be needed, or enough. One may be a slip."""
 LOOKING = 24
 """Replies with the claim, after a passage is named, in which a further one must show itself."""
 UNREADABLE = 12
@@ -171,7 +173,7 @@ class Target:
 
     @property
     def backups(self) -> list[int]:
-        """What may stand in for a named passage. A sample that lacks both shows nothing of it."""
+        """The other passages that may stand in for a named one."""
         covers, named = self.history.outline.covers, self.history.outline.cover(self.named)
         doubted = (at for at, each in self.belief.suspicion.items() if each >= BACKUP)
         return [at for at in doubted if at < len(covers) and not covers[at] & named]
@@ -229,11 +231,14 @@ class Target:
         believed = sum(p for each, p in belief.chances.items() if cause in causes_of(each))
         _, high, low = belief.fits[belief.leader]
         near = self.sides(cause)[1] & self.history.near
-        for at in self.backups:
-            near &= ~self.history.lacking[at]
-        return (
-            believed >= SURE and evidence.odds(self.counts(near), low, high) * evidence.LEVEL >= 1
-        )
+        # A cause is shown with the rest in place, since any of these may stand in for it.
+        own = self.history.outline.cover(cause)
+        for at in (*self.backups, *self.named):
+            if not self.history.outline.covers[at] & own:
+                near &= ~self.history.lacking[at]
+        counts = self.counts(near)
+        fell = evidence.odds(counts, low, high) * evidence.LEVEL >= 1
+        return believed >= SURE and fell and counts.samples >= WITNESSES
 
     def _settle(self) -> Settled | None:
         belief, void = self.belief, self.void.bit_count()
@@ -244,7 +249,7 @@ class Target:
         nothing, bare = belief.chances[NO_SOURCE], self.under(self.among)
         anyway = nothing >= 0.5 and 2 * bare.held > bare.samples
         if self.shown and not self.terms.thorough:
-            if nothing >= SURE and not self.runners_up:
+            if self.suffices and not self.runners_up:
                 return "found"
         elif (nothing >= SURE or anyway) and not self.unshown():
             self.complete = self.terms.thorough
@@ -253,6 +258,17 @@ class Target:
         pending = any(belief.suspicion[at] >= 0.5 for at in self.suspects) or not self.shown
         enough = self.named and looked >= LOOKING * (1 + pending) and not self.terms.thorough
         return "found" if enough else None
+
+    @property
+    def suffices(self) -> bool:
+        """Whether the causes seem to be all that it needs."""
+        return self.belief.chances[NO_SOURCE] >= SURE and self.came_alone
+
+    @property
+    def came_alone(self) -> bool:
+        """Whether it has come with nearly all but its suspects gone."""
+        alone = self.belief.said & self.history.lacking[self.history.sparse]
+        return alone.bit_count() >= WITNESSES
 
     @property
     def seldom(self) -> bool:

@@ -75,7 +75,7 @@ def _tests(target: Target, suspects: frozenset[int], kept: dict[int, float]) -> 
     others = dict.fromkeys(target.runners_up * target.history.outline.strays, 0.4)
     more = sum(chance for each, chance in belief.chances.items() if causes < causes_of(each))
     tests = [Wish(Need.TEST, others | kept | coins), Wish(Need.ALONE, kept | alone)]
-    return tests[: 1 + (more > (1 - SURE) / 2)]
+    return tests[: 1 + (more > (1 - SURE) / 2 or not (target.shown or target.came_alone))]
 
 
 def _parts(target: Target, suspects: frozenset[int]) -> dict[int, float]:
@@ -92,12 +92,11 @@ def _closing(target: Target, kept: dict[int, float]) -> list[Wish]:
     others = dict.fromkeys(passages_in(target.causes), 1.0) | kept
     doubted = dict.fromkeys(target.suspects, 0.5) | dict.fromkeys(target.runners_up, 0.7)
     wishes = [Wish(Need.TEST, doubted | kept)] * bool(doubted)
-    if belief.chances[NO_SOURCE] >= SURE:
+    if target.suffices:
         return wishes
     # Being enough alone does not show that it is enough beside the instructions or a rival.
-    if (
-        belief.read & history.lacking[history.sparse]
-    ).bit_count() >= 2 and target.rng.random() < 0.5:
+    tried = (belief.read & history.lacking[history.sparse]).bit_count()
+    if tried >= 2 and belief.chances[NO_SOURCE] < SURE and target.rng.random() < 0.5:
         return [*wishes, Wish(Need.SEARCH, kept, 0.5)]
     return [*wishes, Wish(Need.ALONE, others)]
 
