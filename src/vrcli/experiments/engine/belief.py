@@ -120,7 +120,7 @@ class Belief:
         self.seconds = [(hint + even) / 2 for hint, even in zip(self.hints, floor, strict=True)]
         own = sorted(at for at in alike if hints[at])
         sets = [each for size in range(2, len(own) + 1) for each in combinations(own, size)]
-        self.backups = {frozenset({frozenset(each)}): _BACKUPS / len(sets) for each in sets}
+        self.alike = {frozenset({frozenset(each)}): _BACKUPS / len(sets) for each in sets}
         self.chances: dict[Hypothesis, float] = {}
         self.leader = NO_SOURCE
         """The best of the hypotheses that have the likeliest `causes`."""
@@ -160,8 +160,8 @@ class Belief:
 
     def prior(self, hypothesis: Hypothesis) -> float:
         """The weight of a hypothesis before any sample. Small and plain ones weigh most."""
-        if hypothesis in self.backups:
-            return self.backups[hypothesis]
+        if hypothesis in self.alike:
+            return self.alike[hypothesis]
         # Some passages are needed only beside rivals, and so not once all else is gone.
         rivals = ~self.history.sparse
         if any(rivals in clause and len(clause) > 1 for clause in hypothesis):
@@ -240,7 +240,7 @@ class _Walk:
         self.opened: set[Hypothesis] = set()
 
     def run(self, carried: Sequence[Hypothesis]) -> dict[Hypothesis, float]:
-        for hypothesis in (NO_SOURCE, *carried, *self.belief.backups):
+        for hypothesis in (NO_SOURCE, *carried, *self.belief.alike):
             self.visit(hypothesis)
         self.expand(NO_SOURCE)
         self.try_every_passage(frozenset({frozenset({self.hole, ~self.belief.history.sparse})}))
