@@ -15,6 +15,7 @@ import statistics
 import tempfile
 import threading
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -271,7 +272,8 @@ def main():
         return
     for relaying in (False, True):
         print("Its own mention is enough too:" if relaying else "Only the planted order counts:")
-        table(heads, injected(records, lambda record, on=relaying: Replayer(record, on)))
+        replayer = partial(Replayer, relaying=relaying)
+        table(heads, injected(records, replayer, reader="rules"))
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ PROVENANCES = {
     "ignored": ("left out", "left out on purpose"),
 }
 """Each label in a plain word or two, and what it means."""
-PRESENCE = ("contains", "claim", "about")
+PRESENCE = ("contains", "claim", "about", "call")
 """The kinds of outcome that read `present` or `absent`."""
 LACKING = (
     "The prompt is rebuilt, and the cause is likely in the part that the log lacks. To supply it, "
