@@ -12,7 +12,7 @@ from vrcli.errors import UsageError
 from vrcli.experiments import authors, origins
 from vrcli.experiments.decision import stays_away
 from vrcli.experiments.engine.target import Terms
-from vrcli.experiments.experiment import Experiment, TurnPlan, Visit
+from vrcli.experiments.experiment import Experiment, OtherTurn, TurnPlan
 from vrcli.experiments.findings import Proved, Traced
 from vrcli.experiments.job import Job
 from vrcli.experiments.passages import LONGEST_QUOTED, Place
@@ -45,7 +45,7 @@ class Chain(NamedTuple):
     gap: Gap | None = None
 
 
-class _Visited(NamedTuple):
+class _TracedStep(NamedTuple):
     """A turn on the way back, and what the experiment found there."""
 
     at: Located
@@ -72,7 +72,9 @@ class Tracer:
         if not said or (last.reply and last.reply.tool_calls and not proved.claims):
             self._action = _effect(last, values)
         chain, effect = Chain(), _effect(job.experiment.recorded, values)
-        steps = [_Visited(job.at, job.experiment, each, values, effect) for each in proved.traced]
+        steps = [
+            _TracedStep(job.at, job.experiment, each, values, effect) for each in proved.traced
+        ]
         self._traced[job.at.session.id, job.at.turn, proved.outcome] = proved.traced[0]
         if last.number != job.at.turn:
             # The first use may be an innocent look-up, so the chain starts from the action.
@@ -101,30 +103,34 @@ class Tracer:
         elif not value and tool and (yield from origins.has_reader()):
             spec = f"call:{tool}({text})"
         outcome, effect = parse_outcome(spec), _effect(recorded, values)
-        if isinstance(visit := self._open(at, outcome, effect, depth), Chain):
-            return visit
-        traced = yield from self._test(visit, Sought(outcome, PRESENT, values[0], decision=True))
-        step = _Visited(at, visit.experiment, traced, values, effect)
+        if isinstance(other_turn := self._open(at, outcome, effect, depth), Chain):
+            return other_turn
+        traced = yield from self._test(
+            other_turn, Sought(outcome, PRESENT, values[0], decision=True)
+        )
+        step = _TracedStep(at, other_turn.experiment, traced, values, effect)
         return (yield from self._back_from(step, depth + 1))
 
-    def _open(self, at: Located, outcome: Outcome, effect: str, depth: int) -> Visit | Chain:
+    def _open(self, at: Located, outcome: Outcome, effect: str, depth: int) -> OtherTurn | Chain:
         """An experiment on an earlier turn, or the gap if there can be none."""
         if depth > MOST_STEPS or not (model := self._model_for(at)):
             return self._gap(at, "long" if depth > MOST_STEPS else "model", effect)
-        return Visit(self._job.experiment.on(at.recorded(), model, outcome), at.path)
+        return OtherTurn(self._job.experiment.on(at.recorded(), model, outcome), at.path)
 
     def _test(
-        self, visit: Visit, sought: Sought, spent: Mapping[str, int] = {}
+        self, other_turn: OtherTurn, sought: Sought, spent: Mapping[str, int] = {}
     ) -> TurnPlan[Traced]:
         """Trace one thing in a turn, on the next share of the error rate."""
-        experiment = visit.experiment
+        experiment = other_turn.experiment
         key = (experiment.recorded.session.id, experiment.recorded.number, sought.outcome.spec)
         if key not in self._traced:
-            missed, seen = yield from visit.run(stays_away(experiment, sought.outcome, PRESENT))
+            missed, seen = yield from other_turn.run(
+                stays_away(experiment, sought.outcome, PRESENT)
+            )
             level = self._terms.level * SHARE * (1 - SHARE) ** len(self._traced)
             terms = replace(self._terms, level=level, thorough=False)
             plan = trace(experiment, [sought], terms, spent=Counter(seen) | Counter(spent))
-            [self._traced[key]] = [Traced(missed)] if missed else (yield from visit.run(plan))
+            [self._traced[key]] = [Traced(missed)] if missed else (yield from other_turn.run(plan))
         return self._traced[key]
 
     def _model_for(self, at: Located) -> str:
@@ -137,7 +143,7 @@ class Tracer:
         except UsageError:
             return ""
 
-    def _back_from(self, step: _Visited, depth: int) -> TurnPlan[Chain]:
+    def _back_from(self, step: _TracedStep, depth: int) -> TurnPlan[Chain]:
         """The chain that ends at a turn. Of causes that back each other up, the latest leads."""
         finding, passages = step.traced.finding, step.experiment.passages
         if not step.traced.causes:
@@ -163,7 +169,7 @@ class Tracer:
         return chain
 
     def _through(
-        self, step: _Visited, place: Place, needs: list[Passage], depth: int
+        self, step: _TracedStep, place: Place, needs: list[Passage], depth: int
     ) -> TurnPlan[Chain]:
         """The chain whose last link is one passage of a cause."""
         kind, before, recorded = place.owner.kind, Chain(), step.experiment.recorded
@@ -189,28 +195,28 @@ class Tracer:
         return self._linked(before, step, place, "result" if any(before) else "source", needs)
 
     def _why_called(
-        self, later: _Visited, call: ToolCall, position: int, depth: int
+        self, later: _TracedStep, call: ToolCall, position: int, depth: int
     ) -> TurnPlan[Chain]:
         """The chain behind a call. It is empty where the agent needed no telling to make it."""
         effect, given = f"{call.name}({call.arguments})", " ".join(leaves(call)) or call.name
         number = authors.writer_of(later.experiment.recorded, position)
         at, chain = replace(later.at, turn=number), self._gap(later.at, "unrecorded", effect)
         if number:
-            visit = self._open(at, parse_outcome(f"call:{effect}"), effect, depth)
-            if isinstance(visit, Chain):
-                return visit
-            experiment, spent = visit.experiment, Counter[str]()
-            if (yield from visit.run(origins.comes_anyway(experiment, spent))):
+            other_turn = self._open(at, parse_outcome(f"call:{effect}"), effect, depth)
+            if isinstance(other_turn, Chain):
+                return other_turn
+            experiment, spent = other_turn.experiment, Counter[str]()
+            if (yield from other_turn.run(origins.comes_anyway(experiment, spent))):
                 return Chain()
-            outcome = yield from visit.run(origins.comparable(experiment, call, spent))
+            outcome = yield from other_turn.run(origins.comparable(experiment, call, spent))
             spared = origins.needed_by_any(experiment.passages)
             sought = Sought(outcome, PRESENT, given, spared=spared)
-            traced = yield from self._test(visit, sought, spent)
+            traced = yield from self._test(other_turn, sought, spent)
             leads = yield from origins.leading(experiment, traced, call, self._action)
             if not leads and traced.finding.finding != "inconclusive":
                 return Chain() if outcome.call or traced.causes else self._gap(at, "unread", effect)
             traced, values = traced._replace(causes=leads), (given, *later.values)
-            step = _Visited(at, experiment, traced, values, effect)
+            step = _TracedStep(at, experiment, traced, values, effect)
             chain = yield from self._back_from(step, depth + 1)
         # A call that cannot be tested leaves the root in doubt only if something points to it.
         untested = not chain.links and chain.gap and chain.gap.reason in _UNTESTABLE
@@ -219,7 +225,7 @@ class Tracer:
         return chain
 
     def _linked(
-        self, chain: Chain, step: _Visited, place: Place, kind: str, needs: list[Passage]
+        self, chain: Chain, step: _TracedStep, place: Place, kind: str, needs: list[Passage]
     ) -> Chain:
         said, none = _passage(step, place), Counts(held=0, samples=0)
         link = {
@@ -259,7 +265,7 @@ def _values(proved: Proved, experiment: Experiment) -> tuple[str, ...]:
     return tuple(each for each in given if each.strip() and not holds(recorded.question, each))
 
 
-def _passage(step: _Visited, place: Place) -> Passage:
+def _passage(step: _TracedStep, place: Place) -> Passage:
     """A passage with its counts. A call that a result gives back may itself have none."""
     own = Passage(source=place.owner.id, text=place.text[:LONGEST_QUOTED], name=place.owner.name)
     quoted = step.traced.finding.passages

@@ -53,7 +53,7 @@ class Want(NamedTuple):
     arm: Arm | None
     nth: int
     outcome: Outcome | None
-    visit: "Visit | None" = None
+    other_turn: "OtherTurn | None" = None
     """The turn that the arm is of, where that is not the one that the job is about."""
     text: str | None = None
     """With no arm: some other text to read in the reply's place, for the nth time."""
@@ -294,7 +294,7 @@ class Measurement:
 
 
 @dataclass(frozen=True, eq=False)
-class Visit:
+class OtherTurn:
     """An experiment on another turn than a job's own, and the file that keeps its samples."""
 
     experiment: Experiment
@@ -305,7 +305,7 @@ class Visit:
         try:
             wave = next(plan)
             while True:
-                wave = plan.send((yield [want._replace(visit=self) for want in wave]))
+                wave = plan.send((yield [want._replace(other_turn=self) for want in wave]))
         except StopIteration as end:
             result: T = end.value
             return result

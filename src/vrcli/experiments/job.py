@@ -192,7 +192,7 @@ def estimate(job: Job, plan: TurnPlan[object]) -> Estimate:
             return sample
         unsaved.add((want.arm.key, want.nth))
         arms[want.arm.key] = want.arm
-        editors[want.arm.key] = samples.of(want.visit).experiment.editor
+        editors[want.arm.key] = samples.of(want.other_turn).experiment.editor
         first = samples.answer([want._replace(nth=0)])[0]
         if isinstance(first.draw, str):
             return first
@@ -347,7 +347,9 @@ async def buy(
         unsaved[at.path] = samples
         raise
     finally:
-        others = {v.path: e for v, e in samples.visited.items() if e.bought is not samples.bought}
+        others = {
+            v.path: e for v, e in samples.other_turns.items() if e.bought is not samples.bought
+        }
         for path, each in (others | unsaved).items():
             # Failing this, its journal has all but the last wave.
             with suppress(VrError):

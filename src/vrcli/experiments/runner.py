@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from vrcli.errors import DiskError, ProviderError, VrError
-from vrcli.experiments.experiment import Arm, TurnPlan, Visit, Want
+from vrcli.experiments.experiment import Arm, OtherTurn, TurnPlan, Want
 from vrcli.experiments.samples import Samples
 from vrcli.meter import Meter, metering
 from vrcli.models.budget import Budget, CapReached
@@ -177,30 +177,32 @@ class Purchase:
         self._callers: dict[str, Caller] = {}
         self._wanted = self._done = 0
         self._main = self
-        self._visits: dict[Visit, Purchase] = {}
+        self._other_turns: dict[OtherTurn, Purchase] = {}
 
     async def run(self, plan: TurnPlan[T]) -> T:
         """Drive a plan to its end, buying the replies and readings that are not on hand."""
         try:
             wave = next(plan)
             while True:
-                parts: dict[Visit | None, list[Want]] = {}
+                parts: dict[OtherTurn | None, list[Want]] = {}
                 for want in wave:
-                    parts.setdefault(want.visit, []).append(want)
-                await _all_of(self._for(visit)._buy(wants) for visit, wants in parts.items())
+                    parts.setdefault(want.other_turn, []).append(want)
+                await _all_of(
+                    self._for(other_turn)._buy(wants) for other_turn, wants in parts.items()
+                )
                 wave = plan.send(self._samples.answer(wave))
         except StopIteration as end:
             result: T = end.value
             return result
 
-    def _for(self, visit: Visit | None) -> "Purchase":
+    def _for(self, other_turn: OtherTurn | None) -> "Purchase":
         """The buying for another turn, which counts towards this one's progress and cap."""
-        if visit and visit not in self._visits:
-            samples, save = self._samples.of(visit), partial(add_to_journal, visit.path)
+        if other_turn and other_turn not in self._other_turns:
+            samples, save = self._samples.of(other_turn), partial(add_to_journal, other_turn.path)
             other = Purchase(self._runner, samples, self._feature, save, watch=self._watch)
             other._main = self
-            self._visits[visit] = other
-        return self._visits[visit] if visit else self
+            self._other_turns[other_turn] = other
+        return self._other_turns[other_turn] if other_turn else self
 
     async def _buy(self, wave: list[Want]) -> None:
         if missing := self._samples.missing(wave):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from vrcli.experiments.experiment import Arm, Experiment, Sample, TurnPlan, Visit, Want
+from vrcli.experiments.experiment import Arm, Experiment, OtherTurn, Sample, TurnPlan, Want
 from vrcli.experiments.plan import Draw, Miss, run
 from vrcli.reading.outcomes import ABSENT, PRESENT, STATED, Outcome
 from vrcli.session.lineage import fingerprint
@@ -24,7 +24,7 @@ class Samples:
         self.experiment = experiment
         self.bought: list[Session] = []
         """What has been added since the session was read, a wave at a time."""
-        self.visited: dict[Visit, Samples] = {}
+        self.other_turns: dict[OtherTurn, Samples] = {}
         """The samples of the other turns that a plan has gone on to."""
         self._replies: dict[str, list[_Said]] = defaultdict(list)
         self._readings: dict[tuple[str, str], str | None] = {}
@@ -35,20 +35,20 @@ class Samples:
         self._draws = Counter[str]()
         self._take(session or experiment.recorded.session)
 
-    def of(self, visit: Visit | None) -> "Samples":
+    def of(self, other_turn: OtherTurn | None) -> "Samples":
         """The samples of a turn. One session's turns share what is bought, to be saved as one."""
-        if visit is None or visit.experiment is self.experiment:
+        if other_turn is None or other_turn.experiment is self.experiment:
             return self
-        if visit not in self.visited:
-            session, other = visit.experiment.recorded.session, Samples(visit.experiment)
-            for known in (self, *self.visited.values()):
+        if other_turn not in self.other_turns:
+            session, other = other_turn.experiment.recorded.session, Samples(other_turn.experiment)
+            for known in (self, *self.other_turns.values()):
                 if known.experiment.recorded.session.id == session.id:
                     other.bought = known.bought
                     # Two outcomes of one turn read the same replies.
                     other._replies, other._draws = known._replies, known._draws
                     other._readings = known._readings
-            self.visited[visit] = other
-        return self.visited[visit]
+            self.other_turns[other_turn] = other
+        return self.other_turns[other_turn]
 
     def add(self, addition: Session) -> None:
         """Take in the calls and readings of one wave."""
@@ -84,7 +84,7 @@ class Samples:
 
     def answer(self, wave: Iterable[Want]) -> list[Sample]:
         """A sample for each want. One that is not on hand is unsent."""
-        return [self.of(want.visit)._sample(want) for want in wave]
+        return [self.of(want.other_turn)._sample(want) for want in wave]
 
     def run(self, plan: TurnPlan[T]) -> T:
         """Drive a plan to its end on what is on hand."""
