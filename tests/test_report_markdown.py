@@ -11,7 +11,7 @@ from vrcli.reading.claims import claims_in
 from vrcli.views.report.markdown import rendered
 from vrcli.views.report.text import unframed
 
-DRAWN = "div p h4 ul ol li blockquote hr pre small code em strong table thead tbody tr th td"
+DRAWN = "div p h4 ul ol li hr pre small code em strong table thead tbody tr th td"
 
 
 def words(markup):
@@ -31,6 +31,8 @@ def marker(number, said, way, first, last):
         "Match src/*/tests/*.py",
         r"Open \\server\*.txt for \(x\) &amp; more",
         "[a](http://127.0.0.1:9/) ![b](c.png) <http://127.0.0.1:9/> <b>d</b>\n\n[1]: notes.md",
+        ">>> 1 + 1\n> 5",
+        "- old line\n+ new line",
         "def f():\n    return 1",
         "| a |\n|---|\n| x | one cell too many |",
     ],

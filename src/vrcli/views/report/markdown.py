@@ -32,8 +32,8 @@ class _Styled(NamedTuple):
 
 @cache
 def _parser() -> MarkdownIt:
-    # Whatever has no rule here stays as it was typed: links, HTML, entities and backslashes.
-    blocks = ["blockquote", "code", "fence", "heading", "hr", "list", "table"]
+    # Whatever has no rule here stays as it was typed: links, HTML, backslashes and `>>> 1 + 1`.
+    blocks = ["code", "fence", "heading", "hr", "list", "table"]
     return MarkdownIt("zero").enable([*blocks, "backticks", "emphasis"])
 
 
@@ -42,8 +42,9 @@ def rendered(
 ) -> Markup:
     """Draw a text, with each of these claims marked. A `plain` one is not read as Markdown."""
     tokens = [] if plain else _parser().parse(text)
-    # Markdown drops a row's extra cells, and whatever nests too deeply.
-    if not tokens or _letters(text) != _letters("".join(e.info + e.content for e in tokens)):
+    # Markdown drops a row's extra cells, whatever nests too deeply, and the signs of a diff.
+    kept = _letters("".join(each.info + each.content for each in tokens)) == _letters(text)
+    if not (tokens and kept) or any(each.markup == "+" for each in tokens):
         whole = Token("text", "", 0, content=text, level=1)
         tokens = [Token("paragraph_open", "p", 1), whole, Token("paragraph_close", "p", -1)]
     runs = _with_claims({at: list(_runs(e)) for at, e in enumerate(tokens) if e.content}, claims)
