@@ -36,6 +36,19 @@ def test_every_view_gives_cause_support_and_citation_by_name():
         assert not re.search(r"document\[|<document", shown)
 
 
+def test_every_view_names_the_rule_behind_a_refusal():
+    refusal, rule = "I cannot tell you that.", "Never quote prices."
+    roles = {
+        "system": f"Be kind. {rule}",
+        "user": f"<doc>{FEE}</doc>\n\nFee?",
+        "assistant": refusal,
+    }
+    asked = vrcli.import_conversation([{"role": r, "content": c} for r, c in roles.items()])
+    vrcli.prove(asked, model=Writer(lambda s: refusal if rule in s else FEE), reader=Literal())
+
+    assert all(re.search(f"(?i)from system prompt.*{rule}", each) for each in views(asked))
+
+
 def test_every_view_gives_an_omission_as_settled():
     model = Writer(lambda sent: "It is free." if FEE in sent else DAYS)
     asked = vrcli.prove(rag("It is free."), missing=DAYS, model=model, reader=Literal())

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from test_support import reading
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "sessions" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -19,6 +21,8 @@ def blocks(page):
 
 
 def shop(seen):
+    if "response_format" in seen.body:
+        return reading(seen)
     return f"You have {45 if '45 days' in seen.text else 14} days to return a kettle."
 
 

@@ -64,22 +64,13 @@ def why(
             turn, scorer=scorer, outcome=outcome, about=about, claims=claims, sessions=sessions
         )
         common.report(lambda: ranking, show_why, as_json, sessions)
-    elif scorer != "words":
+        return
+    if scorer != "words":
         raise UsageError("--scorer gives a hint, and has no part in a proof. Run them one by one.")
-    elif dry_run:
-        common.report(
-            lambda: api.estimate_proof(
-                turn, about=about, missing=missing, claims=claims, thorough=thorough, **options
-            ),
-            show_estimate,
-            as_json,
-            sessions,
-        )
+    asked = {n: context.params[n] for n in ("about", "missing", "claims", "thorough")}
+    if dry_run:
+        estimate = api.estimate_proof(turn, **asked, **options)
+        common.report(lambda: estimate, show_estimate, as_json, sessions)
     else:
-        work = watched(
-            lambda given: api.prove(
-                turn, about=about, missing=missing, claims=claims, thorough=thorough, **given
-            ),
-            options,
-        )
+        work = watched(lambda given: api.prove(turn, **asked, **given), options)
         common.report(work, show_why, as_json, sessions)

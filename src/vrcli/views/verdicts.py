@@ -69,10 +69,8 @@ def _show_ranking(screen: Screen, why: Why) -> None:
     screen.line(f"Alignment with the answer's {basis} ", ("(a hint, not proof)", "bold"))
     rows = [each for each in why.sources if each.verdict or not each.has_items]
     shown = [each for at, each in enumerate(rows) if at < MOST_RANKED or each.verdict]
-    names = [one_line(called([each.selector], why.names)[0], 70) for each in shown]
-    width = min(24, max(map(len, names), default=0))
-    for source, name in zip(shown, names, strict=True):
-        _show_rank(screen, source, name.ljust(width))
+    for source in shown:
+        _show_rank(screen, source, one_line(called([source.selector], why.names)[0], 120))
     if len(shown) < len(rows):
         screen.line((f"and {len(rows) - len(shown):,} more, which --json lists", "dim"), indent=2)
     if not rows:
@@ -92,9 +90,8 @@ def _show_hints(screen: Screen, why: Why) -> None:
 
 
 def _show_rank(screen: Screen, source: Ranked, name: str) -> None:
-    pieces: list[Piece] = [(name, "bold"), "  "]
-    if source.provenance not in UNSEEN:
-        pieces += [(screen.bar(source.alignment), "cyan"), f" {source.alignment:.2f}  "]
+    bar: list[Piece] = [(screen.bar(source.alignment), "cyan"), f" {source.alignment:.2f}  "]
+    pieces: list[Piece] = [*bar * (source.provenance not in UNSEEN), (name, "bold"), "  "]
     origin = wording.PROVENANCES[source.provenance][0]
     pieces.append((origin, PROVENANCE_STYLE.get(source.provenance, "dim")))
     if source.standing in ("together", "carried"):
