@@ -480,6 +480,7 @@ def test_a_chain_that_stops_short_names_no_root():
         "No root is confirmed Reruns of turn 4 do not .* read_notes.. gave that back", top
     )
     assert "Root cause" not in top
+    assert "read_notes() gave that back" in " ".join(vrcli.explain(7).account.proven)
 
 
 def test_a_scans_page_ranks_documents_with_examples(vr, provider):

@@ -173,8 +173,10 @@ def _known(facts: TurnFacts) -> Iterator[tuple[str, bool]]:
 def _found(facts: TurnFacts, proof: Proof) -> Iterator[tuple[str, bool]]:
     names, own = facts.why.names, facts.recorded.turn.model
     if chain := account.of_chain(proof, names):
-        said = "".join(f' It says "{one_line(e.link.text)}"' for e in chain.links[:1] if proof.root)
-        yield f"{chain.headline}. {chain.reason}{said}", bool(proof.root)
+        yield f"{chain.headline}. {chain.reason}", bool(proof.root)
+        for step in (each for each in chain.links if each.counts):
+            said = f'{step.name} {step.verb} "{one_line(step.link.text)}"'
+            yield f"{said} That led to {one_line(step.link.effect)} ({step.counts}).", True
     claims = [
         (f'"{one_line(c.text)}"', account.of_claim(c, names))
         for c, by in facts.claims

@@ -27,7 +27,8 @@ def _asked(why: Why) -> str:
     """What the heading asks about, which is what the tests below it watched."""
     kind, _, value = (why.outcome or "").partition(":")
     if kind in wording.PRESENCE and why.decision:
-        return f'{"say" if why.decision == "present" else "not say"} "{one_line(value, 60)}"'
+        verb = "not " * (why.decision != "present") + ("call" if kind == "call" else "say")
+        return f'{verb} "{one_line(value, 60)}"'
     return f"say {one_line(why.decision, 60) if why.decision else 'that'}"
 
 
