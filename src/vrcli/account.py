@@ -235,7 +235,7 @@ def _unsettled(found: Finding, outcome: str, names: Names) -> str:
     """Why a finding is inconclusive, what finishing would cost, and what is known all the same."""
     said = wording.doubt(found.doubt, outcome, found.baseline)
     if found.suspects and found.calls_needed:
-        said = f"About {found.calls_needed:,} more calls would settle it: raise --max-calls."
+        said = f"About {found.calls_needed:,} more calls would settle it."
     elif found.rare and found.calls_needed:
         said += f" To prove an outcome that rare, allow --max-calls {found.calls_needed}."
     known = (listed(called(each, names, ids=True)) for each in found.established)
