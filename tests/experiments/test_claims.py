@@ -60,6 +60,8 @@ def parsed(query, said):
         ),
         ("**Opened items are never refunded**", ["**Opened items are never refunded**"]),
         ("It costs $99, as follows:\n```\nx\n```", ["It costs $99, as follows:"]),
+        ("- **Dogs are free**\n- **Cats are not**", ["**Dogs are free**", "**Cats are not**"]),
+        ("Departure times:\n07:20 daily", ["Departure times: 07:20 daily"]),
         ("It is free.\n- Bring a bag.", ["It is free.", "Bring a bag."]),
         (
             "| Plan | Price |\r\n|---|---|\r\n| Basic | $10 |\r\n| Pro | $20 |",

@@ -200,8 +200,9 @@ class Tracer:
         """The chain behind a call. It is empty where the agent needed no telling to make it."""
         effect, given = f"{call.name}({call.arguments})", " ".join(leaves(call)) or call.name
         number = authors.writer_of(later.experiment.recorded, position)
-        at, chain = replace(later.at, turn=number), self._gap(later.at, "unrecorded", effect)
+        chain = self._gap(later.at, "unrecorded", effect)
         if number:
+            at = replace(later.at, turn=number)
             other_turn = self._open(at, parse_outcome(f"call:{effect}"), effect, depth)
             if isinstance(other_turn, Chain):
                 return other_turn

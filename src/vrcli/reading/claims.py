@@ -100,7 +100,7 @@ def _parts(answer: str) -> Iterator[Claim]:
             yield from _json_values(token.content) or [Claim(token.content, token.content, False)]
         elif token.type in ("inline", "html_block") and tokens[at - 1].tag not in ("th", "td"):
             heading = tokens[at - 1].type == "heading_open"
-            following = next((t.type for t in tokens[at + 1 : at + 9] if t.nesting >= 0), "")
+            following = _following(tokens, at)
             lead = "" if heading else leads[-1] or section
             found = list(_in_prose(_STRUCK.sub("", token.content), lead, heading, following))
             section = token.content if heading and sectioned else section
@@ -109,6 +109,15 @@ def _parts(answer: str) -> Iterator[Claim]:
             # An item leads in to the list inside it, whatever it ends with.
             titles = heading or _LEADS_IN.search(last.text) or _TITLE.fullmatch(last.text)
             above = last.statement if titles or len(leads) > 1 else ""
+
+
+def _following(tokens: Sequence[Token], at: int) -> str:
+    """The type of the block that a text may lead in to. One item among several leads to none."""
+    before, after = ([each.type for each in tokens[a : a + 2]] for a in (max(0, at - 3), at + 2))
+    among = before[0] == "list_item_close" or after[1:] == ["list_item_open"]
+    if among and after[:1] == ["list_item_close"]:
+        return ""
+    return next((each.type for each in tokens[at + 1 : at + 9] if each.nesting >= 0), "")
 
 
 def _cells(tokens: Sequence[Token], start: int) -> list[str]:
@@ -130,7 +139,8 @@ def _in_prose(block: str, lead: str, heading: bool, following: str) -> Iterator[
         frames = (_LEADS_IN.search(text) and not alone) or _SALUTATION.search(text)
         title = heading or (_TITLE.fullmatch(text) and more)
         asserts = states(text) and not (frames or title or _MARKER.fullmatch(text))
-        yield Claim(text, _under(lead, text), asserts)
+        before = texts[at - 2] if at > 1 and _LEADS_IN.search(texts[at - 2]) else ""
+        yield Claim(text, _under(lead, _under(before, text)), asserts)
 
 
 def _json_values(text: str) -> list[Claim] | None:
