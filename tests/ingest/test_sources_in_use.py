@@ -34,7 +34,8 @@ def model(provider):
 def test_a_proof_finds_the_chunk_with_no_split(model, case, count, cause):
     turn = vrcli.import_conversation(PROMPTS / f"{case}.json", **CHOICE)
 
-    assert (len(turn.sources), vrcli.prove(turn).proof.causes) == (count, ((cause,),))
+    proof = vrcli.prove(turn, reader="rules").proof
+    assert (len(turn.sources), proof.causes) == (count, ((cause,),))
     assert turn.question in ("Refund?", "Refund order 7?")
     assert all(turn.question in seen.text for seen in model.seen)
 
