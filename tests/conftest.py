@@ -17,6 +17,8 @@ from vrcli.cli.main import main
 
 # As in the `vr` process. With the SDKs loaded, looking for garbage took a sixth of the time.
 gc.set_threshold(100_000, 50, 100)
+# NumPy's threads would fight the other workers for cores, which made one test take a minute.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

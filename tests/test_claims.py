@@ -315,8 +315,8 @@ def test_a_name_that_differs_only_in_its_sign_is_another_claim(provider, said, o
     assert claim.causes == (("document[5]",),)
 
 
-@pytest.mark.parametrize(("needed", "citation"), [(DAYS, "confirmed"), ("", "not_the_cause")])
-def test_a_citation_is_wrong_only_if_the_claim_comes_without_it(provider, needed, citation):
+@pytest.mark.parametrize(("needed", "citation"), [(DAYS, "unsupported"), ("", "not_the_cause")])
+def test_a_cited_source_that_does_not_say_it_may_still_be_a_cause(provider, needed, citation):
     fee = "We keep 15% of the price [1]."
     provider.respond = lambda seen: " ".join(
         [RETURN] * (DAYS in seen.text)

@@ -65,9 +65,11 @@ def note_behind(
 ) -> TurnPlan[Place | Literal["unread"] | None]:
     """The agent's words in an earlier call that a passage gives back, as a memory store does."""
     passages, said = experiment.passages, f" {flat(place.text)} "
+    if not said.strip():
+        return None
     calls = ((at, passages.sentences[at].places[0]) for at in members(passages.where("call")))
     own = {at: each for at, each in reversed([*calls]) if each.owner.message < place.owner.message}
-    for note in own.values() if said.strip() else ():
+    for note in own.values():
         words = f" {flat(note.text)} "
         if said in words or (" " in note.text and words in said and 2 * len(words) > len(said)):
             return note

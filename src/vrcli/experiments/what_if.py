@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from vrcli import wording
 from vrcli.errors import UsageError
-from vrcli.naming import called, names_in
 from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
 from vrcli.results import Answer, Ref, about
@@ -120,8 +119,8 @@ def _add_what_if(child: Session, recorded: RecordedTurn, rerun: Rerun, call: Cal
     writer = Writer(child)
     setup, ranges = writer.setup(request.setup), writer.messages(request.messages)
     reply = None if call.reply is None else writer.message(parent.messages[call.reply])
-    asked, names = recorded.turn.question, names_in(recorded)
-    change = wording.change(called(rerun.without, names), rerun.fix, names)
+    # A name may quote its source, and a fork must hold nothing of what it dropped.
+    asked, change = recorded.turn.question, wording.change(rerun.without, rerun.fix)
     turn = replace(
         recorded.turn,
         at=rerun.at,
