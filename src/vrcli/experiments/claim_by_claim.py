@@ -7,10 +7,10 @@ from vrcli.errors import UsageError
 from vrcli.experiments import support
 from vrcli.experiments.engine.masks import bits, members
 from vrcli.experiments.engine.target import Terms
-from vrcli.experiments.experiment import Experiment, TurnPlan, Want
+from vrcli.experiments.experiment import Experiment, Sample, TurnPlan, Want
 from vrcli.experiments.findings import Proved, Traced
 from vrcli.experiments.hints import CLEAR
-from vrcli.experiments.plan import Miss
+from vrcli.experiments.plan import Miss, relayed
 from vrcli.experiments.tracing import Sought, trace
 from vrcli.reading.citations import Citations
 from vrcli.reading.claims import Claim, claims_in
@@ -99,16 +99,12 @@ class Claims:
 
     def with_support(self) -> TurnPlan[list[Read]]:
         """The same, each with whether the request says it. A tip need not be in any source."""
-        plan = self._with_support()
-        try:
-            wave = next(plan)
-            while True:
-                samples = yield wave
-                self.withheld |= any(each.draw is Miss.UNSENT for each in samples)
-                wave = plan.send(samples)
-        except StopIteration as end:
-            claims: list[Read] = end.value
-            return claims
+        return relayed(self._with_support(), self._noting_caps)
+
+    def _noting_caps(self, wave: list[Want]) -> TurnPlan[list[Sample]]:
+        samples = yield wave
+        self.withheld |= any(each.draw is Miss.UNSENT for each in samples)
+        return samples
 
     def _with_support(self) -> TurnPlan[list[Read]]:
         claims = yield from self.sorted_out()

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
-from vrcli.experiments.plan import Draw, Miss, Plan, Probe
+from vrcli.experiments.plan import Draw, Miss, Plan, Probe, relayed
 from vrcli.experiments.verdict import tally
 from vrcli.models.providers import provider_of
 from vrcli.models.tokens import likely_input
@@ -279,18 +279,16 @@ class Measurement:
     def run(self, plan: Plan[T], arm_of: Callable[[Probe], Arm]) -> TurnPlan[T]:
         """Run a plan over probes, giving it each arm's samples from the first on."""
         used = Counter[str]()
-        try:
-            wave = next(plan)
-            while True:
-                places = []
-                for arm in map(arm_of, wave):
-                    used[arm.key] += 1
-                    places.append((arm, used[arm.key]))
-                yield from self.reach(places)
-                wave = plan.send([self.seen(arm)[size - 1].draw for arm, size in places])
-        except StopIteration as end:
-            result: T = end.value
-            return result
+
+        def draw(wave: list[Probe]) -> TurnPlan[list[Draw]]:
+            places = []
+            for arm in map(arm_of, wave):
+                used[arm.key] += 1
+                places.append((arm, used[arm.key]))
+            yield from self.reach(places)
+            return [self.seen(arm)[size - 1].draw for arm, size in places]
+
+        return relayed(plan, draw)
 
 
 @dataclass(frozen=True, eq=False)
@@ -302,13 +300,11 @@ class OtherTurn:
 
     def run(self, plan: TurnPlan[T]) -> TurnPlan[T]:
         """Run a plan about this turn within the job's plan."""
-        try:
-            wave = next(plan)
-            while True:
-                wave = plan.send((yield [want._replace(other_turn=self) for want in wave]))
-        except StopIteration as end:
-            result: T = end.value
-            return result
+
+        def here(wave: list[Want]) -> TurnPlan[list[Sample]]:
+            return (yield [want._replace(other_turn=self) for want in wave])
+
+        return relayed(plan, here)
 
 
 def together(plans: Sequence[TurnPlan[T]]) -> TurnPlan[list[T]]:

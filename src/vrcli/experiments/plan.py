@@ -12,6 +12,8 @@ from typing import TypeAlias, TypeVar
 T = TypeVar("T")
 Wave = TypeVar("Wave")
 Answers = TypeVar("Answers")
+Sent = TypeVar("Sent")
+Given = TypeVar("Given")
 
 
 class Miss(Enum):
@@ -30,6 +32,19 @@ Draw: TypeAlias = str | Miss
 Plan: TypeAlias = Generator[list[Probe], list[Draw], T]
 
 BASELINE: Probe = frozenset()
+
+
+def relayed(
+    plan: Generator[Wave, Answers, T], ask: Callable[[Wave], Generator[Sent, Given, Answers]]
+) -> Generator[Sent, Given, T]:
+    """Run a plan within another, which gets each wave answered through `ask`."""
+    try:
+        wave = next(plan)
+        while True:
+            wave = plan.send((yield from ask(wave)))
+    except StopIteration as end:
+        result: T = end.value
+        return result
 
 
 def run(plan: Generator[Wave, Answers, T], draw: Callable[[Wave], Answers]) -> T:

@@ -38,8 +38,8 @@ from vrcli.experiments.scan_choice import Selection, is_target
 from vrcli.experiments.scan_names import documents_of
 from vrcli.experiments.scan_plans import (
     QUOTED,
+    EarlierCauses,
     Exemplifying,
-    Lessons,
     Pairing,
     Proving,
     Rating,
@@ -177,7 +177,7 @@ class _Scanner:
         refs = named or self._store.names()
         self._rows: dict[int, Scanned] = {}
         self._due: list[int] = []
-        self._lessons, self._drawn = Lessons(), defaultdict[int, Counter[str]](Counter)
+        self._earlier, self._drawn = EarlierCauses(), defaultdict[int, Counter[str]](Counter)
         self._notes, self._decisions, self._others = Counter[str](), Counter[str](), Counter[str]()
         self._prices: dict[str, float | None] = {}
         self._quote = PoolQuote()
@@ -286,14 +286,16 @@ class _Scanner:
         if self._pool:
             return Pairing(job, row, self._pool, place, self._drawn[place])
         if not self._edits:
-            return Proving(job, row, self._lessons)
+            return Proving(job, row, self._earlier)
         if self._each:
             return Trying(job, row, self._second_arm(job))
         size = max(RATED, math.ceil(LEAST_RATED / max(1, len(self._due))))
         return Rating(job, row, self._second_arm(job), size)
 
     def _example(self, pool: Pool, candidate: Candidate, place: int, job: Job) -> Task:
-        return Exemplifying(job, self._rows[place], Lessons(), pool, candidate, self._drawn[place])
+        return Exemplifying(
+            job, self._rows[place], EarlierCauses(), pool, candidate, self._drawn[place]
+        )
 
     def _second_arm(self, job: Job) -> SecondArm:
         recorded = job.experiment.recorded

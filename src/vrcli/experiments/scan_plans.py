@@ -15,6 +15,7 @@ from vrcli.experiments.engine.target import Terms
 from vrcli.experiments.experiment import Experiment, Measurement, Sample, TurnPlan, Want, together
 from vrcli.experiments.findings import Proved
 from vrcli.experiments.job import Job, Spent
+from vrcli.experiments.plan import relayed
 from vrcli.experiments.pool import Candidate, Pool, Repeats, Said
 from vrcli.experiments.prove import MAX_CALLS, proof_record
 from vrcli.experiments.rerun import SecondArm, rerun_record, try_second_arm
@@ -150,7 +151,7 @@ class Pairing(Task):
         return replace(self.row, unsupported=kept.unsupported)
 
 
-class Lessons:
+class EarlierCauses:
     """What the conversations so far were traced to. It orders suspects, and proves nothing."""
 
     def __init__(self) -> None:
@@ -170,7 +171,7 @@ class Lessons:
 class Proving(Task):
     """The proof of one conversation."""
 
-    lessons: Lessons
+    earlier: EarlierCauses
 
     def saved(self) -> Proof | None:
         """A proof of the same thing that more calls would not change."""
@@ -200,7 +201,7 @@ class Proving(Task):
     def plan(self) -> TurnPlan[Proved]:
         """Trace the outcome, or each claim, in no more calls than one proof may take."""
         experiment, terms = self.job.experiment, Terms(self.job.margin, limit=MAX_CALLS)
-        known = self.lessons.known(self._masks)
+        known = self.earlier.known(self._masks)
         if experiment.outcome:
             return prove_outcome(experiment, terms, known=known, verdicts=False)
         return prove_claims(experiment, terms, known=known)
@@ -218,8 +219,8 @@ class Proving(Task):
         parts: list[tuple[str, Finding]] = [(claim.text, claim) for claim in kept.claims]
         parts = parts or [(said_as(kept.outcome, kept.original), kept)]
         examples = [each for said, part in parts for each in self._examples(said, part)]
-        self.lessons.seen.update(self._masks.keys())
-        self.lessons.caused.update(
+        self.earlier.seen.update(self._masks.keys())
+        self.earlier.caused.update(
             {each.name for each in examples} | {digest(each.text) for each in kept.passages}
         )
         return replace(
@@ -278,25 +279,22 @@ class Exemplifying(Proving):
 
     def plan(self) -> TurnPlan[Proved]:
         """Trace it, on replies that had no part in choosing it."""
-        own, terms = (
-            self.job.experiment,
-            Terms(self.job.margin, limit=min(self.pool.left, MAX_CALLS)),
-        )
+        own, used = self.job.experiment, Counter[str]()
+        terms = Terms(self.job.margin, limit=min(self.pool.left, MAX_CALLS))
         outcome = (yield from self._sought())[self.candidate.claim].outcome
         known = {self.documents[self.candidate.name]: SUSPECTED}
+
+        def after_the_pairs(wave: list[Want]) -> TurnPlan[list[Sample]]:
+            wave = [*wave]
+            for at, want in enumerate(wave):
+                if want.arm:
+                    used[want.arm.key] = max(used[want.arm.key], want.nth + 1)
+                    wave[at] = want._replace(nth=want.nth + self.drawn[want.arm.key])
+            return (yield wave)
+
         experiment = own.on(own.recorded, own.model, outcome)
-        plan, used = prove_outcome(experiment, terms, known=known, verdicts=False), Counter[str]()
-        try:
-            wave = next(plan)
-            while True:
-                for want in (each for each in wave if each.arm):
-                    used[want.arm.key] = max(used[want.arm.key], want.nth + 1)  # type: ignore[union-attr]
-                later = (self.drawn[each.arm.key] if each.arm else 0 for each in wave)
-                wave = plan.send(
-                    (yield [w._replace(nth=w.nth + n) for w, n in zip(wave, later, strict=True)])
-                )
-        except StopIteration as end:
-            proved: Proved = end.value
+        plan = prove_outcome(experiment, terms, known=known, verdicts=False)
+        proved = yield from relayed(plan, after_the_pairs)
         self.drawn.update(used)
         self.pool.samples += used.total()
         return proved

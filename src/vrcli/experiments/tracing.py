@@ -10,7 +10,7 @@ from vrcli.experiments.engine.masks import Outline, bits, members
 from vrcli.experiments.engine.target import Aim, Terms
 from vrcli.experiments.experiment import Experiment, Sample, TurnPlan, Want
 from vrcli.experiments.findings import Traced, read_out
-from vrcli.experiments.plan import Miss
+from vrcli.experiments.plan import Miss, relayed
 from vrcli.experiments.support import supported
 from vrcli.models.tokens import SHORT_PROMPT, likely_input
 from vrcli.reading.outcomes import NO_CALL, PRESENT, UNDECIDED, Outcome
@@ -71,17 +71,14 @@ def trace(
         traced = read_out(trial, trial.targets[at], passages, sampler.samples[at], sampler.price)
         return _unless_spared(traced, experiment, sought[at], trial.spared)
 
-    waves = trial.run()
-    wave = next(waves, None)
-    while wave:
-        done = {at for at, target in enumerate(trial.targets) if target.settled} - told
-        for at in sorted(done) if settled else ():
-            settled(at, result(at))  # type: ignore[misc]
-        told |= done
-        try:
-            wave = waves.send((yield from sampler.draw(wave)))
-        except StopIteration:
-            break
+    def draw(wave: Wave) -> TurnPlan[list[Seen]]:
+        for at, target in enumerate(trial.targets):
+            if settled and target.settled and at not in told:
+                told.add(at)
+                settled(at, result(at))
+        return sampler.draw(wave)
+
+    yield from relayed(trial.run(), draw)
     return [result(at) for at in range(len(sought))]
 
 
