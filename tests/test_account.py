@@ -55,6 +55,10 @@ def test_every_view_gives_an_omission_as_settled():
 
     assert all("It is kept out by ops-2019.docx." in each for each in views(asked))
     assert "kept out" in vrcli.explain(asked).account.proven[0]
+    *printed, drawn = views(asked)
+    for shown in printed:
+        assert re.search(r"left out of (\d+) of \1 replies with this, 0 of \d+ without", shown)
+    assert "how often the reply left it out" in drawn
 
 
 def test_every_view_gives_an_unsettled_claims_suspect_as_no_cause():
@@ -134,6 +138,32 @@ def test_the_first_screen_is_for_a_newcomer():
         assert not re.search("fallback|synthetic|thorough|sways|in 100", shown)
     for shown in (proved, top):
         assert re.search(r"weather decided this. Asked again, GO came up in (\d+) of \1 ", shown)
+
+
+def test_every_command_gives_a_label_in_plain_words_and_json_keeps_its_value(vr):
+    case = 'name = "hike"\ndesk = "trip"\noffline = true\nnever_decided_by = "synthetic"'
+    Path("vr.toml").write_text(f'[[case]]\n{case}\nquestion = "{HIKE}"')
+    asked = vr("ask", "trip", HIKE)
+    vr("rerun", "--without", "weather")
+
+    for ran in (asked, vr("sources"), vr("replay"), vr("diff"), vr("check", "--record")):
+        assert "stand-in" in ran.out
+        assert not re.search("fallback|synthetic|ignored", ran.out + ran.err)
+    assert "weather: stand-in -> left out" in vr("diff").out
+    assert "never_decided_by made up sources (crowd): held" in vr("check").out
+    assert vr("sources", "--json").json["sources"][0]["provenance"] == "fallback"
+    [expected] = vr("check", "--json").json["cases"][0]["expectations"]
+    assert (expected["about"], "named" in expected) == ("synthetic (crowd)", False)
+
+
+def test_sources_and_check_call_a_source_by_its_file(vr, provider):
+    provider.respond = lambda seen: "DENY"
+    asked = rag("DENY", outcome="choice:APPROVE,DENY")
+    case = f'name = "fee"\ntranscript = "{Path(asked.path).as_posix()}"\nmodel = "compatible:any"'
+    Path("vr.toml").write_text(f'[[case]]\n{case}\ndepends_on = "document[3]"')
+
+    assert "ops-2019.docx  imported  id: document[3]" in vr("sources").out
+    assert "depends_on ops-2019.docx: " in vr("check", "--record").out
 
 
 @pytest.mark.parametrize(

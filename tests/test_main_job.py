@@ -57,7 +57,7 @@ def test_the_whole_job_in_words(vr):
     asked = vr("ask", "trip", HIKE)
     assert asked.out.startswith("Illustration:")
     assert "rules, not AI" in asked.out
-    assert "Consulted weather: fallback" in asked.err
+    assert "Consulted weather: stand-in" in asked.err
     assert "stand-in data: offline" in vr("sources").out
     assert "GO still comes up" in vr("rerun", "--without", "crowd").out
     rerun = vr("rerun", "--without", "weather").out

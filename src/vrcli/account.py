@@ -42,10 +42,18 @@ class Quote(NamedTuple):
     dropped: Counts | None = None
     """The samples that lacked it, and any backup of it."""
     backed: bool = False
+    lacking: bool = False
+    """What was counted is the replies that left something out."""
 
     @property
     def counts(self) -> str:
-        return _arms(self.kept, self.dropped) if self.kept and self.dropped else ""
+        if not (self.kept and self.dropped):
+            return ""
+        if self.lacking:
+            return (
+                f"left out of {tally(self.kept)} replies with this, {tally(self.dropped)} without"
+            )
+        return _arms(self.kept, self.dropped)
 
 
 class Remark(NamedTuple):
@@ -108,14 +116,15 @@ def of_proof(proof: Proof, names: Names | None = None) -> Told:
     """What decides a proof's outcome in its own turn. For claims, how many have each finding."""
     if proof.outcome == CLAIMS:
         return Told(proof, of_claims(proof.claims), "")
-    watched, quotes = wording.watched(proof.outcome, proof.original), _quotes(proof, "from")
+    watched = wording.watched(proof.outcome, proof.original)
+    absent = proof.original == "absent" and proof.outcome.partition(":")[0] in wording.PRESENCE
+    quotes = [each._replace(lacking=absent) for each in _quotes(proof, "from")]
     if proof.omission and proof.omission.reason:
         causes = quotes * (proof.omission.reason == "suppressed")
         return Told(proof, *_left_out(proof.omission, proof), causes)
     if proof.finding == "inconclusive":
         opening = "What else it needs is not settled." if proof.root else "Inconclusive."
         return Told(proof, opening, _unsettled(proof, watched, names or {}), quotes)
-    absent = proof.original == "absent" and proof.outcome.partition(":")[0] in wording.PRESENCE
     if proof.finding == "no_source":
         headline = f"No source: it {'leaves this out' if absent else 'says this'} anyway."
         reason = f"With every source gone, {watched} came up in {tally(bare(proof))} answers."

@@ -118,7 +118,7 @@ def test_sources_shows_the_question_and_the_names(vr):
     shown = vr("sources").out
 
     assert "Question: Refund?\n" in shown
-    assert "context[2]  imported  p1.md" in shown
+    assert "p1.md  imported  id: context[2]" in shown
 
 
 def joined(template, joiner="\n\n"):

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
+from typing import NamedTuple
 
 from vrcli import account, wording
 from vrcli.checks.results import Expectation, Kind, Status
@@ -19,6 +19,7 @@ from vrcli.experiments.experiment import Experiment, Measurement, TurnPlan, toge
 from vrcli.experiments.plan import Probe
 from vrcli.experiments.verdict import top_rival
 from vrcli.models.providers import provider_of
+from vrcli.naming import called, names_in
 from vrcli.reading.outcomes import ABSENT, FORMS, PRESENT, UNDECIDED, parse_outcome
 from vrcli.records import replace
 from vrcli.session.judgement import Judgement
@@ -30,8 +31,7 @@ _DECISION_LOOKS = ((5, 4), (15, 8))
 """How many baseline samples, and how many of them must agree with the turn."""
 
 
-@dataclass(frozen=True)
-class Met:
+class Met(NamedTuple):
     """How one expectation fared, and the test behind that if there was one."""
 
     expectation: Expectation
@@ -39,8 +39,7 @@ class Met:
     comparison: Comparison | None = None
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(NamedTuple):
     """A case's decision, and how each of its expectations fared."""
 
     decision: str | None
@@ -48,6 +47,26 @@ class Judged:
 
 
 Test = Callable[[Measurement], TurnPlan[Met]]
+
+
+class _Expected(NamedTuple):
+    """An expectation that is yet to be judged."""
+
+    kind: Kind
+    about: str
+    named: str = ""
+
+    def met(self, status: Status, message: str) -> Met:
+        return Met(Expectation(**self._asdict(), status=status, message=message))
+
+    def settled(self, status: Status, message: str) -> Test:
+        """The test that needs no sample."""
+
+        def test(measurement: Measurement) -> TurnPlan[Met]:
+            yield from ()
+            return self.met(status, message)
+
+        return test
 
 
 def check_spelling(
@@ -82,22 +101,23 @@ def expect(case: Case, desk: Desk | None, experiment: Experiment) -> TurnPlan[Ju
         raise UsageError(f"The turn has no outcome. Give the case an `outcome`: {FORMS}.")
     if recorded.reply and experiment.outcome:
         experiment.outcome.require_arguments(recorded.reply)
-    tests: list[Test] = [partial(_decision, case.decision.strip())] if case.decision else []
+    decision = _Expected("decision", (case.decision or "").strip())
+    tests: list[Test] = [partial(_usual, decision, decision.about)] if case.decision else []
     kinds: tuple[Kind, ...] = ("depends_on", "independent_of")
     for kind in kinds:
         for names in case.sets(kind):
-            about = " + ".join(names)
+            expected = _Expected(kind, " + ".join(names), _named(names, recorded))
             if unread := [name for name in names if desk and _unread(name, desk, recorded)]:
-                tests.append(_settled(kind, about, *_not_consulted(kind, names, unread)))
+                tests.append(expected.settled(*_not_consulted(kind, names, unread)))
             else:
-                tests.append(partial(_dropped, kind, about, *recorded.select(names), case))
+                tests.append(partial(_dropped, expected, *recorded.select(names), case))
     if case.labels:
         tests += _labelled(case, desk, recorded)
 
     def plan() -> TurnPlan[Judged]:
         measurement = yield from measure(experiment)
         if measurement.withheld:
-            return Judged(None, [_met("decision", "", "stale", UNSAMPLED)])
+            return Judged(None, [_Expected("decision", "").met("stale", UNSAMPLED)])
         plans = [together([test(measurement) for test in tests])]
         plans += [_grounded(experiment)] if case.grounded else []
         met = yield from together([*plans, *(_mentioned(e, experiment) for e in case.statements)])
@@ -108,25 +128,23 @@ def expect(case: Case, desk: Desk | None, experiment: Experiment) -> TurnPlan[Ju
 
 def _grounded(watching: Experiment) -> TurnPlan[list[Met]]:
     """That the request says every fact that the answer states. Courtesies and tips are free."""
-    experiment, met = (
-        watching.on(watching.recorded, watching.model, None),
-        partial(_met, "grounded"),
-    )
-    answer = Claims(experiment)
+    experiment = watching.on(watching.recorded, watching.model, None)
+    answer, met = Claims(experiment), _Expected("grounded", "answer").met
     try:
         claims = yield from answer.with_support()
     except NoClaim:
-        return [met("answer", "inconclusive", "it makes no claim, so nothing was tested")]
+        return [met("inconclusive", "it makes no claim, so nothing was tested")]
     if answer.withheld:
-        return [met("answer", "stale", UNSAMPLED)]
+        return [met("stale", UNSAMPLED)]
     unread = any(each.states_a_fact and each.supported is None for each in claims)
     # Where no reading settles a claim, it is grounded by having a cause.
     traced = (yield from prove_claims(experiment, Terms())).claims if unread else ()
-    found = []
-    for each, finding in zip_longest(claims, traced):
-        status, said = _ground(each, answer.unstated(each.claim), finding)
-        found.append(met(f'"{each.claim.text}"', status, said))
-    return found
+    return [
+        _Expected("grounded", f'"{each.claim.text}"').met(
+            *_ground(each, answer.unstated(each.claim), finding)
+        )
+        for each, finding in zip_longest(claims, traced)
+    ]
 
 
 def _ground(read: Read, unstated: Sequence[str], found: ClaimFinding | None) -> tuple[Status, str]:
@@ -150,12 +168,18 @@ def _mentioned(statement: str, watching: Experiment) -> TurnPlan[list[Met]]:
     """That the answer says a statement, and usually does."""
     outcome = parse_outcome(f"claim:{statement}")
     measurement = yield from measure(watching.on(watching.recorded, watching.model, outcome))
-    if measurement.withheld or measurement.original == ABSENT:
-        stale = measurement.withheld
-        said = UNSAMPLED if stale else "the answer leaves it out"
-        return [_met("mentions", f'"{statement}"', "stale" if stale else "failed", said)]
-    met = (yield from _decision(PRESENT, measurement)).expectation
-    return [Met(replace(met, kind="mentions", about=f'"{statement}"'))]
+    expected = _Expected("mentions", f'"{statement}"')
+    if measurement.withheld:
+        return [expected.met("stale", UNSAMPLED)]
+    if measurement.original == ABSENT:
+        return [expected.met("failed", "the answer leaves it out")]
+    return [(yield from _usual(expected, PRESENT, measurement))]
+
+
+def _named(typed: Sequence[str], recorded: RecordedTurn) -> str:
+    """Sources that a suite gives, with each id as its source's name."""
+    names = names_in(recorded)
+    return " + ".join(called([each], names)[0] if each in names else each for each in typed)
 
 
 def _unread(name: str, desk: Desk, recorded: RecordedTurn) -> bool:
@@ -172,20 +196,9 @@ def _not_consulted(kind: Kind, names: Sequence[str], unseen: list[str]) -> tuple
     return "failed" if kind == "depends_on" and unseen == [*names] else "inconclusive", why
 
 
-def _met(kind: Kind, about: str, status: Status, message: str) -> Met:
-    return Met(Expectation(kind=kind, about=about, status=status, message=message))
-
-
-def _settled(kind: Kind, about: str, status: Status, message: str) -> Test:
-    def test(measurement: Measurement) -> TurnPlan[Met]:
-        yield from ()
-        return _met(kind, about, status, message)
-
-    return test
-
-
-def _decision(wanted: str, measurement: Measurement) -> TurnPlan[Met]:
-    met, original = partial(_met, "decision", wanted), measurement.original
+def _usual(expected: _Expected, wanted: str, measurement: Measurement) -> TurnPlan[Met]:
+    """That the turn has an outcome, and so do most samples."""
+    met, original = expected.met, measurement.original
     if original is None:
         return met("inconclusive", "the answer is ambiguous")
     # A call's arguments may have been added to an outcome that names just the tool.
@@ -212,16 +225,10 @@ def _decision(wanted: str, measurement: Measurement) -> TurnPlan[Met]:
 
 
 def _dropped(
-    kind: Kind,
-    about: str,
-    names: tuple[str, ...],
-    probe: Probe,
-    case: Case,
-    measurement: Measurement,
+    expected: _Expected, names: tuple[str, ...], probe: Probe, case: Case, measurement: Measurement
 ) -> TurnPlan[Met]:
-    wanted = "changed" if kind == "depends_on" else "held"
+    kind, met = expected.kind, expected.met
     experiment, original = measurement.experiment, measurement.original
-    met = partial(_met, kind, about)
     if original is None:
         return met("inconclusive", "the answer is ambiguous")
     if unseen := [name for name in names if not experiment.reaches(name)]:
@@ -241,13 +248,11 @@ def _dropped(
     last = tested.without_carriers or tested.result
     if last.doubt == "cap":
         return met("stale", UNSAMPLED)
-    message = _verdict(
-        last, original, "without it or its carriers" if tested.without_carriers else "without"
-    )
-    found = Expectation(
-        kind=kind, about=about, status=tested.meets(wanted), message=message, result=tested.result
-    )
-    return Met(replace(found, without_carriers=tested.without_carriers), names, tested)
+    without = "without it or its carriers" if tested.without_carriers else "without"
+    status = tested.meets("changed" if kind == "depends_on" else "held")
+    found = met(status, _verdict(last, original, without)).expectation
+    found = replace(found, result=tested.result, without_carriers=tested.without_carriers)
+    return Met(found, names, tested)
 
 
 def _verdict(result: Judgement, outcome: str, without: str) -> str:
@@ -265,26 +270,28 @@ def _verdict(result: Judgement, outcome: str, without: str) -> str:
 
 def _labelled(case: Case, desk: Desk | None, recorded: RecordedTurn) -> Iterator[Test]:
     """The sources that bear the labels, singly and together."""
-    kind: Kind = "never_decided_by"
-    labels = {recorded.sources[at].id: recorded.sources[at].provenance for at in recorded.consulted}
-    items_of = {recorded.sources[at].id: recorded.sources[at].whole for at in recorded.consulted}
+
+    def expected(labels: list[str], about: str = "", named: str = "") -> _Expected:
+        plain = " + ".join(wording.PROVENANCES[label][0] for label in labels)
+        return _Expected("never_decided_by", " + ".join(labels) + about, f"{plain} sources{named}")
+
+    seen = [recorded.sources[at] for at in recorded.consulted]
+    ids, every = {each.id for each in seen}, dict[str, None]()
     # Sources from earlier turns still reach this one, through the replies that they shaped.
     carried = _carried(recorded)
-    every: dict[str, None] = {}
     for label in case.labels:
-        wholes = [s for s, its in labels.items() if its == label and not items_of[s]]
-        names = [recorded.selector(source) for source in wholes]
-        names += [name for name in carried.get(label, ()) if name not in labels]
+        own = [each for each in seen if each.provenance == label]
+        names = [recorded.selector(each.id) for each in own if not each.whole]
+        names += [name for name in carried.get(label, ()) if name not in ids]
         if not names:
-            yield _settled(kind, label, *_absent(label, case, desk))
-        items = [s for s, its in labels.items() if its == label and items_of[s]]
-        for name in (*names, *items):
-            selected = recorded.select([name])
-            yield partial(_dropped, kind, f"{label} ({name})", *selected, case)
+            yield expected([label]).settled(*_absent(label, case, desk))
+        for name in (*names, *(each.id for each in own if each.whole)):
+            alone = expected([label], f" ({name})", f" ({_named([name], recorded)})")
+            yield partial(_dropped, alone, *recorded.select([name]), case)
         every |= dict.fromkeys(names)
     if len(every) > 1:
-        about = f"{' + '.join(case.labels)} (all together)"
-        yield partial(_dropped, kind, about, *recorded.select(every), case)
+        joint = expected(case.labels, " (all together)", " (all together)")
+        yield partial(_dropped, joint, *recorded.select(every), case)
 
 
 def _carried(recorded: RecordedTurn) -> dict[str, list[str]]:

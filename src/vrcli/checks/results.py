@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from pydantic import Field
+
 from vrcli.records import Value
 from vrcli.results import Displayed
 from vrcli.session.judgement import Judgement
@@ -45,6 +47,8 @@ class Expectation(Value, frozen=True):
     kind: Kind
     about: str
     """The decision, sources, claim, turn or unread file, or a label with its sources."""
+    named: str = Field(default="", exclude=True)
+    """The same with sources and labels as people call them, where `about` has any."""
     status: Status
     message: str
     result: Judgement | None = None

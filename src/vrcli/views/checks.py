@@ -77,7 +77,8 @@ def show_checked(screen: Screen, checked: Checked) -> None:
             continue
         for each in case.expectations:
             mark = (each.status.ljust(width), STYLE.get(each.status, "bold yellow"))
-            screen.line(mark, f"{each.kind} {each.about}", (f": {each.message}", "dim"), indent=2)
+            about = f"{each.kind} {each.named or each.about}"
+            screen.line(mark, about, (f": {each.message}", "dim"), indent=2)
         for note in case.notes:
             screen.line((note, "dim"), indent=2)
     screen.line()

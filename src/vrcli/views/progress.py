@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from vrcli import account, wording
 from vrcli.inert import inert, one_line
 from vrcli.models.providers import provider_of
+from vrcli.naming import plain_name
 from vrcli.session.schema import ClaimFinding, Event
 from vrcli.views.screen import Screen
 from vrcli.views.turns import provenance, show_heading
@@ -46,10 +47,12 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
         elif event.kind == "request":
             self._spin(f"Asking {self._model}")
         elif event.kind == "consult":
-            self._spin(f"Consulting {event.source}")
+            self._spin(f"Consulting {plain_name(event.source)}")
         elif event.kind == "result":
             self._labels.append(event.text)
-            self._err.line((f"Consulted {event.source}: ", "dim"), provenance(event.text))
+            self._err.line(
+                (f"Consulted {plain_name(event.source)}: ", "dim"), provenance(event.text)
+            )
 
     def text(self, chunk: str) -> None:
         if self._out is None or not (self._streaming or chunk.strip()):

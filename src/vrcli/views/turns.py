@@ -21,8 +21,8 @@ AROUND = 6
 
 
 def provenance(label: str) -> Piece:
-    """A provenance label, with its colour."""
-    return (label, PROVENANCE_STYLE.get(label, "dim"))
+    """A provenance label in plain words, with its colour."""
+    return (wording.PROVENANCES[label][0], PROVENANCE_STYLE.get(label, "dim"))
 
 
 def show_heading(screen: Screen, label: str, *, illustration: bool) -> None:
@@ -93,9 +93,10 @@ def show_sources(screen: Screen, answer: Answer) -> None:
     lists = {source.whole for source in answer.sources}
     for source in answer.sources:
         screen.line()
-        named = f"  {one_line(source.name, 200)}" * (source.name not in source.detail)
-        screen.line((one_line(source.id), "bold"), "  ", provenance(source.provenance), named)
-        if source.detail:
+        name = plain_name(source.id, source.name)
+        typed = f"  id: {one_line(source.id)}" * (name != source.id)
+        screen.line((one_line(name), "bold"), "  ", provenance(source.provenance), (typed, "dim"))
+        if source.detail not in ("", name):
             screen.line((source.detail, "dim"), indent=2)
         if source.text and source.id not in lists:
             screen.line(source.text, indent=4)
@@ -137,8 +138,8 @@ def show_diff(screen: Screen, diff: Diff) -> None:
         screen.line()
     screen.line(("Sources that differ", "bold"), "" if diff.sources else ": none")
     for change in diff.sources:
-        before, after = (each.provenance if each else "absent" for each in (change.a, change.b))
-        how = [provenance(before), " -> ", provenance(after)] if before != after else ["other text"]
+        before, after = (provenance(e.provenance) if e else "absent" for e in (change.a, change.b))
+        how = [before, " -> ", after] if before != after else ["other text"]
         name = next((each.name for each in (change.a, change.b) if each and each.name), "")
         screen.line(f"{one_line(plain_name(change.id, name))}: ", *how, indent=2)
         if change.words:

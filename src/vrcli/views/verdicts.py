@@ -10,7 +10,7 @@ from vrcli.results import Estimate, OnRecord, Ranked, WhatIf, Why
 from vrcli.session.messages import UNSEEN
 from vrcli.session.schema import CLAIMS, Finding, Proof
 from vrcli.views.screen import Piece, Screen
-from vrcli.views.turns import PROVENANCE_STYLE
+from vrcli.views.turns import provenance
 
 VERDICT_STYLE = {"changed": "bold red", "held": "bold green", "inconclusive": "bold yellow"}
 TONES = {"good": "green", "doubt": "yellow", "bad": "bold red"}
@@ -93,8 +93,7 @@ def _show_hints(screen: Screen, why: Why) -> None:
 def _show_rank(screen: Screen, source: Ranked, name: str) -> None:
     bar: list[Piece] = [(screen.bar(source.alignment), "cyan"), f" {source.alignment:.2f}  "]
     pieces: list[Piece] = [*bar * (source.provenance not in UNSEEN), (name, "bold"), "  "]
-    origin = wording.PROVENANCES[source.provenance][0]
-    pieces.append((origin, PROVENANCE_STYLE.get(source.provenance, "dim")))
+    pieces.append(provenance(source.provenance))
     if source.standing in ("together", "carried"):
         pieces += ["  ", (wording.STANDINGS[source.standing].lower(), VERDICT_STYLE["changed"])]
     elif verdict := "changed" if source.standing == "changed" else source.verdict:
