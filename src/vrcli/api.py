@@ -4,12 +4,14 @@ Every function is synchronous, and works inside a running event loop too. Whatev
 takes an earlier result, or what you would type: `2`, `"r1"`, `"NAME:2"`, `"path.json:2"`.
 """
 
+import ast
 import os
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+# Each name is loaded on first use, so that a command pays only for its own code.
 if TYPE_CHECKING:
     from vrcli.audit.explain import (
         Explanation as Explanation,
@@ -93,43 +95,13 @@ if TYPE_CHECKING:
     )
     from vrcli.watcher import Watcher as Watcher
 
-# Each name is loaded on first use, so that a command pays only for its own code.
-_HOMES = {
-    "desks.ask": "ask",
-    "audit.log": "Log log",
-    "checks.add": "add_case",
-    "checks.check": "check",
-    "history.diff": "diff",
-    "audit.explain": "Explanation Payload explain",
-    "history.export": "Export export",
-    "history.fork": "fork",
-    "history.use": "Cursor use",
-    "history.replay": "Replay replay",
-    "ingest.importer": "Imported import_conversation",
-    "desks.listing": "DeskSummary get_desk list_desks new_desk",
-    "experiments.what_if": "get_turn",
-    "experiments.fixes": "get_system_prompt",
-    "experiments.prove": "estimate_proof prove",
-    "experiments.why": "why",
-    "ingest.sources.saved": "mark_sources",
-    "ingest.record": "Recorded record",
-    "experiments.rerun": "estimate_rerun rerun",
-    "experiments.scan": "estimate_scan scan",
-    "experiments.tallies": "Scan ScanEstimate",
-    "results": "Answer Diff Estimate Fork WhatIf Why",
-    "audit.review": "Reviewed review",
-    "history.sessions": "Removed Renamed Tree list_sessions remove_sessions rename_session",
-    "skill": "Installed install_skill",
-    "watcher": "Watcher",
-    "checks.results": "Added Checked",
-    "errors": "DiskError ProviderError UsageError VrError",
-    "models.interface": "Model Reader",
-    "session.messages": "Message Reply Request Text ToolCall ToolResult Usage",
-    "models.keys": "forget_keys list_keys set_key",
-    "views.notebook": "show",
-    "views.report.writing": "Report report report_scan",
-}
-_MODULES = {name: f"vrcli.{home}" for home, names in _HOMES.items() for name in names.split()}
+
+def _homes() -> dict[str, str]:
+    """Each name that is imported above as itself, with the module that it is loaded from."""
+    with open(__file__, "rb") as file:  # noqa: PTH123
+        block = next(node for node in ast.parse(file.read()).body if isinstance(node, ast.If))
+    imports = (node for node in block.body if isinstance(node, ast.ImportFrom))
+    return {each.name: str(node.module) for node in imports for each in node.names if each.asname}
 
 
 def _render(result: object, as_html: bool) -> str | None:
@@ -157,6 +129,7 @@ def _after_recovery(function: Callable[..., object]) -> Callable[..., object]:
 
 
 if not TYPE_CHECKING:
+    _MODULES = _homes()
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> object:
