@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 from pydantic_core import to_json
@@ -15,12 +15,12 @@ from vrcli.errors import UsageError
 from vrcli.experiments.what_if import request_of
 from vrcli.history.sessions import Damaged, arrange, branch_of, readable
 from vrcli.models.providers import provider_of
-from vrcli.naming import Names, called, names_in
+from vrcli.naming import called, names_in
 from vrcli.records import Value
 from vrcli.results import Ref
 from vrcli.session.messages import Message, Request, Stop
 from vrcli.session.refs import Located, find_session, is_numbered, locate
-from vrcli.session.schema import Call, Check, Feature, Grounding, Replace, Review, Session, Variant
+from vrcli.session.schema import Call, Check, Feature, Grounding, Replace, Review, Session
 from vrcli.session.store import Store, load
 from vrcli.session.turn import RecordedTurn, spoken
 
@@ -30,8 +30,7 @@ CHECKS = 6
 _CALL = re.compile(r"(?:(.+):)?([0-9a-fA-F]{6,32})", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class FoundCall:
+class FoundCall(NamedTuple):
     """A call, and the session in which it was found."""
 
     path: Path
@@ -127,61 +126,43 @@ class LoggedCall(Value, frozen=True):
     """The person's decision that stands."""
 
 
-class Ledger:
-    """Turns recorded calls into `LoggedCall`s."""
-
-    def __init__(self, store: Store, remember: int | None) -> None:
-        """Most calls are samples of a few requests, so up to `remember` of those are kept."""
-        self._store, self._remember = store, remember
-        self._sent: dict[object, dict[str, Any]] = {}
-        self._tables: dict[Path, tuple[dict[str, Variant], dict[str, Grounding]]] = {}
-        self._names: dict[tuple[Path, int], Names] = {}
-
-    def call(self, found: FoundCall) -> LoggedCall:
-        """The call with its request rebuilt."""
-        path, session, call = found.path, found.session, found.call
-        if path not in self._tables:
-            self._tables[path] = (
-                {each.hash: each for each in session.variants},
-                {each.call: each for each in session.groundings},
-            )
-        variants, groundings = self._tables[path]
-        key, variant = (path, call.probe, call.setup, call.request), variants.get(call.probe)
-        if key not in self._sent:
-            if len(self._sent) == self._remember:
-                self._sent.clear()
-            self._sent[key] = _described(request_of(session, call, variant))
+def in_full(found: list[FoundCall], store: Store, remember: int | None) -> Iterator[LoggedCall]:
+    """Each call with its request rebuilt. Most are samples of a few, so `remember` are kept."""
+    sessions = {each.path: each.session for each in found}
+    variants = {(path, v.hash): v for path, each in sessions.items() for v in each.variants}
+    scores = {(path, g.call): _score(g) for path, each in sessions.items() for g in each.groundings}
+    names_of = cache(lambda path, turn: names_in(RecordedTurn(sessions[path], turn)))
+    sent: dict[object, dict[str, Any]] = {}
+    for path, session, call, review in found:
+        variant = variants.get((path, call.probe))
+        if (key := (path, call.probe, call.setup, call.request)) not in sent:
+            if len(sent) == remember:
+                sent.clear()
+            sent[key] = _described(request_of(session, call, variant))
         without, fixes = (variant.without, variant.fixes) if variant else ((), ())
         replaced = tuple(e.source if isinstance(e, Replace) else "system prompt" for e in fixes)
-        if (without or replaced) and (path, call.turn) not in self._names:
-            self._names[path, call.turn] = names_in(RecordedTurn(session, call.turn))
-        names = self._names.get((path, call.turn), {})
+        names = names_of(path, call.turn) if without or replaced else {}
         gone, new = (wording.some(called(each, names, ids=True), 3) for each in (without, replaced))
         change = (gone and f"without {gone}", new and f"with {new} replaced")
-        return LoggedCall(
-            id=call.id,
-            ref=call.id if path.parent == self._store.folder else f"{path}:{call.id}",
-            at=call.at,
+        yield LoggedCall(
+            **call.model_dump(include={"id", "at", "turn", "feature", "model", "answered_by"}),
+            **sent[key],
+            ref=call.id if path.parent == store.folder else f"{path}:{call.id}",
             session=path.stem,
             path=str(path),
-            turn=call.turn,
-            feature=call.feature,
             provider=call.model.partition(":")[0],
-            model=call.model,
-            answered_by=call.answered_by,
             ai_generated=provider_of(call.model).is_ai,
             without=without,
             replaced=replaced,
             change=", ".join(filter(None, change)),
-            **self._sent[key],
             answer=None if call.reply is None else spoken(session.messages[call.reply]),
             stop=None if call.reply is None else call.stop,
             error=call.error,
             latency_ms=call.ms,
             usage=dict(call.usage),
             cost=call.cost,
-            grounding=_score(groundings[call.id]) if call.id in groundings else None,
-            review=found.review,
+            grounding=scores.get((path, call.id)),
+            review=review,
         )
 
 

@@ -13,7 +13,7 @@ from vrcli.models.consent import for_ask
 from vrcli.models.providers import provider_of
 from vrcli.records import Value, replace
 from vrcli.redaction import Redactor
-from vrcli.results import About, Ref, Why, about
+from vrcli.results import About, Ref, about
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.schema import Status
 from vrcli.session.store import Folder
@@ -85,9 +85,8 @@ def explain(
         raise UsageError("Plain `vr explain` calls no model, so that option needs --ai too.")
     store = store_for(turn, sessions)
     at = locate(store, turn)
-    why = why_at(at)
-    facts = TurnFacts(recorded_at(at), why)
-    result = _plain(at, facts, why)
+    facts = TurnFacts(recorded_at(at), why_at(at))
+    result = _plain(at, facts)
     if not ai:
         return result
     if at.rerun:
@@ -128,8 +127,8 @@ def _with(error: VrError, result: Explanation) -> VrError:
     return error
 
 
-def _plain(at: Located, facts: TurnFacts, why: Why) -> Explanation:
-    turn = facts.recorded.turn
+def _plain(at: Located, facts: TurnFacts) -> Explanation:
+    turn, why = facts.recorded.turn, facts.why
     # With no outcome, it is the answer's claims that are proved.
     testable = why.testable and facts.consulted and (turn.decision or not turn.outcome)
     return Explanation(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, TypedDict, Unpack, get_args
 
-from vrcli.audit.calls import FoundCall, Ledger, LoggedCall, calls_in, every_session, find
+from vrcli.audit.calls import FoundCall, LoggedCall, calls_in, every_session, find, in_full
 from vrcli.errors import UsageError, unknown
 from vrcli.experiments.compare import adds_only_the_placeholder
 from vrcli.history.sessions import Damaged
@@ -65,8 +65,7 @@ class Matches:
 
     def calls(self, remember: int | None = 1) -> Iterator[LoggedCall]:
         """Each call in full, oldest first. The last `remember` requests are kept for reuse."""
-        ledger = Ledger(self.store, remember)
-        return map(ledger.call, self.found)
+        return in_full(self.found, self.store, remember)
 
 
 class LogFilters(TypedDict, total=False):
@@ -97,21 +96,13 @@ def matching(target: Ref = None, **filters: Unpack[LogFilters]) -> Matches:
     """Find the calls that `log` lists, without yet rebuilding any request."""
     if stray := filters.keys() - LogFilters.__annotations__.keys():
         raise TypeError(f"log() got an unexpected keyword argument {stray.pop()!r}")
-    limit, decision = filters.get("limit"), filters.get("decision")
-    if limit is not None and limit < 0:
+    if (limit := filters.get("limit")) is not None and limit < 0:
         raise UsageError("--limit must be 0 or more.")
-    if decision not in (None, *get_args(Decided)):
-        raise unknown("decision", str(decision), get_args(Decided))
     wanted = _filter(filters)
     damaged: list[Damaged] = []
     store = store_for(target, filters.get("sessions"))
     scope, single = _scope(store, target, damaged)
-    found = [held for held in scope if wanted(held.call)]
-    if decision:
-        found = [
-            held for held in found if (held.review.decision if held.review else "none") == decision
-        ]
-    found.sort(key=lambda held: held.call.at)
+    found = sorted(filter(wanted, scope), key=lambda held: held.call.at)
     kept = found if limit is None else found[max(0, len(found) - limit) :]
     return Matches(kept, _totals([held.call for held in found]), damaged, single, store)
 
@@ -153,19 +144,24 @@ def _models_on(variant: Variant, rerun: Rerun) -> Iterator[str]:
         yield fix.against or rerun.model
 
 
-def _filter(filters: LogFilters) -> Callable[[Call], bool]:
-    typed = (filters.get("feature"), filters.get("provider"), filters.get("model"))
-    feature, provider, model = ((each or "").strip().lower() for each in typed)
+def _filter(filters: LogFilters) -> Callable[[FoundCall], bool]:
+    typed = (filters.get(name) for name in ("feature", "provider", "model", "decision"))
+    feature, provider, model, decision = (str(each or "").strip().lower() for each in typed)
     failed, since, until = filters.get("failed"), filters.get("since"), filters.get("until")
-    if feature and feature not in get_args(Feature):
-        raise unknown("feature", feature, get_args(Feature))
-    if provider and provider not in PROVIDERS:
-        raise unknown("provider", provider, PROVIDERS)
+    for what, given, known in (
+        ("decision", decision, get_args(Decided)),
+        ("feature", feature, get_args(Feature)),
+        ("provider", provider, tuple(PROVIDERS)),
+    ):
+        if given and given not in known:
+            raise unknown(what, given, known)
     first, last = _moment(since, "--since", "00:00:00"), _moment(until, "--until", "23:59:59")
 
-    def wanted(call: Call) -> bool:
+    def wanted(held: FoundCall) -> bool:
+        call = held.call
         return (
             feature in ("", call.feature)
+            and decision in ("", held.review.decision if held.review else "none")
             and provider in ("", call.model.partition(":")[0])
             and (model in call.model.lower() or model in call.answered_by.lower())
             and bool(call.error or not failed)

@@ -19,7 +19,7 @@ from vrcli.records import Value, first_fault, replace
 from vrcli.results import OnRecord
 from vrcli.session.messages import Exchange, Reply, Request, Setup, say
 from vrcli.session.refs import Located
-from vrcli.session.schema import Check, Event, Grounding
+from vrcli.session.schema import Check, Event, Feature, Grounding
 from vrcli.session.store import edit
 from vrcli.session.writer import Writer
 from vrcli.watcher import Watcher
@@ -178,11 +178,6 @@ def read(reply: Reply) -> WalkthroughReply:
         raise InvalidOutput(first_fault(error)) from None
 
 
-def check(said: WalkthroughReply, facts: TurnFacts) -> tuple[Check, ...]:
-    """Compare a reply's fields with the record."""
-    return (*_check_figures(said, facts), _check_steps(said, facts), _check_causes(said, facts))
-
-
 def _check_figures(said: WalkthroughReply, facts: TurnFacts) -> Iterator[Check]:
     for name, true in facts.figures:
         given = getattr(said, name)
@@ -246,8 +241,7 @@ class Narrator:
         self.budget = Budget(caps.max_calls, caps.max_cost)
         self._caller = Caller(connect(model), self.budget, timeout=caps.timeout)
         self._model = model
-        self._exchanges: list[tuple[Request, Exchange]] = []
-        self._readings: list[tuple[Request, Exchange]] = []
+        self._made: list[tuple[Feature, Request, Exchange]] = []
         self._read: dict[str, str | None] = {}
 
     def narrate(
@@ -263,7 +257,7 @@ class Narrator:
             run(self._ask(request))
         except (VrError, KeyboardInterrupt) as error:
             failure = error
-        last = self._exchanges[-1][1] if self._exchanges else None
+        last = next((made for why, _, made in self._made[::-1] if why == "explain"), None)
         walkthrough = self._judge(last.id, last.reply, facts) if last and last.reply else None
         if walkthrough and walkthrough.invalid:
             failure = failure or ProviderError(
@@ -284,46 +278,42 @@ class Narrator:
 
         try:
             try:
-                await self._call(request)
+                reply = await self._call("explain", request)
             except ProviderError as error:
                 # Some servers refuse any schema, and the prompt describes the form as well.
                 if error.kind != "rejected":
                     raise
-                await self._call(replace(request, setup=replace(request.setup, settings={})))
+                request = replace(request, setup=replace(request.setup, settings={}))
+                reply = await self._call("explain", request)
             # The walkthrough is paid for, so a failure here only leaves its sentences unread.
             with suppress(InvalidOutput, ProviderError, CapReached):
-                await self._read_sentences(request.messages[-1].text)
+                await self._read_sentences(read(reply).walkthrough, request.messages[-1].text)
         except CapReached as cap:
             raise ProviderError(f"{cap} Raise it with --max-cost.", "ceiling") from None
         finally:
             await self._caller.model.aclose()
 
-    async def _read_sentences(self, record: str) -> None:
+    async def _read_sentences(self, points: list[Point], record: str) -> None:
         from vrcli.reading import reader
         from vrcli.reading.sentences import sentences
 
-        reply = self._exchanges[-1][1].reply
-        points = read(reply).walkthrough if reply else []
         said = {text: reader.stated(text) for p in points for _, _, text in sentences(p.text)}
         for query in reader.queries("", record, list(said.values())):
+            found = query.parse(await self._call("read", query.request))
+            self._read |= {text: found[e.spec] for text, e in said.items() if e.spec in found}
 
-            def log(made: Exchange, asked: Request = query.request) -> None:
-                self._readings.append((asked, made))
-
-            found = query.parse(await self._caller.call(query.request, log))
-            self._read |= {
-                text: found[each.spec] for text, each in said.items() if each.spec in found
-            }
-
-    async def _call(self, request: Request) -> None:
-        await self._caller.call(request, lambda made: self._exchanges.append((request, made)))
+    async def _call(self, why: Feature, request: Request) -> Reply:
+        return await self._caller.call(request, lambda e: self._made.append((why, request, e)))
 
     def _judge(self, call: str, reply: Reply, facts: TurnFacts) -> Walkthrough:
         try:
             said, invalid = read(reply), ""
         except InvalidOutput as error:
             said, invalid = None, str(error)
-        checks = check(said, facts) if said else ()
+        checks: tuple[Check, ...] = ()
+        if said:
+            checks = (*_check_figures(said, facts), _check_steps(said, facts))
+            checks += (_check_causes(said, facts),)
         failed = tuple(text for text, each in self._read.items() if each == ABSENT)
         if failed or (self._read and all(self._read.values())):
             detail = f"{len(failed)} of {len(self._read)} are not borne out by the record"
@@ -342,14 +332,12 @@ class Narrator:
         )
 
     def _save(self, at: Located, judged: Walkthrough | None) -> None:
-        if not self._exchanges:
+        if not self._made:
             return
         with edit(at.path, at.session.id) as session:
             writer = Writer(session)
-            for request, exchange in self._exchanges:
-                writer.call(exchange, "explain", at.turn, self._model, request=request)
-            for request, exchange in self._readings:
-                writer.call(exchange, "read", at.turn, self._model, request=request)
+            for why, request, exchange in self._made:
+                writer.call(exchange, why, at.turn, self._model, request=request)
             if judged:
                 session.groundings.append(
                     Grounding(call=judged.call, checks=judged.checks, invalid=judged.invalid)

@@ -17,7 +17,7 @@ from vrcli.models import consent
 from vrcli.reading.outcomes import ABSENT, UNDECIDED
 from vrcli.records import replace
 from vrcli.redaction import MARK, Redactor
-from vrcli.results import OnRecord, Ref
+from vrcli.results import Ref
 from vrcli.session.lineage import conversation
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.schema import CLAIMS, Proof, Rerun
@@ -101,7 +101,10 @@ def _proven(at: Located, recorded: RecordedTurn) -> dict[str, Any]:
     why = why_at(at, outcome=rows[-1].outcome if rows else None)
     if why.outcome == CLAIMS and why.proof:
         return {"model": why.proof.model, "grounded": True}
-    sets = _by_verdict(why.verdicts, rows[-1] if rows else None)
+    sets: dict[str, list[tuple[str, ...]]] = {"changed": [], "held": [], "inconclusive": []}
+    for test in why.verdicts if rows else ():
+        if (test.model, test.outcome, test.replan) == (rows[-1].model, rows[-1].outcome, False):
+            sets[(test.without_carriers or test.result).verdict].append(test.without)
     # One of a redundant pair holds when dropped alone, but the answer is not independent of it.
     deciding = {name for names in sets["changed"] for name in names}
     linked = set(map(recorded.selector, why.proof.linked if why.proof else ()))
@@ -125,17 +128,6 @@ def _proven(at: Located, recorded: RecordedTurn) -> dict[str, Any]:
         "independent_of": written(idle, deciding),
     }
     return fields | {key: value for key, value in expected.items() if value}
-
-
-def _by_verdict(
-    tests: list[OnRecord], last: Rerun | Proof | None
-) -> dict[str, list[tuple[str, ...]]]:
-    """The sets of sources that were dropped on the same model and outcome as `last`."""
-    sets: dict[str, list[tuple[str, ...]]] = {"changed": [], "held": [], "inconclusive": []}
-    for test in tests:
-        if last and (test.model, test.outcome, test.replan) == (last.model, last.outcome, False):
-            sets[(test.without_carriers or test.result).verdict].append(test.without)
-    return sets
 
 
 def _lasting(recorded: RecordedTurn, source: str, apart: frozenset[int]) -> str:

@@ -47,10 +47,9 @@ class Checker:
     def stands(self, case: Case) -> bool:
         """Whether the recorded turn is still the case's own, if perhaps with another outcome."""
         session, inputs = self.recording(case), self.inputs.of(case)
-        same = (
-            session and session.case and changed(session.case.inputs, inputs) in ([], ["outcome"])
-        )
-        return bool(session and same and not self._drift(case, inputs) + self._cut(case, session))
+        if not (session and session.case) or {*changed(session.case.inputs, inputs)} - {"outcome"}:
+            return False
+        return not (self._drift(case, inputs) or self._cut(case, session))
 
     def _cut(self, case: Case, session: Session) -> list[str]:
         """Where format 1 ended a source at a closing tag inside it, the rest was never dropped."""
@@ -111,10 +110,8 @@ class Checker:
         session = None if unrecorded else self.recording(case)
         recorded = session.case.inputs if session and session.case else {}
         if session and not changed(recorded, inputs):
-            if replay and (drift := self._drift(case, inputs)):
-                return self.result(case, "stale", *drift)
-            if cut := self._cut(case, session):
-                return self.result(case, "stale", *cut)
+            if reasons := (replay and self._drift(case, inputs)) or self._cut(case, session):
+                return self.result(case, "stale", *reasons)
             if len(session.turns) < len(case.questions):
                 return self.result(case, "stale", "its conversation is not all recorded")
             experiment = self.experiment(case, session)

@@ -6,6 +6,7 @@ import mimetypes
 import os
 import shlex
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from vrcli.checks.suite import COMMAND_SETTINGS, DESK_SETTINGS, TRANSCRIPT_SETTINGS, Case, Suite
@@ -51,9 +52,9 @@ class SuiteInputs:
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
         self.redact = Redactor()
-        self._desks: dict[str, tuple[Desk, Inputs]] = {}
-        self._transcripts: dict[str, Input] = {}
-        self._unread: dict[str, dict[str, dict[str, str]]] = {}
+        self._desk = cache(self._load_desk)
+        self._transcript = cache(lambda name: _file(suite.beside(name)))
+        self._unread = cache(lambda name: unread_files(self._desk(name)[0]))
 
     def desk(self, case: Case) -> Desk:
         """The desk of a case that has one."""
@@ -80,9 +81,7 @@ class SuiteInputs:
             tape = self._suite.tape(case)
             command = {"command": self._shown(shlex.join(case.command))}
             return common | command | ({"tape": _file(tape)} if tape.exists() else {})
-        if case.transcript not in self._transcripts:
-            self._transcripts[case.transcript] = _file(self._suite.beside(case.transcript))
-        return common | {"transcript": self._transcripts[case.transcript]}
+        return common | {"transcript": self._transcript(case.transcript)}
 
     def files(self, case: Case) -> list[str]:
         """The documents that a desk's `files` sources can read."""
@@ -92,13 +91,8 @@ class SuiteInputs:
 
     def unread(self, case: Case, session: Session) -> Iterator[tuple[str, str, bool]]:
         """Each file that the case's desk cannot read, why, and whether the case rests on it."""
-        if not case.desk:
-            return
-        desk = self.desk(case)
-        if case.desk not in self._unread:
-            self._unread[case.desk] = unread_files(desk)
-        for spec in desk.source:
-            if not (isinstance(spec, Files) and (files := self._unread[case.desk][spec.name])):
+        for spec in self.desk(case).source if case.desk else ():
+            if not (isinstance(spec, Files) and (files := self._unread(case.desk)[spec.name])):
                 continue
             turns = (RecordedTurn(session, at + 1) for at in range(len(session.turns)))
             read = [turn.sources[at] for turn in turns for at in turn.consulted]
@@ -113,24 +107,22 @@ class SuiteInputs:
     def _shown(self, text: str, value: object = None) -> Input:
         return Input(digest=fingerprint(value or text), text=self.redact(text))
 
-    def _desk(self, name: str) -> tuple[Desk, Inputs]:
-        if name not in self._desks:
-            typed = name.replace("\\", "/") if is_desk_file(name) else name
-            desk = load_desk(native(typed), self._suite.path.parent)
-            tools = (
-                f"{spec.name}: {spec.description} "
-                + " ".join(f"({name}: {about})" for name, about in spec.declared.items())
-                for spec in desk.source
-            )
-            inputs = {
-                "prompt": self._shown(prompt.system_message(desk).text),
-                "tools": self._shown("\n".join(tools)),
-                "subject": _hidden(desk.subject and desk.subject.definition()),
-            }
-            for spec in desk.source:
-                inputs |= self._source(spec)
-            self._desks[name] = desk, inputs
-        return self._desks[name]
+    def _load_desk(self, name: str) -> tuple[Desk, Inputs]:
+        typed = name.replace("\\", "/") if is_desk_file(name) else name
+        desk = load_desk(native(typed), self._suite.path.parent)
+        tools = (
+            f"{spec.name}: {spec.description} "
+            + " ".join(f"({name}: {about})" for name, about in spec.declared.items())
+            for spec in desk.source
+        )
+        inputs = {
+            "prompt": self._shown(prompt.system_message(desk).text),
+            "tools": self._shown("\n".join(tools)),
+            "subject": _hidden(desk.subject and desk.subject.definition()),
+        }
+        for spec in desk.source:
+            inputs |= self._source(spec)
+        return desk, inputs
 
     def _source(self, spec: SourceSpec) -> Inputs:
         # Hidden, since a URL or header in a desk file may hold a secret.
@@ -173,19 +165,14 @@ def changed(old: Inputs, new: Inputs) -> list[str]:
     return [key for key in new | old if old.get(key, gone).digest != new.get(key, gone).digest]
 
 
-def _elsewhere(old: Input) -> str:
-    return ", though not in its words" if old.text else ""
-
-
 def differences(old: Inputs, new: Inputs) -> list[str]:
     """What differs, in words."""
     keys, lines = changed(old, new), []
     for key in keys[:MOST_CHANGES]:
         if key not in old or key not in new:
             lines.append(f"{key} {'is new' if key in new else 'is gone'}")
+        elif words := excerpt(old[key].text, new[key].text):
+            lines.append(f"{key} changed: {words}")
         else:
-            words = excerpt(old[key].text, new[key].text)
-            lines.append(
-                f"{key} changed: {words}" if words else f"{key} changed{_elsewhere(old[key])}"
-            )
+            lines.append(f"{key} changed" + ", though not in its words" * bool(old[key].text))
     return lines + [f"and {len(keys) - MOST_CHANGES:,} more"] * (len(keys) > MOST_CHANGES)

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from vrcli.errors import UsageError
 from vrcli.history.masking import Masker
-from vrcli.history.replay import answering_calls
+from vrcli.history.replay import standing_reviews
 from vrcli.history.sessions import readable, session_tree
 from vrcli.inert import one_line
 from vrcli.records import replace
@@ -30,7 +30,7 @@ from vrcli.session.messages import (
 )
 from vrcli.session.output import write_output
 from vrcli.session.refs import Located, is_numbered, locate, store_for
-from vrcli.session.schema import Review, Session, new_id
+from vrcli.session.schema import Session, new_id
 from vrcli.session.store import Folder, Store, all_or_none, load
 from vrcli.session.turn import RecordedTurn
 
@@ -81,12 +81,11 @@ def export(
         raise UsageError("--metadata is for JSON Lines, so it needs --format jsonl too.")
     named = _gather(store, session.path if isinstance(session, About) else session, branches)
     examples = _Examples(metadata)
-    tally = examples.tally
     if format == "jsonl":
         pieces = examples.lines(named)
     else:
         pieces = Masker().pieces(bundle.pack(named))
-        tally["turns"] = sum(len(each.turns) for _, each in named)
+        examples.tally["turns"] = sum(len(each.turns) for _, each in named)
     path, text = None, None
     if where == "-":
         text = b"".join(pieces).decode()
@@ -99,10 +98,7 @@ def export(
         path=str(path) if path else None,
         format=format,
         sessions=[name for name, _ in named],
-        turns=tally["turns"],
-        edited=tally["edited"],
-        rejected=tally["rejected"],
-        incomplete=tally["incomplete"],
+        **examples.tally,
         left_out=examples.left_out,
         text=text,
     )
@@ -131,7 +127,7 @@ class _Examples:
     """Writes turns as JSON Lines in Chat Completions form, and counts what it leaves out."""
 
     def __init__(self, metadata: bool) -> None:
-        self.tally: Counter[str] = Counter()
+        self.tally = Counter(turns=0)
         self.left_out: Counter[str] = Counter()
         self._metadata = metadata
         self._masker = Masker()
@@ -141,7 +137,7 @@ class _Examples:
         """A line for each complete turn that no one rejected, however many forks hold a copy."""
         seen: set[tuple[int, str, int]] = set()
         for name, session in named:
-            reviews = _standing_reviews(session)
+            reviews = standing_reviews(session)
             for number, turn in enumerate(session.turns, 1):
                 recorded, review = RecordedTurn(session, number), reviews.get(number)
                 reply = recorded.reply
@@ -238,13 +234,6 @@ def _metadata(name: str, recorded: RecordedTurn, review: str | None) -> dict[str
         "review": review,
         "sources": {source.id: source.provenance for source in recorded.sources},
     }
-
-
-def _standing_reviews(session: Session) -> dict[int, Review]:
-    """By turn, the review of its answer that stands."""
-    turns = {call.id: number for number, call in answering_calls(session).items()}
-    numbered = ((each.turn or turns.get(each.call), each) for each in session.reviews)
-    return {number: each for number, each in numbered if number}
 
 
 def restore(data: bytes, name: str, store: Store) -> list[Located]:

@@ -11,7 +11,7 @@ from vrcli.records import Value
 from vrcli.results import About, Ref, about
 from vrcli.session.messages import Message, Provenance
 from vrcli.session.refs import locate, store_for
-from vrcli.session.schema import Call, Event, Session, Status
+from vrcli.session.schema import Call, Event, Review, Session, Status
 from vrcli.session.store import Folder
 from vrcli.session.turn import RecordedTurn, Shown, sources_in
 
@@ -105,6 +105,13 @@ def answering_calls(session: Session) -> dict[int, Call]:
         if not call.probe and call.reply is not None
         if call.reply == session.turns[call.turn - 1].reply
     }
+
+
+def standing_reviews(session: Session) -> dict[int, Review]:
+    """By turn, the review of its answer that stands."""
+    turns = {call.id: number for number, call in answering_calls(session).items()}
+    numbered = ((each.turn or turns.get(each.call), each) for each in session.reviews)
+    return {number: each for number, each in numbered if number}
 
 
 def steps_of(recorded: RecordedTurn) -> list[ReplayStep]:

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -44,17 +45,14 @@ def kind_of(data: bytes) -> str | None:
     if opening := _OPENING.match(data[:512].removeprefix(codecs.BOM_UTF8)):
         return "export" if opening[1] else "session"
     # A tool such as `jq -S` moves the opening fields, so only a parse can tell.
-    header = _header(data) if b'"vr"' in data else None
-    if header is None:
-        return None
-    return "export" if header.sessions is not None else "session"
+    with suppress(ValidationError):
+        if b'"vr"' in data:
+            return "session" if _header(data).sessions is None else "export"
+    return None
 
 
-def _header(data: bytes) -> _BundleHeader | None:
-    try:
-        return _BundleHeader.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
-    except ValidationError:
-        return None
+def _header(data: bytes) -> _BundleHeader:
+    return _BundleHeader.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
 
 
 def pack(sessions: Iterable[tuple[str, Session]]) -> bytes:
@@ -72,7 +70,7 @@ def unpack(data: bytes, name: str) -> list[tuple[str, Session]]:
     if kind_of(data) != "export":
         return [("", codec.decode(data, name))]
     try:
-        header = _BundleHeader.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
+        header = _header(data)
         codec.check_format(header.format, name)
         entries = _Bundle(sessions=header.sessions).sessions
         fault = "" if entries else "it holds no session"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vrcli import wording
-from vrcli.history.replay import answering_calls
+from vrcli.history.replay import standing_reviews
 from vrcli.session.messages import Message
 from vrcli.session.prefill import continued
 from vrcli.session.schema import Finding, Link, Passage, Proof, Review
@@ -32,21 +32,15 @@ class Replies:
     def __init__(self, recorded: RecordedTurn, clean: Cleaner) -> None:
         self._recorded, self._clean, session = recorded, clean, recorded.session
         self._calls = {call.id: call for call in session.calls}
-        self._reviews = {(each.call, each.turn): each for each in session.reviews}
-        self._answering = answering_calls(session)
+        self._reviews = {each.call: each for each in session.reviews}
         turn = recorded.turn
         self.own = ShownReply(
             message=recorded.reply,
             text=clean.reply(recorded.reply),
             label=wording.model_label(turn.model, turn.answered_by) * (turn.status != "clarify"),
             decision=turn.decision,
-            review=self.review_of(recorded.number),
+            review=standing_reviews(session).get(recorded.number),
         )
-
-    def review_of(self, turn: int) -> Review | None:
-        """The review that stands for a turn's answer."""
-        call = self._answering.get(turn)
-        return self._reviews.get((call.id, None) if call else ("", turn))
 
     def sample(self, identity: str, decision: str | None, replan: bool) -> ShownReply | None:
         """The reply of the call with this id, if it gave one."""
@@ -60,7 +54,7 @@ class Replies:
             text=self._clean.clip(self._clean.reply(reply)),
             label=wording.model_label(call.model, call.answered_by),
             decision=decision,
-            review=self._reviews.get((call.id, None)),
+            review=self._reviews.get(call.id),
         )
 
     def instead(self, found: Finding, proof: Proof) -> ShownReply | None:

@@ -86,7 +86,7 @@ def turn_page(at: Located, why: Why, store: Store, asked: str = "", lead: str = 
         explained=account_of(facts),
         steps=facts.steps,
         calls=recorded.calls,
-        conversation=list(story.conversation(at.session, replies, clean)),
+        conversation=list(story.conversation(at.session, clean)),
         family=story.family(at, store),
         prove=clean.command("why", ref, "--prove", *outcome, *model),
         rerun=clean.command("rerun", ref, *outcome, *model) if why.testable else "",

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vrcli.history.replay import new_messages
+from vrcli.history.replay import new_messages, standing_reviews
 from vrcli.history.sessions import Branch, branch_of, session_tree
 from vrcli.session.messages import Message, Text
 from vrcli.session.refs import Located
 from vrcli.session.schema import Proof, Review, Session, Turn
 from vrcli.session.store import Store
 from vrcli.session.turn import RecordedTurn, Shown, sources_in, span_of
-from vrcli.views.report.answer import Replies
 from vrcli.views.report.text import Cleaner
 
 TURN_CHARACTERS = 4000
@@ -34,12 +33,12 @@ class Said:
     review: Review | None
 
 
-def conversation(session: Session, replies: Replies, clean: Cleaner) -> Iterator[Said]:
+def conversation(session: Session, clean: Cleaner) -> Iterator[Said]:
     """Every turn, with only what it added to the one before."""
     proofs: dict[int, dict[str, Proof]] = {}
     for proof in session.proofs:
         proofs.setdefault(proof.turn, {})[proof.outcome] = proof
-    before = None
+    before, reviews = None, standing_reviews(session)
     for number, turn in enumerate(session.turns, 1):
         recorded, new = RecordedTurn(session, number), new_messages(session, number)
         question = question_of(recorded)
@@ -55,7 +54,7 @@ def conversation(session: Session, replies: Replies, clean: Cleaner) -> Iterator
             reply=recorded.reply,
             sources=[*(s for each in new for s in sources_in(each) if not s.whole), *absent],
             proofs=list(proofs.get(number, {}).values()),
-            review=replies.review_of(number),
+            review=reviews.get(number),
         )
         before = question
 
