@@ -18,7 +18,7 @@ from vrcli.session.messages import Exchange, Reply, Request, say
 from vrcli.session.schema import Ignored, Lineage
 from vrcli.session.writer import Writer
 from vrcli.views import screen
-from vrcli.views.log import cell
+from vrcli.views.spreadsheet import cell
 
 LOCAL = "compatible:local"
 HOSTILE = "=cmd|'/c calc'!A1 <script>alert(1)</script> \x1b]0;x\x07\x9b2J [blink]hi[/blink] \u202e"

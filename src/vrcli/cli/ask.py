@@ -26,6 +26,7 @@ MaxTokens = Annotated[int, typer.Option(help="Tokens of visible answer.")]
 
 @app.command(epilog='Example: vr ask trip "Should I hike Mission Peak?"')
 def ask(
+    context: typer.Context,
     desk: common.Desk,
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     model: common.Model = None,
@@ -50,22 +51,6 @@ def ask(
 
     def work() -> api.Answer:
         with Progress(None if as_json else Screen()) as progress:
-            return api.ask(
-                desk,
-                question,
-                model=model,
-                session=session,
-                new=new,
-                subject=subject,
-                consult=consult,
-                outcome=outcome,
-                offline=offline,
-                max_requests=max_requests,
-                timeout=timeout,
-                max_tokens=max_tokens,
-                max_cost=max_cost,
-                sessions=sessions,
-                watch=progress,
-            )
+            return api.ask(**common.flags(context), watch=progress)
 
     common.report(work, show_after_answer, as_json, sessions)

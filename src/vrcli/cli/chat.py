@@ -11,6 +11,7 @@ app = typer.Typer()
 
 @app.command(epilog="Example: vr chat support")
 def chat(
+    context: typer.Context,
     desk: common.Desk,
     model: common.Model = None,
     new: New = False,
@@ -32,15 +33,8 @@ def chat(
     from vrcli.desks.chat import DeskChat
     from vrcli.desks.turn import AskOptions
 
-    options = AskOptions(
-        consult=consult,
-        outcome=outcome,
-        offline=offline,
-        max_requests=max_requests,
-        timeout=timeout,
-        max_tokens=max_tokens,
-        max_cost=max_cost,
-    )
+    own = ("desk", "model", "new", "session", "subject", "sessions")
+    options = AskOptions(**common.flags(context, *own))
     api.save_unfinished(sessions)
     conversation = DeskChat(desk, options, model, session, new, sessions)
     conversation.subject = subject

@@ -14,13 +14,14 @@ app = typer.Typer()
 
 @app.command(epilog="Exit codes: 1 failed, 4 stale, 3 inconclusive; in that order.")
 def check(
+    context: typer.Context,
     suite: Annotated[
         Path | None, typer.Argument(metavar="SUITE", help="A file or folder [default: vr.toml].")
     ] = None,
     record: Annotated[
         bool, typer.Option("--record", help="Call the model for missing and stale cases.")
     ] = False,
-    every: Annotated[
+    all: Annotated[
         bool, typer.Option("--all", help="With --record: redo every case, to catch drift.")
     ] = False,
     refetch: Annotated[
@@ -60,10 +61,9 @@ def check(
     from vrcli.session.output import write_output
     from vrcli.session.store import Store
     from vrcli.views import checks
-    from vrcli.views.progress import Progress
 
     if add is not None:
-        if record or every or refetch or dry_run or match or shard or junit or markdown:
+        if record or all or refetch or dry_run or match or shard or junit or markdown:
             raise UsageError("--add only writes a case. Run it alone, then `vr check --record`.")
         added = api.add_case(
             add, suite=suite, name=name, model=model, transcript=transcript, sessions=sessions
@@ -80,23 +80,8 @@ def check(
         if path.suffix.lower() in (".toml", ".json"):
             raise UsageError(f"{path} looks like an input, not a report. Name a .xml or .md file.")
 
-    def work() -> api.Checked:
-        with Progress() as progress:
-            return api.check(
-                suite,
-                match=match,
-                shard=shard,
-                record=record,
-                all=every,
-                refetch=refetch,
-                dry_run=dry_run,
-                max_calls=max_calls,
-                max_cost=max_cost,
-                concurrency=concurrency,
-                timeout=timeout,
-                watch=progress,
-            )
-
+    own = ("add", "name", "model", "transcript", "junit", "markdown", "sessions")
+    work = common.watched(api.check, common.flags(context, *own))
     checked = common.report(work, checks.show_checked, as_json, None)
     for file, render in ((junit, checks.junit), (markdown, checks.markdown)):
         if file:

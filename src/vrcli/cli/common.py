@@ -1,9 +1,11 @@
 """The options and the output step that commands share. Cheap to import, for `--help`."""
 
 import sys
-from collections.abc import Callable
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
 import typer
 
@@ -29,14 +31,7 @@ Turn = Annotated[
         autocompletion=completion.sessions,
     ),
 ]
-Model = Annotated[
-    str | None,
-    typer.Option(
-        "--model",
-        metavar="MODEL",
-        help=f"{forms()}.",
-    ),
-]
+Model = Annotated[str | None, typer.Option("--model", metavar="MODEL", help=f"{forms()}.")]
 Outcome = Annotated[
     str | None,
     typer.Option(
@@ -59,6 +54,7 @@ Offline = Annotated[
 MaxCost = Annotated[float, typer.Option(help="Hard cap in dollars, where the price is known.")]
 Concurrency = Annotated[int, typer.Option(help="Model calls in flight at once.")]
 Timeout = Annotated[float, typer.Option(help="Seconds allowed for one model call.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")]
 
 
@@ -67,6 +63,23 @@ def handed_down(context: typer.Context) -> bool:
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: dict(context.params)}
     return bool(context.invoked_subcommand)
+
+
+def flags(context: typer.Context, *own: str) -> dict[str, Any]:
+    """A command's arguments and flags as the API's keywords, less those that are its `own`."""
+    given = (each for each in context.params.items() if each[0] not in ("as_json", *own))
+    return {name: (list(v) or None) if isinstance(v, tuple) else v for name, v in given}
+
+
+def watched(function: Callable[..., T], keywords: dict[str, Any]) -> Callable[[], T]:
+    """The call of a function, made so that it shows its progress while it runs."""
+    from vrcli.views.progress import Progress
+
+    def work() -> T:
+        with Progress() as progress:
+            return function(**keywords, watch=progress)
+
+    return work
 
 
 def report(
@@ -89,6 +102,15 @@ def report(
         raise
     output(result)
     return result
+
+
+def write(output: Path, pieces: Iterable[bytes], sessions: Path | None, *, csv: bool) -> None:
+    """Write the file that `-o` names."""
+    from vrcli.session.output import write_output
+    from vrcli.session.store import Store
+
+    # Without the mark, Excel reads UTF-8 as the local code page.
+    write_output(output.expanduser(), chain([BOM_UTF8 * csv], pieces), Store(sessions))
 
 
 def at_a_terminal() -> bool:

@@ -12,6 +12,7 @@ app = typer.Typer()
 
 @app.command(epilog="Examples: vr explain, vr explain 2 --ai --model anthropic")
 def explain(
+    context: typer.Context,
     turn: common.Turn = None,
     ai: Annotated[
         bool, typer.Option("--ai", help="Add a model's walkthrough, checked against the record.")
@@ -29,7 +30,6 @@ def explain(
     """Say what is proven, what is a hint, and what is unknown."""
     from vrcli import api
     from vrcli.views.explain import show_explanation, show_payload
-    from vrcli.views.progress import Progress
     from vrcli.views.screen import Screen
 
     def agrees(payload: api.Payload) -> bool:
@@ -39,18 +39,6 @@ def explain(
         screen.line("" if agreed else "Nothing was sent.\n")
         return agreed
 
-    def work() -> api.Explanation:
-        with Progress() as progress:
-            return api.explain(
-                turn,
-                ai=ai,
-                model=model,
-                dry_run=dry_run,
-                consent=agrees if common.at_a_terminal() and not yes else None,
-                max_cost=max_cost,
-                timeout=timeout,
-                sessions=sessions,
-                watch=progress,
-            )
-
+    consent = agrees if common.at_a_terminal() and not yes else None
+    work = common.watched(api.explain, common.flags(context, "yes") | {"consent": consent})
     common.report(work, show_explanation, as_json, sessions)

@@ -12,6 +12,7 @@ app = typer.Typer()
 
 @app.command(epilog="Examples: vr export, vr export trip -o trip.vr.json, vr export -o turns.jsonl")
 def export(
+    context: typer.Context,
     session: Annotated[
         str | None,
         typer.Argument(
@@ -26,11 +27,10 @@ def export(
             "--output", "-o", metavar="FILE", help="- for stdout [default: a new NAME.vr.json]."
         ),
     ] = None,
-    form: Annotated[
+    format: Annotated[
         Literal["bundle", "jsonl"] | None,
         typer.Option(
-            "--format",
-            help="bundle, for `vr import`; or jsonl, a line of messages a turn [default: by FILE].",
+            help="bundle, for `vr import`; or jsonl, a line of messages a turn [default: by FILE]."
         ),
     ] = None,
     branches: Annotated[bool, typer.Option(help="Include the sessions forked from it.")] = True,
@@ -46,14 +46,9 @@ def export(
     from vrcli.views.screen import Screen
 
     piped = output == "-" and not as_json
+    # As bytes, since the file is UTF-8 whatever the locale.
     done = api.export(
-        session,
-        # As bytes, since the file is UTF-8 whatever the locale.
-        output=sys.stdout.buffer if piped else output,
-        format=form,
-        branches=branches,
-        metadata=metadata,
-        sessions=sessions,
+        **common.flags(context, "output"), output=sys.stdout.buffer if piped else output
     )
     if piped:
         show_export(Screen(sessions, stderr=True), done)

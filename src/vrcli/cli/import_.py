@@ -1,6 +1,7 @@
 """`vr import`, and the options that `vr record` shares with it."""
 
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -22,6 +23,7 @@ Name = Annotated[str | None, typer.Option(help="The new session's name.")]
 
 @app.command("import", epilog="Example: vr import trace.json --outcome tool:amount")
 def import_(
+    context: typer.Context,
     files: Annotated[
         list[str],
         typer.Argument(
@@ -57,24 +59,10 @@ def import_(
 
     No tool is run and no model is called: --model is remembered for reruns.
     """
-    from vrcli.ingest.importer import Imported, import_conversation
+    from vrcli.ingest.importer import import_conversation
     from vrcli.ingest.parsing import MAX_BYTES
     from vrcli.views.imports import show_imported
-    from vrcli.views.progress import Progress
 
-    def work() -> Imported:
-        given = sys.stdin.buffer.read(MAX_BYTES + 1) if files == ["-"] else files
-        with Progress() as watch:
-            return import_conversation(
-                given,
-                outcome=outcome,
-                model=model,
-                split=split,
-                name=name,
-                since=since,
-                limit=limit,
-                sessions=sessions,
-                watch=watch,
-            )
-
+    given = sys.stdin.buffer.read(MAX_BYTES + 1) if files == ["-"] else files
+    work = common.watched(partial(import_conversation, given), common.flags(context, "files"))
     common.report(work, show_imported, as_json, sessions)

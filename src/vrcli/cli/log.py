@@ -1,17 +1,13 @@
 """`vr log`."""
 
 import sys
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from vrcli.cli import common, completion
 from vrcli.errors import UsageError
-
-if TYPE_CHECKING:
-    from vrcli.audit.log import Matches
 
 app = typer.Typer()
 
@@ -47,7 +43,7 @@ def log(
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="List every call.")] = False,
     full: Annotated[bool, typer.Option("--full", help="Show all that each call sent.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet.")] = False,
+    as_csv: common.Csv = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write .json or .csv.")
     ] = None,
@@ -55,17 +51,25 @@ def log(
     as_json: common.Json = False,
 ) -> None:
     """List every model call, failed ones too."""
-    from vrcli.audit.log import LogFilters, matching
-    from vrcli.views.log import show_log
+    from vrcli.audit.log import matching
+    from vrcli.views import history, log as view
+    from vrcli.views.screen import Screen
 
     form = _log_format(as_json, as_csv, output)
-    filters: Any = {name: context.params[name] for name in LogFilters.__annotations__}
-    filters["limit"] = NEWEST if limit is None and not (form or everything) else limit
-    found = matching(target, **filters)
+    filters = common.flags(context, "limit", "everything", "full", "as_csv", "output")
+    found = matching(
+        **filters, limit=NEWEST if limit is None and not (form or everything) else limit
+    )
     if form is None:
-        common.report(lambda: found, partial(show_log, full=full), False, sessions)
+        view.show_log(Screen(sessions), found, full=full)
+        return
+    pieces = view.as_csv(found) if form == "csv" else view.as_json(found)
+    history.show_damaged(Screen(stderr=True), found.damaged)
+    if output is None or str(output) == "-":
+        sys.stdout.buffer.writelines(pieces)
     else:
-        _export_log(found, form, output, sessions)
+        common.write(output, pieces, sessions, csv=form == "csv")
+        view.show_written(Screen(sessions), found, str(output))
 
 
 def _log_format(as_json: bool, as_csv: bool, output: Path | None) -> str | None:
@@ -76,23 +80,3 @@ def _log_format(as_json: bool, as_csv: bool, output: Path | None) -> str | None:
     if output.suffix.lower() not in (".json", ".csv"):
         raise UsageError(f"Say what to write to {output}: add --json or --csv.")
     return output.suffix.lower()[1:]
-
-
-def _export_log(found: "Matches", form: str, output: Path | None, sessions: Path | None) -> None:
-    import codecs
-    from itertools import chain
-
-    from vrcli.session.output import write_output
-    from vrcli.session.store import Store
-    from vrcli.views import history, log as view
-    from vrcli.views.screen import Screen
-
-    pieces = view.as_csv(found) if form == "csv" else view.as_json(found)
-    history.show_damaged(Screen(stderr=True), found.damaged)
-    if output is None or str(output) == "-":
-        sys.stdout.buffer.writelines(pieces)
-        return
-    # Without the mark, Excel reads UTF-8 as the local code page.
-    mark = codecs.BOM_UTF8 * (form == "csv")
-    write_output(output.expanduser(), chain([mark], pieces), Store(sessions))
-    view.show_written(Screen(sessions), found, str(output))

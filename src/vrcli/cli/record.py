@@ -1,5 +1,6 @@
 """`vr record`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -15,6 +16,7 @@ app = typer.Typer()
     context_settings={"allow_interspersed_args": False},
 )
 def record(
+    context: typer.Context,
     command: Annotated[
         list[str], typer.Argument(metavar="COMMAND", help="Your program, after `--`.")
     ],
@@ -35,18 +37,6 @@ def record(
     from vrcli.views.screen import Screen
 
     screen = Screen(sessions, stderr=True)
-    recorded = common.report(
-        lambda: api.record(
-            command,
-            outcome=outcome,
-            model=model,
-            split=split,
-            name=name,
-            sessions=sessions,
-            notify=lambda notice: screen.line((notice, "yellow")),
-        ),
-        lambda _, result: show_recorded(screen, result),
-        as_json,
-        sessions,
-    )
+    work = partial(api.record, **common.flags(context), notify=lambda n: screen.line((n, "yellow")))
+    recorded = common.report(work, lambda _, each: show_recorded(screen, each), as_json, sessions)
     raise typer.Exit(recorded.exit_code)

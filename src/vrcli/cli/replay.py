@@ -39,7 +39,10 @@ def replay(
     if step and not as_json:
         show = partial(view.step_through, keys=_keys(), start=at or 1)
     elif at:
-        played, show = replace(played, steps=[played.steps[at - 1]]), partial(view.show_one)
+        played, show = (
+            replace(played, steps=[played.steps[at - 1]]),
+            partial(view.play, speed=0, whole=True),
+        )
     common.report(lambda: played, show, as_json, sessions)
 
 

@@ -1,9 +1,9 @@
 """`vr rerun`, and the options that `vr why` shares with it."""
 
 import os
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,12 +11,8 @@ from vrcli import defaults
 from vrcli.cli import common, completion
 from vrcli.errors import UsageError
 
-if TYPE_CHECKING:
-    from vrcli.experiments.job import ExperimentOptions
-
 app = typer.Typer()
 
-T = TypeVar("T")
 Margin = Annotated[
     float | None,
     typer.Option(help="The fall in the outcome's chance that `held` rules out [default: 0.5]."),
@@ -57,9 +53,9 @@ Against = Annotated[
 ]
 
 
-def second_arm_options(context: typer.Context) -> dict[str, Any]:
-    """`--without`, `--replace`, `--system` and `--against`, as the API takes them."""
-    given, replace = context.params, dict[str, Path]()
+def flags_with_fix(context: typer.Context, *own: str) -> dict[str, Any]:
+    """A command's flags, with `--without`, `--replace` and `--system` as the API takes them."""
+    given, replace = common.flags(context, *own), dict[str, Path]()
     for typed in given["replace"] or ():
         # A URL or a call has equals signs of its own, and so may a path.
         splits = [(typed[:at], typed[at + 1 :]) for at, sign in enumerate(typed) if sign == "="]
@@ -73,29 +69,7 @@ def second_arm_options(context: typer.Context) -> dict[str, Any]:
             raise UsageError(f"--replace names {source} twice. Give it one new text.")
         replace[source] = Path(file)
     system = None if given["system"] is None else Path(given["system"])
-    without, against = given["without"] or (), given["against"]
-    return {"without": without, "replace": replace, "system": system, "against": against}
-
-
-def shared_options(context: typer.Context) -> "ExperimentOptions":
-    """The command's flags that `rerun` and `prove` take under the same names."""
-    from vrcli.experiments.job import ExperimentOptions
-
-    shared = context.params.keys() & ExperimentOptions.__annotations__.keys()
-    return cast(ExperimentOptions, {name: context.params[name] for name in shared})
-
-
-def watched(
-    work: Callable[["ExperimentOptions"], T], options: "ExperimentOptions"
-) -> Callable[[], T]:
-    """Wrap `work` so that it shows its progress while it runs."""
-    from vrcli.views.progress import Progress
-
-    def run() -> T:
-        with Progress() as progress:
-            return work({**options, "watch": progress})
-
-    return run
+    return given | {"without": given["without"] or (), "replace": replace, "system": system}
 
 
 @app.command(epilog="Example: vr rerun --without weather --expect changed")
@@ -131,11 +105,9 @@ def rerun(
     from vrcli.checks.results import EXIT_CODES
     from vrcli.views.verdicts import show_estimate, show_rerun
 
-    options, second = shared_options(context), second_arm_options(context)
+    options = flags_with_fix(context, "dry_run")
     if dry_run:
-        estimate = api.estimate_rerun(turn, expect=expect, **second, **options)
-        common.report(lambda: estimate, show_estimate, as_json, sessions)
+        common.report(partial(api.estimate_rerun, **options), show_estimate, as_json, sessions)
         return
-    work = watched(lambda given: api.rerun(turn, expect=expect, **second, **given), options)
-    result = common.report(work, show_rerun, as_json, sessions)
+    result = common.report(common.watched(api.rerun, options), show_rerun, as_json, sessions)
     raise typer.Exit(EXIT_CODES[result.expectation or "passed"])

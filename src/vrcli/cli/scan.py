@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -71,7 +71,7 @@ def scan(
     concurrency: common.Concurrency = defaults.CONCURRENCY,
     timeout: common.Timeout = defaults.TIMEOUT,
     dry_run: rerun.DryRun = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet.")] = False,
+    as_csv: common.Csv = False,
     by: Annotated[
         Literal["source", "session"] | None,
         typer.Option(help="What a row of CSV is [default: source, or session for a fix]."),
@@ -93,16 +93,12 @@ def scan(
         raise UsageError(f"--output takes a file that ends in {_FORMS}, not {output}.")
     if dry_run and (as_csv or output):
         raise UsageError("--dry-run has no result for --csv or --output. Leave one of them out.")
-    options = rerun.shared_options(context)
-    own: dict[str, Any] = {"decision": decision, "about": about, "where": where, "each": each}
-    own |= {"shard": shard} | rerun.second_arm_options(context)
+    options = rerun.flags_with_fix(context, "dry_run", "as_csv", "by", "output")
     if dry_run:
-        estimate = partial(api.estimate_scan, turns, **own, **options)
-        common.report(estimate, show_scan_estimate, as_json, sessions)
+        common.report(partial(api.estimate_scan, **options), show_scan_estimate, as_json, sessions)
         return
-    work = rerun.watched(lambda given: api.scan(turns, **own, **given), options)
     show = partial(_print_csv, by=by) if as_csv else show_scan
-    result = common.report(work, show, as_json, sessions)
+    result = common.report(common.watched(api.scan, options), show, as_json, sessions)
     if output:
         _write(result, output, by, sessions)
 
@@ -116,25 +112,18 @@ def _print_csv(screen: "Screen", result: "Scan", by: str | None) -> None:
 
 
 def _write(result: "Scan", output: Path, by: str | None, sessions: Path | None) -> None:
-    import codecs
-
+    from vrcli import api
     from vrcli.history.masking import Masker
-    from vrcli.session.output import write_output
-    from vrcli.session.store import Store
     from vrcli.views.scan import scan_as_csv
     from vrcli.views.screen import Screen
 
-    if output.suffix.lower() == ".html":
-        from vrcli.views.report.writing import report_scan
-
-        report_scan(result, output=output, sessions=sessions)
-        note = "It holds each conversation's question, so read it before you share it."
-        Screen(stderr=True).line(f"Wrote {output}. {note}")
-        return
-    if output.suffix.lower() == ".csv":
-        # Without the mark, Excel reads UTF-8 as the local code page.
-        pieces = [codecs.BOM_UTF8, *scan_as_csv(result, by)]
+    form, note = output.suffix.lower(), ""
+    if form == ".html":
+        api.report_scan(result, output=output, sessions=sessions)
+        note = " It holds each conversation's question, so read it before you share it."
+    elif form == ".csv":
+        common.write(output, scan_as_csv(result, by), sessions, csv=True)
     else:
-        pieces = [*Masker().pieces(result.model_dump_json(indent=2).encode()), b"\n"]
-    write_output(output.expanduser(), pieces, Store(sessions))
-    Screen(stderr=True).line(f"Wrote {output}.")
+        pieces = Masker().pieces(result.model_dump_json(indent=2).encode() + b"\n")
+        common.write(output, pieces, sessions, csv=False)
+    Screen(stderr=True).line(f"Wrote {output}.{note}")

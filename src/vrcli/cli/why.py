@@ -1,12 +1,13 @@
 """`vr why`."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
 from vrcli import defaults
 from vrcli.cli import common
-from vrcli.cli.rerun import DryRun, Margin, MaxCost, Reader, Replan, shared_options, watched
+from vrcli.cli.rerun import DryRun, Margin, MaxCost, Reader, Replan
 from vrcli.errors import UsageError
 
 app = typer.Typer()
@@ -56,7 +57,6 @@ def why(
     from vrcli import api
     from vrcli.views.verdicts import show_estimate, show_why
 
-    options = shared_options(context)
     if not prove:
         if model or reader or thorough or missing or margin or replan or max_calls or dry_run:
             raise UsageError("Plain `vr why` calls no model, so that option needs --prove too.")
@@ -67,10 +67,8 @@ def why(
         return
     if scorer != "words":
         raise UsageError("--scorer gives a hint, and has no part in a proof. Run them one by one.")
-    asked = {n: context.params[n] for n in ("about", "missing", "claims", "thorough")}
+    options = common.flags(context, "prove", "scorer", "dry_run")
     if dry_run:
-        estimate = api.estimate_proof(turn, **asked, **options)
-        common.report(lambda: estimate, show_estimate, as_json, sessions)
+        common.report(partial(api.estimate_proof, **options), show_estimate, as_json, sessions)
     else:
-        work = watched(lambda given: api.prove(turn, **asked, **given), options)
-        common.report(work, show_why, as_json, sessions)
+        common.report(common.watched(api.prove, options), show_why, as_json, sessions)

@@ -147,7 +147,7 @@ def show_export(screen: Screen, export: Export) -> None:
         screen.suggest("sessions")
 
 
-def play(screen: Screen, replay: Replay, speed: float = 1.0) -> None:
+def play(screen: Screen, replay: Replay, speed: float = 1.0, *, whole: bool = False) -> None:
     """Play the steps: at a terminal with the recorded pauses, and to a pipe all at once."""
     _show_heading(screen, replay)
     clock = 0
@@ -155,15 +155,7 @@ def play(screen: Screen, replay: Replay, speed: float = 1.0) -> None:
         if step.ms is not None and screen.live and speed:
             time.sleep(min(max(step.ms - clock, 0) / 1000, LONGEST_PAUSE) / speed)
             clock = step.ms
-        _show_step(screen, replay, step, whole=False)
-    _show_end(screen, replay)
-
-
-def show_one(screen: Screen, replay: Replay) -> None:
-    """Show the one step that was asked for, in full."""
-    _show_heading(screen, replay)
-    for step in replay.steps:
-        _show_step(screen, replay, step, whole=True)
+        _show_step(screen, replay, step, whole=whole)
     _show_end(screen, replay)
 
 

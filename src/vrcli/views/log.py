@@ -1,11 +1,7 @@
 """The call log and reviews: in the terminal, as JSON, and as CSV that is safe to open."""
 
-import csv
-import io
 import json
-import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
 
 from pydantic_core import to_json
 
@@ -14,27 +10,15 @@ from vrcli.audit.calls import LoggedCall
 from vrcli.audit.log import Log, Matches, Totals
 from vrcli.audit.review import Reviewed
 from vrcli.history.masking import Masker
-from vrcli.inert import inert, one_line
-from vrcli.redaction import Redactor
+from vrcli.inert import one_line
 from vrcli.session.messages import Message, Opaque, ToolCall
 from vrcli.session.schema import Review
 from vrcli.views.explain import score, show_checks
 from vrcli.views.history import show_damaged
 from vrcli.views.screen import Piece, Screen
+from vrcli.views.spreadsheet import READ, Columns, fields, table
 
 REVIEW_STYLE = {"accepted": "bold green", "edited": "bold yellow", "rejected": "bold red"}
-
-MOST_CHARACTERS = 32_000
-"""A spreadsheet's cell holds 32,767, and the rest would spill into cells of its own."""
-_READ = 2 * MOST_CHARACTERS
-"""Text is masked well past the cut, so that a key which straddles it is still found."""
-CUT = " [cut here; --json has it all]"
-
-_SIGNS = "=+\\-@\uff1d\uff0b\uff0d\uff20"
-_OPENS_A_FORMULA = re.compile(f"\\s*[{_SIGNS}]")
-# Where the list separator is `;` or a tab, a spreadsheet starts cells inside our quoted ones.
-_STRETCH = re.compile(r"(?<=[;\t\n])[^;\t\n]+")
-_DOES_SOMETHING = re.compile(f'[ "]*(?:[=\uff1d]|[{_SIGNS}].*[(|!])')
 
 
 def show_log(screen: Screen, log: Matches, *, full: bool = False) -> None:
@@ -185,29 +169,18 @@ def _opening(messages: Iterable[Message]) -> str:
     pieces, size = [], 0
     for message in messages:
         # A character takes up to four bytes.
-        pieces.append(to_json(message)[: 4 * _READ + 4].decode(errors="ignore"))
-        if (size := size + len(pieces[-1])) > _READ:
+        pieces.append(to_json(message)[: 4 * READ + 4].decode(errors="ignore"))
+        if (size := size + len(pieces[-1])) > READ:
             break
     return f"[{','.join(pieces)}]"
 
 
-COLUMNS: dict[str, Callable[[LoggedCall], object]] = {
-    "id": lambda call: call.id,
-    "at": lambda call: call.at,
-    "session": lambda call: call.session,
-    "turn": lambda call: call.turn,
-    "feature": lambda call: call.feature,
-    "provider": lambda call: call.provider,
-    "model": lambda call: call.model,
-    "answered_by": lambda call: call.answered_by,
-    "ai_generated": lambda call: call.ai_generated,
-    "prompt_version": lambda call: call.prompt_version,
+COLUMNS: Columns[LoggedCall] = {
+    **fields("id", "at", "session", "turn", "feature", "provider", "model", "answered_by"),
+    **fields("ai_generated", "prompt_version"),
     "without": lambda call: ", ".join(call.without),
     "replaced": lambda call: ", ".join(call.replaced),
-    "answer": lambda call: call.answer,
-    "stop": lambda call: call.stop,
-    "error": lambda call: call.error,
-    "latency_ms": lambda call: call.latency_ms,
+    **fields("answer", "stop", "error", "latency_ms"),
     "input_tokens": lambda call: call.usage["input"],
     "output_tokens": lambda call: call.usage["output"],
     "cost": lambda call: call.cost,
@@ -221,35 +194,6 @@ COLUMNS: dict[str, Callable[[LoggedCall], object]] = {
 }
 
 
-def cell(text: str) -> str:
-    """Text that a spreadsheet shows and does not run: an apostrophe goes before any formula."""
-    safe = inert(text[: MOST_CHARACTERS + 1])
-    safe = _STRETCH.sub(lambda part: "'" * bool(_DOES_SOMETHING.match(part[0])) + part[0], safe)
-    safe = f"'{safe}" if _OPENS_A_FORMULA.match(safe) else safe
-    return (
-        safe
-        if len(safe) <= MOST_CHARACTERS and len(text) <= MOST_CHARACTERS
-        else (safe[:MOST_CHARACTERS] + CUT)
-    )
-
-
 def as_csv(log: Matches) -> Iterator[bytes]:
     """The calls as CSV, masked, a row at a time."""
-    mask = Redactor().masked
-
-    # The samples of one request repeat its longest cells.
-    @lru_cache(maxsize=4 * len(COLUMNS))
-    def guarded(text: str) -> str:
-        return cell(mask(text))
-
-    yield csv_row(COLUMNS)
-    for call in log.calls():
-        values = (read(call) for read in COLUMNS.values())
-        yield csv_row(guarded(each[:_READ]) if isinstance(each, str) else each for each in values)
-
-
-def csv_row(cells: Iterable[object]) -> bytes:
-    """One line of CSV. Text from outside must have been through `cell`."""
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerow(cells)
-    return out.getvalue().encode()
+    return table(COLUMNS, log.calls())

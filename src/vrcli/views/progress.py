@@ -78,10 +78,7 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
             self._err.line((f'"{one_line(claim.text, 60)}": {one_line(said, 80)}', "dim"))
 
     def recorded(self, done: int, wanted: int) -> None:
-        if self._err.live:
-            self._spin(f"Recording: {done} of {wanted} cases")
-        elif done == wanted or done % 10 == 0:
-            self._err.line(f"Recording: {done} of {wording.count(wanted, 'case')}.")
+        self._counted("Recording", done, wanted, "case")
 
     def scanned(self, done: int, wanted: int) -> None:
         self._counted("Scanning", done, wanted, "conversation")

@@ -1,7 +1,7 @@
 """A scan in the terminal, and as CSV. Its page uses the same sentences."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from vrcli import wording
 from vrcli.experiments.scan_choice import said_as
@@ -16,9 +16,9 @@ from vrcli.experiments.tallies import (
 )
 from vrcli.inert import one_line
 from vrcli.models.providers import provider_of
-from vrcli.redaction import Redactor
-from vrcli.views.log import cell, csv_row
 from vrcli.views.screen import Screen
+from vrcli.views.spreadsheet import Columns, fields, table
+from vrcli.views.verdicts import show_dry_run
 
 MOST_SOURCES, MOST_LISTED = 10, 5
 FINDINGS = {
@@ -310,46 +310,29 @@ def _suggest_after(screen: Screen, scan: Scan) -> None:
 
 def show_scan_estimate(screen: Screen, estimate: ScanEstimate) -> None:
     """Show what a scan would send and cost."""
-    screen.line(("Dry run: nothing was sent.", "bold"))
     calls = wording.count(estimate.expected_calls, "model call")
     to = f" to {wording.some(estimate.models, MOST_LISTED)}" if estimate.models else ""
     expected = f"up to about {calls}{to}" if estimate.adaptive else f"{calls}{to} if it is steady"
-    screen.line(
-        f"For {wording.count(estimate.conversations, 'conversation')}, expect {expected}; the cap "
-        f"is {estimate.max_calls:,}."
-    )
-    if estimate.input_tokens:
-        screen.line(wording.tokens(estimate))
-    if estimate.expected_cost is None:
-        screen.line("Its price is not known, so --max-cost cannot apply.")
-    elif estimate.expected_cost:
-        screen.line(wording.cost_and_cap(estimate, "scan"))
-    else:
-        screen.line("That costs nothing.")
+    among = wording.count(estimate.conversations, "conversation")
+    said = f"For {among}, expect {expected}; the cap is {estimate.max_calls:,}."
+    show_dry_run(screen, estimate, said, "scan")
     show_left_out(screen, estimate.left_out)
     screen.line(("Next: ", "dim"), "the same command without --dry-run")
 
 
-SOURCE_COLUMNS: dict[str, Callable[[SourceTally], object]] = {
-    "name": lambda source: source.name,
-    "seen": lambda source: source.seen,
-    "caused": lambda source: source.caused,
+SOURCE_COLUMNS: Columns[SourceTally] = {
+    **fields("name", "seen", "caused"),
     "low": lambda source: round(source.interval[0], 4),
     "high": lambda source: round(source.interval[1], 4),
     "culprit": lambda source: source.culprit,
     "example": lambda source: next((each.ref for each in source.examples), None),
     "passage": lambda source: next((e.passage for e in source.examples if not e.whole), None),
-    "influential": lambda source: source.influential,
-    "chosen": lambda source: source.chosen,
+    **fields("influential", "chosen"),
     "with": lambda source: source.effect and round(source.effect.before, 4),
     "without": lambda source: source.effect and round(source.effect.after, 4),
 }
-SESSION_COLUMNS: dict[str, Callable[[Scanned], object]] = {
-    "session": lambda row: row.session,
-    "turn": lambda row: row.turn,
-    "question": lambda row: row.question,
-    "outcome": lambda row: row.outcome,
-    "decision": lambda row: row.decision,
+SESSION_COLUMNS: Columns[Scanned] = {
+    **fields("session", "turn", "question", "outcome", "decision"),
     "result": lambda row: row.finding or row.verdict or row.status,
     "reason": lambda row: row.reason or row.doubt,
     "caused_by": lambda row: ", ".join(dict.fromkeys(each.name for each in row.caused_by)),
@@ -365,13 +348,6 @@ SESSION_COLUMNS: dict[str, Callable[[Scanned], object]] = {
 
 def scan_as_csv(scan: Scan, by: str | None = None) -> Iterator[bytes]:
     """A row for each `source`, or for each `session`, which is the default for an edit."""
-    mask = Redactor().masked
-    rows: Iterable[Iterable[object]]
     if by == "session" or (by is None and scan.edit):
-        yield csv_row(SESSION_COLUMNS)
-        rows = ((read(row) for read in SESSION_COLUMNS.values()) for row in scan.sessions)
-    else:
-        yield csv_row(SOURCE_COLUMNS)
-        rows = ((read(row) for read in SOURCE_COLUMNS.values()) for row in scan.sources)
-    for values in rows:
-        yield csv_row(cell(mask(each)) if isinstance(each, str) else each for each in values)
+        return table(SESSION_COLUMNS, scan.sessions)
+    return table(SOURCE_COLUMNS, scan.sources)

@@ -6,7 +6,7 @@ from vrcli import account, wording
 from vrcli.inert import one_line
 from vrcli.naming import called, source_name
 from vrcli.reading.outcomes import FORMS
-from vrcli.results import Estimate, OnRecord, Ranked, WhatIf, Why
+from vrcli.results import Estimate, OnRecord, Ranked, Spending, WhatIf, Why
 from vrcli.session.messages import UNSEEN
 from vrcli.session.schema import CLAIMS, Finding, Proof
 from vrcli.views.screen import Piece, Screen
@@ -281,19 +281,24 @@ def _show_verdict(screen: Screen, title: str, told: account.ToldVerdict, fix: bo
 
 def show_estimate(screen: Screen, estimate: Estimate) -> None:
     """Show what a test would send and cost."""
-    screen.line(("Dry run: nothing was sent.", "bold"))
     calls = wording.count(estimate.expected_calls, "model call")
     to = f"{estimate.model} if it is"
     if estimate.against:
         to = f"{estimate.model} and {estimate.against} if they are"
     varies = f", and up to the cap of {estimate.most_calls:,} if replies vary or must be read"
-    screen.line(f"Expect {calls} to {to} steady{varies * bool(estimate.most_calls)}.")
+    said = f"Expect {calls} to {to} steady{varies * bool(estimate.most_calls)}."
+    show_dry_run(screen, estimate, said, "test")
+    screen.line(("Next: ", "dim"), "the same command without --dry-run")
+
+
+def show_dry_run(screen: Screen, estimate: Spending, calls: str, what: str) -> None:
+    """Show the sentence on the `calls` of a test or scan, and then its tokens and cost."""
+    screen.line(("Dry run: nothing was sent.", "bold"))
+    screen.line(calls)
     if estimate.input_tokens:
         screen.line(wording.tokens(estimate))
     if estimate.expected_cost is None:
         screen.line("Its price is not known, so --max-cost cannot apply.")
     else:
-        screen.line(
-            wording.cost_and_cap(estimate) if estimate.expected_cost else "That costs nothing."
-        )
-    screen.line(("Next: ", "dim"), "the same command without --dry-run")
+        free = not estimate.expected_cost
+        screen.line("That costs nothing." if free else wording.cost_and_cap(estimate, what))
