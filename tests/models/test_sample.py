@@ -43,5 +43,11 @@ def test_a_claim_goes_when_its_source_does():
     assert FEE in next(each.text for each in answer.sources if each.id == cause)
 
 
+def test_it_finds_a_word_in_a_language_without_spaces():
+    Path("handbook/rules.md").write_text("水壶可以退货。\n\n停车免费。\n", encoding="utf-8")
+
+    assert vrcli.ask("shop.toml", "我能退货吗", consult="all").answer == "水壶可以退货。"
+
+
 def test_it_says_when_no_source_bears_on_the_question():
     assert vrcli.ask("shop.toml", "Who won?", consult="all").answer == "I have nothing on that."

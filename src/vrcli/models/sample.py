@@ -11,6 +11,7 @@ from vrcli.errors import ProviderError
 from vrcli.models.interface import Connection, OnText, Sampling
 from vrcli.models.providers import forms
 from vrcli.models.tokens import CHARACTERS_PER_TOKEN
+from vrcli.reading.overlap import WordIndex
 from vrcli.reading.sentences import split_prose
 from vrcli.records import Record
 from vrcli.session.messages import Message, Reply, Request, Tool, ToolCall, ToolResult, say
@@ -52,10 +53,6 @@ class Rules(Record, frozen=True):
     """By source. The first that matches counts."""
     closing: str = ""
 
-    def fit(self, system: str) -> bool:
-        """Whether these rules are for a desk with this system prompt."""
-        return system.startswith(self.role) and f"{self.yes} or {self.no}" in system
-
 
 @cache
 def _all_rules() -> list[Rules]:
@@ -63,16 +60,20 @@ def _all_rules() -> list[Rules]:
     return [Rules(**each) for each in tomllib.loads(data).values()]
 
 
+def _rules_for(system: str) -> Rules | None:
+    fitting = (each for each in _all_rules() if system.startswith(each.role))
+    return next((each for each in fitting if f"{each.yes} or {each.no}" in system), None)
+
+
 def has_rules(system: str, sources: Collection[str]) -> bool:
     """True of a desk with no decisions, and of a built-in one however it fetches its sources."""
-    return system.endswith(_DESK_ENDING) or any(
-        rules.fit(system) and set(rules.cues) == set(sources) for rules in _all_rules()
-    )
+    rules = _rules_for(system)
+    return system.endswith(_DESK_ENDING) or bool(rules and set(rules.cues) == set(sources))
 
 
 def answers_under(system: str) -> bool:
     """Whether it can answer at all under a system prompt."""
-    return system.endswith(_DESK_ENDING) or any(rules.fit(system) for rules in _all_rules())
+    return system.endswith(_DESK_ENDING) or _rules_for(system) is not None
 
 
 class SampleModel(Connection):
@@ -82,9 +83,9 @@ class SampleModel(Connection):
         self, request: Request, on_text: OnText, sampling: Sampling | None = None
     ) -> Reply:
         system = " ".join(each.text for each in request.messages if each.role == "system")
-        rules = next((each for each in _all_rules() if each.fit(system)), None)
+        rules = _rules_for(system)
         asked = [at for at, each in enumerate(request.messages) if each.role == "user"]
-        if not asked or not (rules or system.endswith(_DESK_ENDING)):
+        if not asked or not answers_under(system):
             raise ProviderError(NO_RULES, "rejected")
         question, *since = request.messages[asked[-1] :]
         words = _SUBJECT.sub("", _BLOCK.sub("", question.text)).strip()
@@ -130,14 +131,10 @@ def _quote(question: str, evidence: dict[str, str]) -> str:
     lines = split_prose("\n".join(evidence.values()))
     # Headings, labels and the placeholder for a dropped source do not end as sentences do.
     sentences = list(dict.fromkeys(each for each in lines if each.endswith((".", "!", "。"))))
-    wanted = _stems(question)
-    shared = {each: len(wanted & _stems(each)) for each in sentences}
-    best = sorted(sentences, key=lambda each: -shared[each])[:MOST_CLAIMS]
-    return " ".join(each for each in sentences if each in best and shared[each]) or NOTHING_FOUND
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in re.findall(r"\w{4,}|\d+", text.casefold())}
+    # A short word, which nearly any sentence may share, is no reason to quote one.
+    scores = WordIndex(sentences, "").scores(" ".join(re.findall(r"\w{4,}|\d+", question)))
+    best = sorted(scores, key=lambda at: (-scores[at], at))[:MOST_CLAIMS]
+    return " ".join(sentences[at] for at in sorted(best)) or NOTHING_FOUND
 
 
 def _decide(rules: Rules, evidence: dict[str, str]) -> str:
