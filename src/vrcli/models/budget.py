@@ -136,13 +136,10 @@ class Pace:
         else:
             self.level += RISE
 
-    def slow_down(self) -> None:
-        """Halve the calls in flight, counting the one that has just ended."""
-        self.level = max(min(self.level, self.in_flight + 1) / 2, 1.0)
-
     def limited(self, sent: float, asked: float) -> float:
         """Note a rate limit on a call sent at this time, and give the time to resume at."""
-        self.slow_down()
+        # Half of the calls in flight, counting the one that has just ended.
+        self.level = max(min(self.level, self.in_flight + 1) / 2, 1.0)
         # Calls that were sent together meet one limit, so they lengthen the pause only once.
         if sent >= self._paused_at:
             self._pauses += 1

@@ -1,8 +1,10 @@
 """The one way to call a model: capped, retried, timed, redacted and logged."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from copy import copy
+from typing import NamedTuple
 
 from vrcli import defaults
 from vrcli.errors import ProviderError
@@ -27,6 +29,16 @@ Log = Callable[[Exchange], None]
 
 class Halted(Exception):
     """The caller was halted before this call was sent."""
+
+
+class _Pending(NamedTuple):
+    """What all the attempts at one call share."""
+
+    log: Log
+    on_text: OnText | None
+    sampling: Sampling | None
+    known: ProviderError | None
+    """The caller's latest failure when the call began. Only a newer one stops it."""
 
 
 class Caller:
@@ -65,14 +77,14 @@ class Caller:
         Every attempt that is sent goes to `log` exactly once. It counts against the budget unless
         it was turned away by a rate limit, for its form, or with a copy from a cache.
         """
-        known = self._failure
-        self._check(known)
-        await self._wait(self._slots.acquire(), known)
+        call = _Pending(log, on_text, sampling, self._failure)
+        self._check(call)
+        await self._wait(self._slots.acquire(), call)
         try:
-            return await self._persist(request, log, on_text, sampling, known)
+            return await self._persist(request, call)
         except ProviderError as error:
             # The calls that are waiting would meet the same failure, so they share this one.
-            if self._failure is known:
+            if self._failure is call.known:
                 self._failure = error
                 self._interrupt()
             raise
@@ -90,21 +102,13 @@ class Caller:
         self._halted = True
         self._interrupt()
 
-    async def _persist(
-        self,
-        request: Request,
-        log: Log,
-        on_text: OnText | None,
-        sampling: Sampling | None,
-        known: ProviderError | None,
-    ) -> Reply:
+    async def _persist(self, request: Request, call: _Pending) -> Reply:
         retries = _Retries(self._pace, self._timeout)
-        writes = bool(sampling and sampling.breakpoints)
-        fitted, worst = await self._admit(request, writes, 0.0, known)
+        fitted, worst = await self._admit(request, 0.0, call)
         while True:
-            listener = _Listener(self._redact, on_text, self._pace)
+            listener = _Listener(self._redact, call.on_text, self._pace, self._timeout)
             try:
-                return await self._attempt(fitted, log, listener, sampling, worst)
+                return await self._attempt(fitted, worst, listener, call)
             except ProviderError as error:
                 if not error.retry or listener.shown:
                     raise
@@ -112,7 +116,7 @@ class Caller:
                 if isinstance(error, Discarded):
                     request = error.instead or request
                 try:
-                    fitted, worst = await self._admit(request, writes, at, known)
+                    fitted, worst = await self._admit(request, at, call)
                 except CapReached:
                     if self._pace.replies:
                         raise
@@ -120,42 +124,40 @@ class Caller:
                     raise error from None
 
     async def _admit(
-        self, request: Request, writes: bool, not_before: float, known: ProviderError | None
+        self, request: Request, not_before: float, call: _Pending
     ) -> tuple[Request, float]:
         """Wait until the call may go. Gives it as it fits the cap, and the dollars reserved."""
         pace, budget = self._pace, self.budget
+        writes = bool(call.sampling and call.sampling.breakpoints)
         while True:
-            self._check(known)
+            self._check(call)
             delay = max(not_before, pace.paused_until) - clock()
             if delay > 0 and budget.calls - pace.in_flight < budget.max_calls:
-                await self._wait(asyncio.sleep(delay), known)
+                await self._wait(asyncio.sleep(delay), call)
                 continue
             if pace.in_flight + 1 <= pace.level:
                 fitted, worst, likely = self._quotes.quote(request, budget.left, writes=writes)
                 if budget.reserve(worst, likely):
                     return fitted, worst
-            await self._wait(budget.next_settlement(), known)
+            await self._wait(budget.next_settlement(), call)
 
     async def _attempt(
-        self,
-        request: Request,
-        log: Log,
-        listener: "_Listener",
-        sampling: Sampling | None,
-        worst: float,
+        self, request: Request, worst: float, listener: "_Listener", call: _Pending
     ) -> Reply:
         at = now()
         reply, problem = None, "Interrupted before the reply was complete."
         reported: Usage | None = None
         counts = True
         try:
-            sent = await self._send(request, listener, sampling)
+            sent = await self._send(request, listener, call)
             if sent.stop == "length" and 0 < (request.setup.most_output or 0) <= sent.usage.output:
                 message = "The reply needed more tokens than --max-cost had left. Raise it."
                 raise Discarded(message, "ceiling", usage=sent.usage, counts=True)
             reply, problem = self._redact.reply(sent), ""
+            if reply.usage.input and (reply.usage.output or reply.stop == "refusal"):
+                reported = reply.usage
             self._quotes.learn(request, reply.usage)
-            listener.finish(reply, self._timeout)
+            listener.finish(reply)
             return reply
         except ProviderError as error:
             problem = self._redact(str(error))
@@ -164,27 +166,29 @@ class Caller:
                 counts = error.counts
                 reported = error.usage if error.usage.input or not counts else None
                 if counts:
-                    listener.answered(self._timeout)
+                    listener.answered()
             elif not (listener.begun or error.kind in ("timeout", "cut_off")):
                 counts, reported = error.kind != "rate_limit", Usage()
             raise error from None
         finally:
             ms = round((clock() - listener.sent) * 1000)
-            usage, certain = (
-                (reported, True) if reported else _usage(request, self.model.name, reply, listener)
-            )
+            usage = reported or self._guess(request, reply, listener)
             cost = price(self.model.name, usage)
-            self.budget.settle(worst, cost, certain=certain, counts=counts)
-            log(Exchange(id=new_id(), at=at, ms=ms, reply=reply, error=problem, cost=cost))
+            self.budget.settle(worst, cost, certain=reported is not None, counts=counts)
+            call.log(Exchange(id=new_id(), at=at, ms=ms, reply=reply, error=problem, cost=cost))
 
-    async def _send(
-        self, request: Request, listener: "_Listener", sampling: Sampling | None
-    ) -> Reply:
+    def _guess(self, request: Request, reply: Reply | None, listener: "_Listener") -> Usage:
+        """What to charge for where the provider did not say, as after a broken stream."""
+        streamed = listener.characters // tokens.CHARACTERS_PER_TOKEN
+        output = tokens.likely_size(reply.message) if reply else streamed
+        return Usage(input=tokens.likely_input(request, self.model.name), output=output)
+
+    async def _send(self, request: Request, listener: "_Listener", call: _Pending) -> Reply:
         pace = self._pace
         alone = not pace.in_flight
         try:
             async with pace.deadline(self._timeout):
-                return await self.model.send(request, listener, sampling)
+                return await self.model.send(request, listener, call.sampling)
         except TimeoutError:
             message = (
                 f"{self.model.name} did not finish its reply within {self._timeout:g} seconds. "
@@ -196,14 +200,14 @@ class Caller:
                 raise _Crowded(message, "timeout", retry=True) from None
             raise ProviderError(message, "timeout") from None
 
-    def _check(self, known: ProviderError | None) -> None:
-        """Stop a call after a halt, or after a failure newer than the one `known` at its start."""
+    def _check(self, call: _Pending) -> None:
+        """Stop a call after a halt, or after a failure that came since it began."""
         if self._halted:
             raise Halted
-        if self._failure is not None and self._failure is not known:
+        if self._failure is not None and self._failure is not call.known:
             raise ProviderError(str(self._failure), self._failure.kind)
 
-    async def _wait(self, event: Awaitable[object], known: ProviderError | None) -> None:
+    async def _wait(self, event: Awaitable[object], call: _Pending) -> None:
         """Await something, unless `_interrupt` comes first."""
         try:
             async with asyncio.timeout(None) as wait:
@@ -213,7 +217,7 @@ class Caller:
                 finally:
                     self._waits.discard(wait)
         except TimeoutError:
-            self._check(known)
+            self._check(call)
             raise
 
     def _interrupt(self) -> None:
@@ -231,15 +235,15 @@ class _Retries:
     def __init__(self, pace: Pace, timeout: float) -> None:
         self._pace, self._timeout = pace, timeout
         self._failures = 0
-        self._discarded: dict[str, int] = {}
+        self._discarded: Counter[str] = Counter()
         self._since: float | None = None
 
     def next_try(self, error: ProviderError, sent: float) -> float:
         """The time of the next attempt. Raises the error if there should be none."""
         if isinstance(error, Discarded | _Crowded):
-            tries = self._discarded[error.kind] = self._discarded.get(error.kind, 0) + 1
+            self._discarded[error.kind] += 1
             # A request may need to be mended in several ways, one after another.
-            if tries >= (3 * ATTEMPTS if error.kind == "rejected" else ATTEMPTS):
+            if self._discarded[error.kind] >= ATTEMPTS * (3 if error.kind == "rejected" else 1):
                 raise error
             return 0.0
         asked = error.wait or 0.0
@@ -264,10 +268,9 @@ class _Retries:
 class _Listener:
     """Passes on one attempt's text, redacted, and remembers how far it got and when."""
 
-    def __init__(self, redact: Redactor, on_text: OnText | None, pace: Pace) -> None:
+    def __init__(self, redact: Redactor, on_text: OnText | None, pace: Pace, timeout: float):
         self._stream = redact.stream()
-        self._on_text = on_text
-        self._pace = pace
+        self._on_text, self._pace, self._timeout = on_text, pace, timeout
         self._replies_before = pace.replies
         self._queued: tuple[float, int] | None = None
         self.sent = clock()
@@ -290,24 +293,11 @@ class _Listener:
     def _wait_so_far(self) -> tuple[float, int]:
         return clock() - self.sent, self._pace.replies - self._replies_before
 
-    def answered(self, timeout: float) -> None:
-        self._pace.answered(*(self._queued or self._wait_so_far()), timeout)
+    def answered(self) -> None:
+        self._pace.answered(*(self._queued or self._wait_so_far()), self._timeout)
 
-    def finish(self, reply: Reply, timeout: float) -> None:
-        self.answered(timeout)
+    def finish(self, reply: Reply) -> None:
+        self.answered()
         rest = self._stream.flush(cut_short=reply.stop == "length")
         if self._on_text is not None and rest:
             self._on_text(rest)
-
-
-def _usage(
-    request: Request, model: str, reply: Reply | None, listener: _Listener
-) -> tuple[Usage, bool]:
-    """What to charge for, and whether the provider said so. A broken stream reports nothing."""
-    if reply is None:
-        output = listener.characters // tokens.CHARACTERS_PER_TOKEN
-    elif reply.usage.input and (reply.usage.output or reply.stop == "refusal"):
-        return reply.usage, True
-    else:
-        output = tokens.likely_size(reply.message)
-    return Usage(input=tokens.likely_input(request, model), output=output), False

@@ -111,7 +111,8 @@ class Dialect:
         short = tokens.CHARACTERS_PER_TOKEN * answer > 2 * len(reply.message.text)
         spent = reply.stop == "length" and not 0 < reply.usage.output < ceiling / 2
         if spent and short and (thought or reply.usage.reasoning):
-            self._room = max(self._room, min(4 * (ceiling - answer), self._most_room))
+            most = tokens.most_room(self._provider)
+            self._room = max(self._room, min(4 * (ceiling - answer), most))
             if _ceiling_of(self.body(request)) > ceiling:
                 message = f"{self._stamp} used up {ceiling:,} tokens before it had answered."
                 raise Discarded(message, "ceiling", usage=reply.usage, counts=True)
@@ -125,10 +126,6 @@ class Dialect:
         if self.codec is chat and request.setup.tools_off and sent.get("tools"):
             return replace(request, setup=replace(request.setup, tools=()))
         return None
-
-    @property
-    def _most_room(self) -> int:
-        return tokens.most_room(self._provider)
 
     def _ceiling(self, request: Request) -> int:
         room = max(self._room, settings.thinking_budget(request.setup))
@@ -152,7 +149,7 @@ class Dialect:
         if request.setup.exact and self._is_own(request):
             names = set()
         for name in body.keys() & {*names, *_EXTRAS}:
-            if not (name == "tool_choice" and body[name] in _TOOLS_OFF):
+            if not (name == "tool_choice" and body[name] in ("none", {"type": "none"})):
                 yield body, name
         for message in _replies(body):
             for holder in (message, *message.get("tool_calls", [])):
@@ -249,9 +246,6 @@ def _replies(body: Json) -> Iterator[Json]:
 def _schema_of(body: Json) -> object:
     wanted = body.get("response_format")
     return wanted.get("json_schema", {}).get("schema") if isinstance(wanted, dict) else None
-
-
-_TOOLS_OFF = ("none", {"type": "none"})
 
 
 def _ceiling_of(body: Json) -> int:

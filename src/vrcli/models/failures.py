@@ -11,7 +11,6 @@ from typing import Any
 from vrcli.credentials import setting
 from vrcli.errors import Failure, ProviderError
 from vrcli.models.endpoints import Endpoint
-from vrcli.models.keys import KEY_VARIABLES
 from vrcli.models.wire.common import Malformed, parse
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message, Reply, Text
@@ -27,21 +26,16 @@ _NO_CREDIT = {
 }
 _SPENT = re.compile(r"(spend|usage)_limit_(exceeded|reached)$|PerDay")
 """The names of limits that will not lift within a command."""
-_STATUS_OF = {
-    "invalid_request_error": 400,
-    "context_length_exceeded": 400,
-    "exceed_context_size_error": 400,
-    "tool_use_failed": 400,
-    "data_residency_mismatch": 400,
-    "authentication_error": 401,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "model_not_found": 404,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "too_many_requests": 429,
-    "overloaded_error": 529,
-    "server_is_overloaded": 529,
+_NAMES_OF = {
+    400: {
+        *("invalid_request_error", "context_length_exceeded", "exceed_context_size_error"),
+        *("tool_use_failed", "data_residency_mismatch"),
+    },
+    401: {"authentication_error"},
+    403: {"permission_error"},
+    404: {"not_found_error", "model_not_found"},
+    429: {"rate_limit_error", "rate_limit_exceeded", "too_many_requests"},
+    529: {"overloaded_error", "server_is_overloaded"},
 }
 """An error inside a stream has no status, only a name."""
 
@@ -70,14 +64,14 @@ def read_report(
 ) -> ErrorReport:
     """Read an error's body. One inside a stream has no status, so its names must give one."""
     headers = headers or {}
-    report = ErrorReport(
-        status, wait=_wait(headers), may_retry=headers.get("x-should-retry") != "false"
-    )
+    # Azure can send `retry-after-ms: 0` beside `retry-after: 1`.
+    wait = _seconds(headers.get("retry-after-ms"), 0.001) or _seconds(headers.get("retry-after"))
+    report = ErrorReport(status, wait=wait, may_retry=headers.get("x-should-retry") != "false")
     _gather(body, report)
     if "API_KEY_INVALID" in report.names:
         report.status = 401  # which Gemini sends as a 400
     numbers = (int(name) for name in report.names if re.fullmatch(r"[45]\d\d", name))
-    named = (_STATUS_OF[name] for name in report.names & _STATUS_OF.keys())
+    named = (status for status, names in _NAMES_OF.items() if names & report.names)
     about_images = any("image" in name for name in report.names)
     usual = 400 if about_images else 500
     report.status = report.status or max(named, default=0) or max(numbers, default=usual)
@@ -196,9 +190,8 @@ class Failures:
         return f"{self._variable} is right (like {self._endpoint.provider.url})"
 
     def _new_key(self) -> str:
-        provider = self._endpoint.name
-        command, variable = f"`vr keys set {provider}`", KEY_VARIABLES[provider]
-        if setting(variable):
+        command = f"`vr keys set {self._endpoint.name}`"
+        if setting(variable := self._endpoint.provider.key_variable):
             return f"Put another key in {variable}, or unset it and run {command}."
         return f"Run {command} to store another key."
 
@@ -232,8 +225,7 @@ def _gather_details(body: dict[str, Any], report: ErrorReport) -> None:
     for detail in _objects(body.get("details")):
         report.names |= {str(detail[name]) for name in ("reason", "error_code") if name in detail}
         report.names |= {str(each.get("quotaId")) for each in _objects(detail.get("violations"))}
-        delay = _seconds(str(detail.get("retryDelay", "")).removesuffix("s"), 1.0)
-        report.wait = report.wait or (delay if 0 < delay < math.inf else None)
+        report.wait = report.wait or _seconds(str(detail.get("retryDelay", "")).removesuffix("s"))
 
 
 def _objects(value: object) -> list[dict[str, Any]]:
@@ -241,23 +233,14 @@ def _objects(value: object) -> list[dict[str, Any]]:
     return [item for item in items if isinstance(item, dict)]
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
-    """The seconds asked for. Azure can send `retry-after-ms: 0` beside `retry-after: 1`."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if name in headers:
-            seconds = _seconds(headers[name], unit)
-            if 0 < seconds < math.inf:
-                return seconds
-    return None
-
-
-def _seconds(value: str, unit: float) -> float:
+def _seconds(value: str | None, unit: float = 1.0) -> float | None:
+    """The wait that a number or a date asks for, if it asks for one."""
     from email.utils import parsedate_to_datetime
 
-    try:
-        return float(value) * unit
-    except ValueError:
+    seconds = 0.0
+    with suppress(ValueError, OverflowError):
         try:
-            return parsedate_to_datetime(value).timestamp() - time.time()
-        except (ValueError, OverflowError):
-            return 0.0
+            seconds = float(value or 0) * unit
+        except ValueError:
+            seconds = parsedate_to_datetime(str(value)).timestamp() - time.time()
+    return seconds if 0 < seconds < math.inf else None

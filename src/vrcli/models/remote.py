@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from types import ModuleType
 
+from httpx2 import Response
+
 from vrcli.errors import ProviderError
 from vrcli.models import prompt_cache
 from vrcli.models.dialect import Dialect
@@ -12,8 +14,8 @@ from vrcli.models.endpoints import Endpoint
 from vrcli.models.failures import ErrorReport, Failures, read_report
 from vrcli.models.interface import Connection, Discarded, OnText, Prefix, Sampling
 from vrcli.models.providers import Quirk
-from vrcli.models.transport import Disconnected, Response, Transport
-from vrcli.models.validity import ContextCheck, ReplayCheck, receipt
+from vrcli.models.transport import Transport
+from vrcli.models.validity import ContextCheck, check_fresh, receipt
 from vrcli.models.wire import settings
 from vrcli.models.wire.common import Events, Failed, Json, Malformed, parse
 from vrcli.models.wire.portable import with_own_names
@@ -37,7 +39,7 @@ class RemoteModel(Connection):
         }
         self._failures = Failures(endpoint, model_id)
         self._context = ContextCheck(endpoint.provider)
-        self._replays = ReplayCheck(endpoint.host)
+        self._host = endpoint.host
         self._transport = Transport(endpoint)
 
     async def send(
@@ -53,7 +55,7 @@ class RemoteModel(Connection):
         reply, whole, headers = await self._exchange(request, body, on_text, sampling)
         reply = replace(reply, receipt=receipt(whole))
         if sampling:
-            self._replays.check(reply, whole, headers, sampling.receipts, dialect)
+            check_fresh(reply, whole, headers, sampling.receipts, dialect, self._host)
         if whole.get("system_fingerprint") == "fp_ollama":
             dialect.quirks.add(Quirk.DROPS_MESSAGES)
         unmeasured = Quirk.DROPS_MESSAGES in dialect.quirks and self._context.probe(request)
@@ -80,19 +82,31 @@ class RemoteModel(Connection):
         codec = self._dialect(request).codec
         reader = _ResponseReader(codec, self._failures, on_text, request.setup.answer_tokens)
         try:
-            async with self._transport.post(codec.PATH, body) as response:
-                if response.status < 300:
-                    reply = with_own_names(await reader.read(response), request)
+            response = await self._transport.post(codec.PATH, body)
+        except self._transport.broken:
+            raise self._failures.unreachable() from None
+        try:
+            async with aclosing(response), aclosing(self._chunks(response)) as chunks:
+                if response.is_success:
+                    reply = with_own_names(await reader.read(chunks, response.headers), request)
                     return reply, reader.body, response.headers
-                data = b"".join([chunk async for chunk in response.chunks])
-                report = read_report(data, response.status, response.headers)
+                report = read_report(await response.aread(), response.status_code, response.headers)
         except Failed as error:
             report = read_report(error.body)
         except Malformed:
             raise self._failures.not_a_reply("data in an unknown form") from None
-        except Disconnected:
-            raise self._failures.unreachable() from None
         return self._rejected(report, request, body, sampling), {}, {}
+
+    async def _chunks(self, response: Response) -> AsyncGenerator[bytes]:
+        size = 0
+        try:
+            async for chunk in response.aiter_bytes():
+                size += len(chunk)
+                if size > LARGEST_RESPONSE:
+                    raise self._failures.not_a_reply("an endless response")
+                yield chunk
+        except self._transport.broken:
+            raise self._failures.cut_off() from None
 
     def _rejected(
         self, report: ErrorReport, request: Request, sent: Json, sampling: Sampling | None
@@ -129,36 +143,24 @@ class _ResponseReader:
         self.body: Json = {}
         """The whole reply, once it has been read."""
 
-    async def read(self, response: Response) -> Reply:
-        async with aclosing(self._chunks(response)) as chunks:
-            head = b""
-            while not head and (chunk := await anext(chunks, b"")):
-                head = chunk.lstrip()
-            # The first byte tells a stream from a whole reply. Content types are unreliable.
-            if head.startswith(b"<"):
-                raise self._failures.not_a_reply("a web page")
-            if head.startswith(b"{"):
-                return self._finish(parse(head + b"".join([chunk async for chunk in chunks])))
-            await self._follow(head, chunks)
+    async def read(self, chunks: AsyncGenerator[bytes], headers: Mapping[str, str]) -> Reply:
+        head = b""
+        while not head and (chunk := await anext(chunks, b"")):
+            head = chunk.lstrip()
+        # The first byte tells a stream from a whole reply. Content types are unreliable.
+        if head.startswith(b"<"):
+            raise self._failures.not_a_reply("a web page")
+        if head.startswith(b"{"):
+            return self._finish(parse(head + b"".join([chunk async for chunk in chunks])))
+        await self._follow(head, chunks)
         if self._fold.done:
             return self._finish(self._fold.body())
         if self._too_long:
             model = str(self._fold.body().get("model") or "")
             return Reply(message=say("assistant", self._shown), stop="length", model=model)
-        if self._begun or "event-stream" in response.headers.get("content-type", ""):
+        if self._begun or "event-stream" in headers.get("content-type", ""):
             raise self._failures.cut_off()
         raise self._failures.not_a_reply("plain text" if head else "an empty response")
-
-    async def _chunks(self, response: Response) -> AsyncGenerator[bytes]:
-        size = 0
-        try:
-            async for chunk in response.chunks:
-                size += len(chunk)
-                if size > LARGEST_RESPONSE:
-                    raise self._failures.not_a_reply("an endless response")
-                yield chunk
-        except Disconnected:
-            raise self._failures.cut_off() from None
 
     async def _follow(self, head: bytes, chunks: AsyncGenerator[bytes]) -> None:
         events = Events()

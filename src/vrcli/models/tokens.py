@@ -7,7 +7,7 @@ from string import ascii_letters
 from pydantic_core import to_json
 
 from vrcli.models.providers import HOSTED_ROOM, LARGE_ROOM, Provider
-from vrcli.session.messages import Message, Opaque, Part, Request, Text, ToolCall
+from vrcli.session.messages import Message, Opaque, Request, Text, ToolCall
 
 SHORT_PROMPT = 5000
 """Tokens. Up to this size, a call more or a cache missed costs little."""
@@ -45,7 +45,7 @@ def likely_input(request: Request, model: str = "") -> int:
 
 def likely_size(message: Message) -> int:
     """The best guess at one message's tokens."""
-    return sum(map(_likely, _contents(message.parts)))
+    return sum(map(_likely, _contents(message)))
 
 
 def most_input(request: Request) -> int:
@@ -80,17 +80,15 @@ def _at_most(piece: bytes | None) -> int:
 def _pieces(request: Request) -> Iterator[bytes | None]:
     yield from (tool.encode() for tool in request.setup.tools)
     for message in request.messages:
-        yield from _contents(message.parts)
+        yield from _contents(message)
 
 
-def _contents(parts: tuple[Part, ...]) -> Iterator[bytes | None]:
+def _contents(message: Message) -> Iterator[bytes | None]:
     """The bytes of each part; none for media, whose size says little about its tokens."""
-    for part in parts:
+    for part in message.all_parts():
         if isinstance(part, Text):
             yield part.text.encode(errors="replace")
         elif isinstance(part, ToolCall):
             yield (part.id + part.name + part.arguments).encode(errors="replace")
         elif isinstance(part, Opaque):
             yield None if part.kind == "media" else to_json(part.data)
-        else:
-            yield from _contents(part.content)

@@ -2,9 +2,6 @@
 
 import json
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, asynccontextmanager, contextmanager
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -27,19 +24,6 @@ _NO_CACHE = {
     "X-OpenRouter-Cache": "false",
 }
 """Asks a gateway not to replay an earlier reply. None affects a provider's prompt cache."""
-
-
-class Disconnected(Exception):
-    """The connection could not be made, or it broke."""
-
-
-@dataclass(frozen=True)
-class Response:
-    """An HTTP response whose body is still to be read."""
-
-    status: int
-    headers: Mapping[str, str]
-    chunks: AsyncIterator[bytes]
 
 
 class Transport:
@@ -68,41 +52,33 @@ class Transport:
             self._sdk = openai
             headers = _openai_headers(endpoint, options["api_key"], openai.omit)
             self._client = openai.AsyncOpenAI(**options, default_headers=headers)
+        self.broken = (
+            self._sdk.APIConnectionError,
+            httpx2.RequestError,
+            httpx2.StreamError,
+            OSError,
+        )
+        """What is raised when a connection cannot be made, or breaks."""
 
-    @asynccontextmanager
-    async def post(self, path: str, body: Json) -> AsyncIterator[Response]:
-        """The response, whatever its status. Leaving the block closes its stream."""
+    async def post(self, path: str, body: Json) -> httpx2.Response:
+        """The response, whatever its status, still to be read and closed."""
         headers, body = dict(_NO_CACHE), dict(body)
         if betas := re.findall(r"[A-Za-z0-9][A-Za-z0-9.-]+", str(body.pop("betas", ""))):
             # As in the SDK, this field is a header. A login's feature does not go with a key.
             betas += self._betas
             headers["anthropic-beta"] = ",".join(b for b in betas if not b.startswith("oauth"))
         content = json.dumps(body, separators=(",", ":")).encode()
-        with self._connection():
-            try:
-                raw = await self._client.post(
-                    path,
-                    cast_to=httpx2.Response,
-                    content=content,
-                    stream=True,
-                    options={"headers": headers},
-                )
-            except self._sdk.APIStatusError as error:
-                raw = error.response
-        async with aclosing(raw), aclosing(self._chunks(raw)) as chunks:
-            yield Response(raw.status_code, raw.headers, chunks)
-
-    async def _chunks(self, raw: httpx2.Response) -> AsyncGenerator[bytes]:
-        with self._connection():
-            async for chunk in raw.aiter_bytes():
-                yield chunk
-
-    @contextmanager
-    def _connection(self) -> Iterator[None]:
         try:
-            yield
-        except (self._sdk.APIConnectionError, httpx2.RequestError, httpx2.StreamError, OSError):
-            raise Disconnected from None
+            response: httpx2.Response = await self._client.post(
+                path,
+                cast_to=httpx2.Response,
+                content=content,
+                stream=True,
+                options={"headers": headers},
+            )
+        except self._sdk.APIStatusError as error:
+            response = error.response
+        return response
 
     async def aclose(self) -> None:
         """Close the pooled connections."""

@@ -35,53 +35,43 @@ def receipt(body: Json) -> str:
     return blake2b(canonical([reply_id, time, content]), digest_size=8).hexdigest()
 
 
-class ReplayCheck:
-    """Notices a gateway that answers from its cache, and has later requests steer round it."""
-
-    def __init__(self, host: str) -> None:
-        self._host = host
-
-    def check(
-        self,
-        reply: Reply,
-        body: Json,
-        headers: Mapping[str, str],
-        receipts: Receipts,
-        dialect: Dialect,
-    ) -> None:
-        """Raise `Discarded` if the reply is a copy, and otherwise remember it."""
-        usage = body.get("usage")
-        counts = ("prompt_tokens", "input_tokens")
-        zeroed = isinstance(usage, dict) and 0 in map(usage.get, counts)
-        zeroed = zeroed and not (reply.usage.input or reply.usage.output) and reply.stop == "end"
-        sign = ""
-        if header := _hit_header(headers):
-            sign = f"its {header} header says so"
-        elif reply.receipt in receipts.seen:
-            sign = "a reply has the id and bytes of an earlier one"
-        elif zeroed and receipts.reports_usage:
-            sign = "a reply used no tokens"
-        if sign or zeroed:
-            litellm = any(name.startswith("x-litellm") for name in headers)
-            dialect.against_caches = {"cache": {"no-cache": True}} if litellm else {}
-        if sign:
-            raise Discarded(
-                f"{self._host} answered from a cache ({sign}), though it was asked not to. A copy "
-                "of an earlier reply is no evidence, so it was not used. Turn off response "
-                "caching in the gateway, or call the provider directly.",
-                "cached",
-                usage=None if header else reply.usage,
-            )
-        receipts.reports_usage |= reply.usage.input > 0
-        if reply.receipt:
-            receipts.seen.add(reply.receipt)
+def check_fresh(
+    reply: Reply,
+    body: Json,
+    headers: Mapping[str, str],
+    past: Receipts,
+    dialect: Dialect,
+    host: str,
+) -> None:
+    """Raise `Discarded` for a copy from a gateway's cache, which later requests then avoid."""
+    usage = body.get("usage")
+    zeroed = isinstance(usage, dict) and 0 in map(usage.get, ("prompt_tokens", "input_tokens"))
+    zeroed = zeroed and not (reply.usage.input or reply.usage.output) and reply.stop == "end"
+    sign = ""
+    if header := next((name for name in headers if _says_hit(name, headers[name])), ""):
+        sign = f"its {header[:40]} header says so"
+    elif reply.receipt in past.seen:
+        sign = "a reply has the id and bytes of an earlier one"
+    elif zeroed and past.reports_usage:
+        sign = "a reply used no tokens"
+    if sign or zeroed:
+        litellm = any(name.startswith("x-litellm") for name in headers)
+        dialect.against_caches = {"cache": {"no-cache": True}} if litellm else {}
+    if sign:
+        raise Discarded(
+            f"{host} answered from a cache ({sign}), though it was asked not to. A copy of an "
+            "earlier reply is no evidence, so it was not used. Turn off response caching in the "
+            "gateway, or call the provider directly.",
+            "cached",
+            usage=None if header else reply.usage,
+        )
+    past.reports_usage |= reply.usage.input > 0
+    if reply.receipt:
+        past.seen.add(reply.receipt)
 
 
-def _hit_header(headers: Mapping[str, str]) -> str:
-    for name, value in headers.items():
-        if name == "x-litellm-cache-key" or (_STATUS_HEADER.search(name) and _HIT.search(value)):
-            return name[:40]
-    return ""
+def _says_hit(name: str, value: str) -> bool:
+    return name == "x-litellm-cache-key" or bool(_STATUS_HEADER.search(name) and _HIT.search(value))
 
 
 class ContextCheck:

@@ -4,10 +4,18 @@ import json
 from collections.abc import Iterable
 
 from vrcli.models.wire import settings
-from vrcli.models.wire.common import Json, Malformed, count, native, parse, reading, string
+from vrcli.models.wire.common import (
+    Json,
+    Malformed,
+    count,
+    native,
+    parse,
+    reading,
+    reply_in,
+    string,
+)
 from vrcli.models.wire.portable import portable
 from vrcli.session.messages import (
-    Message,
     Opaque,
     Part,
     Reply,
@@ -104,7 +112,8 @@ class MessagesFold:
     def __init__(self) -> None:
         self.done = False
         self._message: Json = {}
-        self._blocks: dict[int, _Block] = {}
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[int, dict[str, list[str]]] = {}
 
     def add(self, event: Json) -> str:
         """Take one event, and return the visible text that it adds."""
@@ -113,10 +122,11 @@ class MessagesFold:
                 case "message_start":
                     self._message = dict(event["message"])
                 case "content_block_start":
-                    self._blocks[event["index"]] = _Block(event["content_block"])
+                    self._blocks[event["index"]] = dict(event["content_block"])
+                    self._pieces[event["index"]] = {}
                     return string(event["content_block"].get("text", ""))
                 case "content_block_delta":
-                    return self._blocks[event["index"]].extend(event["delta"])
+                    return self._extend(event["index"], event["delta"])
                 case "message_delta":
                     final = {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
                     usage = (self._message.get("usage") or {}) | final
@@ -127,25 +137,20 @@ class MessagesFold:
 
     def body(self) -> Json:
         """The reply so far, as it would be if it were not streamed."""
-        return self._message | {"content": [block.closed() for block in self._blocks.values()]}
+        return self._message | {"content": list(map(self._closed, self._blocks))}
 
-
-class _Block:
-    def __init__(self, start: Json) -> None:
-        self._start = dict(start)
-        self._pieces: dict[str, list[str]] = {}
-
-    def extend(self, delta: Json) -> str:
+    def _extend(self, index: int, delta: Json) -> str:
+        block = self._blocks[index]
         for field in ("text", "thinking", "signature", "partial_json"):
             if field in delta:
-                first = string(self._start.get(field, ""))
-                self._pieces.setdefault(field, [first]).append(string(delta[field]))
+                first = string(block.get(field, ""))
+                self._pieces[index].setdefault(field, [first]).append(string(delta[field]))
         if "citation" in delta:
-            self._start["citations"] = [*(self._start.get("citations") or []), delta["citation"]]
+            block["citations"] = [*(block.get("citations") or []), delta["citation"]]
         return string(delta.get("text", ""))
 
-    def closed(self) -> Json:
-        block = self._start | {field: "".join(pieces) for field, pieces in self._pieces.items()}
+    def _closed(self, index: int) -> Json:
+        block = self._blocks[index] | {k: "".join(v) for k, v in self._pieces[index].items()}
         if written := block.pop("partial_json", ""):
             # Arguments that were cut off stay text: a repaired object would look like a real call.
             arguments = _object(written)
@@ -164,13 +169,7 @@ def decode(body: Json) -> Reply:
         explanation = (body.get("stop_details") or {}).get("explanation")
         if stop == "refusal" and explanation:
             parts.append(Text(text=string(explanation)))
-        model = string(body.get("model") or "")
-        return Reply(
-            message=Message(role="assistant", parts=tuple(parts)),
-            stop=stop,
-            model=model,
-            usage=decode_usage(body.get("usage")),
-        )
+        return reply_in(body, parts, stop, decode_usage(body.get("usage")))
 
 
 def decode_block(block: Json) -> Part:

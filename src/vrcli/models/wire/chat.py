@@ -15,6 +15,7 @@ from vrcli.models.wire.common import (
     openai_function,
     openai_usage,
     reading,
+    reply_in,
     string,
 )
 from vrcli.models.wire.portable import portable
@@ -222,14 +223,7 @@ def decode(body: Json) -> Reply:
         # Gemini writes its own reason after a colon.
         reason = str(choice.get("finish_reason")).partition(":")[0]
         stop = "refusal" if refusal else _STOPS.get(reason, "end")
-        usage = _usage(body.get("usage"))
-        model = string(body.get("model") or "")
-        return Reply(
-            message=Message(role="assistant", parts=tuple(parts)),
-            stop=stop,
-            model=model,
-            usage=usage,
-        )
+        return reply_in(body, parts, stop, _usage(body.get("usage")))
 
 
 def _usage(given: object) -> Usage:

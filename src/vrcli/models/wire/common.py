@@ -2,13 +2,13 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from pydantic_core import from_json
 
-from vrcli.session.messages import Opaque, Part, Text, Tool, Usage, Wire
+from vrcli.session.messages import Message, Opaque, Part, Reply, Stop, Text, Tool, Usage, Wire
 
 Json = dict[str, Any]
 
@@ -91,6 +91,12 @@ def count(data: Any, *path: str) -> int:
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
     return data if type(data) is int and 0 < data < 2**53 else 0
+
+
+def reply_in(body: Json, parts: Iterable[Part], stop: Stop, usage: Usage) -> Reply:
+    """The reply that a codec has read from a body."""
+    message = Message(role="assistant", parts=tuple(parts))
+    return Reply(message=message, stop=stop, model=string(body.get("model") or ""), usage=usage)
 
 
 def native(part: Part, wire: Wire) -> Json | None:

@@ -14,6 +14,7 @@ from vrcli.models.wire.common import (
     openai_usage,
     parse,
     reading,
+    reply_in,
     string,
 )
 from vrcli.models.wire.portable import portable
@@ -189,11 +190,8 @@ def decode(body: Json) -> Reply:
         # Item ids serve only to tie reasoning to what follows it.
         kept = ("id", "phase") if any(i["type"] == "reasoning" for i in output) else ("phase",)
         parts = (decode_item(item, _pick(item, *kept)) for item in output)
-        message = Message(role="assistant", parts=tuple(part for part in parts if part))
         usage = openai_usage(body.get("usage"), "input_tokens", "output_tokens")
-        return Reply(
-            message=message, stop=_stop(body), model=string(body.get("model") or ""), usage=usage
-        )
+        return reply_in(body, filter(None, parts), _stop(body), usage)
 
 
 def decode_item(item: Json, extra: Json) -> Part | None:

@@ -7,65 +7,53 @@ own wire format. What would store, fetch, bill otherwise or tie samples together
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from vrcli.models.wire.common import Json, legal_name
 from vrcli.session.messages import Message, Setup, Tool, Wire
 
+
+class _Setting(NamedTuple):
+    """A common setting's type, and its path in each wire format that has it."""
+
+    kind: type | tuple[type, ...]
+    chat: str = ""
+    responses: str = ""
+    anthropic: str = ""
+    others: tuple[str, ...] = ()
+    """Paths that are read, and never written from here."""
+
+
 _NUMBER = (int, float)
-_READ: dict[str, tuple[type | tuple[type, ...], tuple[str, ...]]] = {
-    "temperature": (_NUMBER, ("temperature",)),
-    "top_p": (_NUMBER, ("top_p",)),
-    "frequency_penalty": (_NUMBER, ("frequency_penalty",)),
-    "presence_penalty": (_NUMBER, ("presence_penalty",)),
-    "stop": ((str, list), ("stop", "stop_sequences")),
-    "limit": (int, ("max_completion_tokens", "max_output_tokens", "max_tokens")),
-    "format": (dict, ("response_format", "text.format", "output_config.format", "output_format")),
-    "tool_choice": ((str, dict), ("tool_choice", "function_call")),
-    "parallel": (bool, ("parallel_tool_calls",)),
-    "effort": (
-        str,
-        ("reasoning_effort", "reasoning.effort", "output_config.effort", "reasoning.level"),
+_COMMON = {
+    "temperature": _Setting(_NUMBER, "temperature", "temperature"),
+    "top_p": _Setting(_NUMBER, "top_p", "top_p"),
+    "frequency_penalty": _Setting(_NUMBER, "frequency_penalty"),
+    "presence_penalty": _Setting(_NUMBER, "presence_penalty"),
+    "stop": _Setting((str, list), "stop", anthropic="stop_sequences"),
+    "limit": _Setting(int, others=("max_completion_tokens", "max_output_tokens", "max_tokens")),
+    "format": _Setting(
+        dict, "response_format", "text.format", "output_config.format", ("output_format",)
     ),
-    "verbosity": (str, ("verbosity", "text.verbosity")),
-    "thinking": (dict, ("thinking",)),
-}
-"""Each common setting, with its type and the names that the formats have for it."""
-_WRITE: dict[Wire, dict[str, str]] = {
-    "anthropic": {
-        "stop": "stop_sequences",
-        "format": "output_config.format",
-        "effort": "output_config.effort",
-        "thinking": "thinking",
-        "tool_choice": "tool_choice",
-    },
-    "responses": {
-        "temperature": "temperature",
-        "top_p": "top_p",
-        "format": "text.format",
-        "effort": "reasoning.effort",
-        "verbosity": "text.verbosity",
-        "tool_choice": "tool_choice",
-        "parallel": "parallel_tool_calls",
-    },
-    "chat": {
-        "temperature": "temperature",
-        "top_p": "top_p",
-        "frequency_penalty": "frequency_penalty",
-        "presence_penalty": "presence_penalty",
-        "stop": "stop",
-        "format": "response_format",
-        "effort": "reasoning_effort",
-        "verbosity": "verbosity",
-        "tool_choice": "tool_choice",
-        "parallel": "parallel_tool_calls",
-    },
+    "tool_choice": _Setting(
+        (str, dict), "tool_choice", "tool_choice", "tool_choice", ("function_call",)
+    ),
+    "parallel": _Setting(bool, "parallel_tool_calls", "parallel_tool_calls"),
+    "effort": _Setting(
+        str, "reasoning_effort", "reasoning.effort", "output_config.effort", ("reasoning.level",)
+    ),
+    "verbosity": _Setting(str, "verbosity", "text.verbosity"),
+    "thinking": _Setting(dict, anthropic="thinking"),
 }
 _OWN_MODEL = ("effort", "verbosity", "thinking")
 """Their values mean something only to the model that they were written for."""
-_BY_PATH = {path: (name, kind) for name, (kind, paths) in _READ.items() for path in paths}
+_BY_PATH = {
+    path: (name, each.kind)
+    for name, each in _COMMON.items()
+    for path in filter(None, (each.chat, each.responses, each.anthropic, *each.others))
+}
 _GROUPS = ("text", "reasoning", "output_config")
 IN_INPUT = "additional_tools"
 """The setting which says that the tools were declared in an item of that type, as Codex does."""
@@ -94,6 +82,11 @@ REFUSABLE = (
     "tool_choice",
 )
 """Fields that some models reject, and that a request still makes sense without."""
+
+
+def _written(wire: Wire) -> dict[str, str]:
+    """The common settings that a format has, each with its path."""
+    return {name: path for name, each in _COMMON.items() if (path := getattr(each, wire))}
 
 
 def _flat(settings: Json) -> Iterator[tuple[str, Any]]:
@@ -142,13 +135,11 @@ def _as(kind: type | tuple[type, ...], value: Any) -> Any:
 
 def safe(settings: Json) -> Json:
     """The safe settings, under their neutral names."""
-    flat = dict(_flat(settings))
-    return {
-        name: flat[path]
-        for name, (_, paths) in _READ.items()
-        for path in reversed(paths)
-        if path in flat and _is_safe(path, flat[path])
-    }
+    flat, found = dict(_flat(settings)), Json()
+    for path, (name, _) in _BY_PATH.items():
+        if path in flat and _is_safe(path, flat[path]):
+            found.setdefault(name, flat[path])
+    return found
 
 
 def returned(setup: Setup) -> Json:
@@ -202,7 +193,7 @@ def uncommon(setup: Setup) -> list[str]:
 
 def unsendable(setup: Setup, wire: Wire, model: str) -> list[str]:
     """The recorded settings that shape a reply, and that this model is not sent."""
-    sendable = [*_WRITE[wire], *_OWN_MODEL, "limit", "parallel"]
+    sendable = [*_written(wire), *_OWN_MODEL, "limit", "parallel"]
     own = is_own(setup, wire, model)
     sendable += (_BY_PATH[path][0] for path in returned(setup) if own and path in _BY_PATH)
     others = [] if own else [path for path in uncommon(setup) if path not in PREFILL]
@@ -271,7 +262,7 @@ def replayed(setup: Setup, wire: Wire, model: str) -> Json:
     found["tool_choice"] = _choice(setup, wire, found)
     if not setup.tools:
         found.pop("parallel", None)
-    paths = {path: found.get(name) for name, path in _WRITE[wire].items()}
+    paths = {path: found.get(name) for name, path in _written(wire).items()}
     fields: Json = {}
     for path, value in (paths | (returned(setup) if own else {})).items():
         if value not in (None, [], {}):
