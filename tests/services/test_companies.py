@@ -137,6 +137,13 @@ def test_only_purchases_and_sales_in_the_window_are_counted(turn):
     )
 
 
+def test_columns_of_different_lengths_are_refused(turn, server):
+    recent = {"form": ["4"], "filingDate": [], "accessionNumber": [], "primaryDocument": []}
+    server.reply("/submissions/", {"filings": {"recent": recent}})
+
+    assert "wrong shape" in turn.reason("insiders", company="LNTW")
+
+
 def test_filings_beyond_the_cap_or_unreadable_are_owned_up_to(turn, server):
     submitted(server, ["4"] * 14)
     server.reply("/Archives/", SALES.replace(">M<", ">P<").replace(">5<", "><"))

@@ -9,6 +9,7 @@ import pytest
 from fake_services import Reply
 from vrcli.desks.sources.base import Unavailable
 from vrcli.desks.sources.specs import SERVICES
+from vrcli.records import replace
 from vrcli.services import hosts
 from vrcli.services.hosts import WIKIPEDIA, Spacing
 
@@ -17,7 +18,8 @@ ONLINE = [name for name in SERVICES if name != "crowd"]
 
 
 def get(turn, path="/a", **options):
-    return turn.run(lambda context: WIKIPEDIA.json(context, dict[str, int], path, **options))
+    host = replace(WIKIPEDIA, **options)
+    return turn.run(lambda context: host.json(context, dict[str, int], path))
 
 
 def test_every_request_is_counted_including_redirects(turn, server):

@@ -2,12 +2,11 @@
 
 import re
 
-from vrcli.desks.sources.base import Unavailable, Unreached
+from vrcli.desks.sources.base import Unavailable
 from vrcli.desks.sources.context import Context
 from vrcli.desks.sources.passages import shorten
-from vrcli.services.hosts import SEC, ServiceJson, contact
+from vrcli.services.hosts import SEC, ServiceJson
 from vrcli.services.text import fold
-from vrcli.version import VERSION
 
 _STATE_MARK = re.compile(r" ?/(?: ?[A-Za-z]{2,3}/?)?$")
 _LEGAL_FORM = re.compile(
@@ -40,22 +39,11 @@ class Company(ServiceJson):
         return f"{self.label}; SEC EDGAR, {SEC.url}/edgar/browse/?CIK={self.cik_str}"
 
 
-def headers() -> dict[str, str]:
-    """The SEC refuses callers who give no e-mail address."""
-    if not re.search(r"[\w.+-]+@[\w-]+\.[\w.-]+", contact()):
-        raise Unreached("the SEC asks who is calling: set VR_CONTACT to 'Your Name you@host.org'")
-    return {"User-Agent": f"vrcli/{VERSION} {contact()}"}
-
-
 async def find_company(asked: str, context: Context) -> Company:
     """The one filer that a name or ticker means, looked up once a turn."""
-    context.require_network()
 
     async def look_up() -> Company:
-        path = "/files/company_tickers.json"
-        listing = await SEC.json(
-            context, dict[str, Company], path, headers=headers(), limit=10_000_000
-        )
+        listing = await SEC.json(context, dict[str, Company], "/files/company_tickers.json")
         return _choose(asked, list(listing.values()))
 
     return await context.once(("company", asked), look_up)

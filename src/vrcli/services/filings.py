@@ -6,9 +6,10 @@ A quarter and the year to date share every label but `start`.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from itertools import product
 from typing import Any
 
-from pydantic import Field, create_model
+from pydantic import AliasPath, Field, create_model
 
 from vrcli.desks.sources.base import Evidence, Unavailable
 from vrcli.desks.sources.context import Context
@@ -44,6 +45,14 @@ class Period:
     value: float
     derived: bool = False
     """Whether it is a year less its first nine months."""
+
+    @property
+    def when(self) -> str:
+        return f"the {self.kind} ended {self.end}"
+
+    @property
+    def size(self) -> str:
+        return money(abs(self.value), self.currency)
 
 
 def periods(concept: str, currency: str, rows: list[Fact]) -> list[Period]:
@@ -102,45 +111,36 @@ REVENUE = (
     "SalesRevenueNet",
 )
 INCOME = ("NetIncomeLoss", "ProfitLossAttributableToOwnersOfParent", "ProfitLoss")
-
-
-class _Concept(ServiceJson):
-    units: dict[str, list[Fact]]
-
+TAXONOMIES = ("us-gaap", "ifrs-full")
 
 # Naming the concepts spares the validating of hundreds of others, which run to megabytes.
-_CONCEPTS: dict[str, Any] = dict.fromkeys(REVENUE + INCOME, (_Concept | None, None))
-_Taxonomy = create_model("_Taxonomy", __base__=ServiceJson, **_CONCEPTS)
-
-
-class _Taxonomies(ServiceJson):
-    us_gaap: _Taxonomy | None = Field(alias="us-gaap", default=None)  # type: ignore[valid-type]
-    ifrs: _Taxonomy | None = Field(alias="ifrs-full", default=None)  # type: ignore[valid-type]
-
-
-class _CompanyFacts(ServiceJson):
-    facts: _Taxonomies
+_UNITS: dict[str, Any] = {
+    f"{taxonomy} {name}": (
+        dict[str, list[Fact]],
+        Field({}, validation_alias=AliasPath("facts", taxonomy, name, "units")),
+    )
+    for name in REVENUE + INCOME
+    for taxonomy in TAXONOMIES
+}
+_CompanyFacts = create_model("_CompanyFacts", __base__=ServiceJson, facts=ServiceJson, **_UNITS)
 
 
 async def filings(arguments: Mapping[str, Any], context: Context) -> Evidence:
     """Revenue and net income for a company's latest period."""
     company = await edgar.find_company(required(arguments, "company"), context)
-    path = f"/api/xbrl/companyfacts/{company.file}"
-    reply = await SEC_DATA.json(
-        context, _CompanyFacts, path, headers=edgar.headers(), limit=40_000_000
-    )
-    revenues, incomes = _pool(reply.facts, REVENUE), _pool(reply.facts, INCOME)
+    facts = await SEC_DATA.json(context, _CompanyFacts, f"/api/xbrl/companyfacts/{company.file}")
+    revenues, incomes = _pool(facts, REVENUE), _pool(facts, INCOME)
     revenue, income = latest(revenues), latest(incomes)
     said = [f"From the SEC filings of {company.label}."]
     if revenue and (income is None or revenue.end >= income.end):
         growth = _growth(revenue, matching(revenue, revenues, YEAR))
-        said.append(f"Revenue for {_when(revenue)} was {_amount(revenue)}{growth}.")
+        minus = "minus " * (revenue.value < 0)
+        said.append(f"Revenue for {revenue.when} was {minus}{revenue.size}{growth}.")
         if income := matching(revenue, incomes):
-            said.append(f"{_result(income)} was {money(abs(income.value), income.currency)}.")
+            said.append(f"{_result(income)} was {income.size}.")
     elif income:
         revenue = None
-        amount = money(abs(income.value), income.currency)
-        said.append(f"{_result(income)} for {_when(income)} was {amount}.")
+        said.append(f"{_result(income)} for {income.when} was {income.size}.")
         said.append("No revenue figure was found for that period.")
     else:
         raise Unavailable(f"SEC EDGAR has no revenue or income figures for {company.label}")
@@ -149,24 +149,14 @@ async def filings(arguments: Mapping[str, Any], context: Context) -> Evidence:
     return Evidence(" ".join(said), "live", company.credit)
 
 
-def _pool(facts: _Taxonomies, names: tuple[str, ...]) -> list[Period]:
+def _pool(facts: ServiceJson, names: tuple[str, ...]) -> list[Period]:
     found = []
-    for name in names:
-        for taxonomy in (facts.us_gaap, facts.ifrs):
-            concept: _Concept | None = getattr(taxonomy, name, None)
-            units = concept.units.items() if concept else ()
-            # A foreign filer's own currency has more rows than its translations into dollars.
-            for currency, rows in sorted(units, key=lambda unit: -len(unit[1])):
-                found += periods(name, currency, rows)
+    for name, taxonomy in product(names, TAXONOMIES):
+        units = getattr(facts, f"{taxonomy} {name}")
+        # A foreign filer's own currency has more rows than its translations into dollars.
+        for currency in sorted(units, key=lambda each: -len(units[each])):
+            found += periods(name, currency, units[currency])
     return found
-
-
-def _when(period: Period) -> str:
-    return f"the {period.kind} ended {period.end}"
-
-
-def _amount(period: Period) -> str:
-    return ("minus " if period.value < 0 else "") + money(abs(period.value), period.currency)
 
 
 def _result(income: Period) -> str:

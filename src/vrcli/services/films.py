@@ -109,13 +109,13 @@ async def identify(title: Title, context: Context) -> Film:
 async def _search(title: Title, context: Context) -> Film:
     words = " ".join(re.findall(r"[\w'.]+", f"{title} film"))  # No search operators.
     candidates = []
-    for hit in await wikipedia.search(words, context):
-        found = _film_named(hit.title)
+    for name in await wikipedia.search(words, context):
+        found = _film_named(name)
         # A title with no year in it may be the film of any year, until its article is read.
         years = [found.year or reading.year for reading in title.readings] if found else []
         distances = [title.distance(Title(found.name, year)) for year in years if found]
         if ranks := [distance for distance in distances if distance is not None]:
-            candidates.append((min(ranks), hit.title))
+            candidates.append((min(ranks), name))
     for _, name in sorted(candidates, key=lambda candidate: candidate[0])[:4]:
         try:
             article = await wikipedia.article(name, context)

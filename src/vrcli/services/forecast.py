@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from vrcli.desks.days import WEEKDAYS, Day, choose_date
 from vrcli.desks.sources.base import Evidence, Unavailable
@@ -48,8 +48,7 @@ _Series = list[Annotated[float, Field(ge=-1000, le=1000)] | None]
 
 class _Daily(ServiceJson):
     time: Annotated[list[date], Field(min_length=1)]
-    weather_code: _Series = []
-    weathercode: _Series = []
+    code: _Series = Field([], validation_alias=AliasChoices("weather_code", "weathercode"))
     temperature_2m_max: _Series = []
     precipitation_probability_max: _Series = []
     wind_speed_10m_max: _Series = []
@@ -71,7 +70,7 @@ async def forecast_for(spot: Spot, named: list[Day], context: Context) -> Eviden
         "temperature_unit": "fahrenheit",
         "wind_speed_unit": "mph",
     }
-    forecast = await FORECAST.json(context, _Forecast, "/v1/forecast", params)
+    forecast = await FORECAST.json(context, _Forecast, "/v1/forecast", **params)
     dates = forecast.daily.time
     day = choose_date(named, dates[0])
     if day not in dates:
@@ -103,6 +102,6 @@ def _outlook(forecast: _Forecast, index: int) -> str:
     if (wind := value(daily.wind_speed_10m_max)) is not None:
         wind = wind / 1.609 if units.get("wind_speed_10m_max") == "km/h" else wind
         figures.append(f"wind up to {round(wind)} mph")
-    code = value(daily.weather_code or daily.weathercode)
+    code = value(daily.code)
     sky = "" if code is None else CONDITIONS.get(int(code), f"WMO weather code {code:g}")
     return ", with ".join(filter(None, [sky, listed(figures)]))

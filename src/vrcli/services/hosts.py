@@ -2,16 +2,18 @@
 
 import asyncio
 import os
+import re
 import threading
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
+from urllib.parse import urlencode
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from vrcli.desks.sources.base import Unavailable, Unreached
 from vrcli.desks.sources.context import MAX_BYTES, Context, Host
+from vrcli.records import replace
 from vrcli.urls import is_web_url
 from vrcli.version import VERSION
 
@@ -51,6 +53,7 @@ class Spacing:
 class Service(Host):
     """A public service. `--offline` stops it, and it is told `VR_CONTACT`."""
 
+    url: str
     variable: str
     """What gives it another base URL."""
     throttles: tuple[int, ...] = ()
@@ -58,18 +61,13 @@ class Service(Host):
     pace: Spacing | None = None
     wants_contact: bool = False
     """It allows more requests to a caller who says who they are."""
+    needs_contact: bool = False
+    """It refuses a caller who gives no e-mail address."""
+    limit: int = MAX_BYTES
 
     @property
     def timeout(self) -> float:
         return TIMEOUT
-
-    def prepare(self, offline: bool) -> tuple[str, dict[str, str]]:
-        if offline:
-            raise Unreached("offline")
-        url = (os.environ.get(self.variable, "").strip() or self.url).rstrip("/")
-        if not is_web_url(url) or "?" in url or "#" in url:
-            raise Unavailable(f"{self.variable} is not an address like {self.url}")
-        return url, {"User-Agent": user_agent()}
 
     async def wait(self) -> None:
         if self.pace:
@@ -82,23 +80,23 @@ class Service(Host):
             return super().refusal(status)
         advice = (
             "wait a minute, and check that VR_CONTACT holds your e-mail address"
-            if contact()
+            if _contact()
             else "it allows more once you set VR_CONTACT to 'Your Name you@host.org'"
         )
         return f"{super().refusal(status)}; {advice}"
 
-    async def json(
-        self,
-        context: Context,
-        shape: type[T],
-        path: str,
-        params: Mapping[str, str | float] | None = None,
-        *,
-        headers: Mapping[str, str] | None = None,
-        limit: int = MAX_BYTES,
-    ) -> T:
-        """The body of a 200 reply, decoded and checked against `shape`."""
-        body = await context.get(self, path, params, headers=headers, limit=limit)
+    async def get(self, context: Context, path: str) -> bytes:
+        """The body of a 200 reply."""
+        context.require_network()
+        url = (os.environ.get(self.variable, "").strip() or self.url).rstrip("/")
+        if not is_web_url(url) or "?" in url or "#" in url:
+            raise Unavailable(f"{self.variable} is not an address like {self.url}")
+        agent = _for_the_sec() if self.needs_contact else _for_wikimedia()
+        return await context.get(self, url + path, {"User-Agent": agent}, self.limit)
+
+    async def json(self, context: Context, shape: type[T], path: str, **query: str | float) -> T:
+        """The same, decoded and checked against `shape`."""
+        body = await self.get(context, f"{path}?{urlencode(query)}" if query else path)
         try:
             return TypeAdapter(shape).validate_json(body)
         except ValidationError as error:
@@ -117,20 +115,34 @@ GEOCODING = Service(
 FORECAST = Service("Open-Meteo", "https://api.open-meteo.com", "VR_FORECAST_URL")
 WIKIPEDIA = Service("Wikipedia", "https://en.wikipedia.org", "VR_WIKIPEDIA_URL", wants_contact=True)
 ITUNES = Service("iTunes", "https://itunes.apple.com", "VR_ITUNES_URL", (403,))
-SEC = Service("SEC EDGAR", "https://www.sec.gov", "VR_SEC_URL", (403,), SEC_PACE)
-SEC_DATA = Service("SEC EDGAR", "https://data.sec.gov", "VR_SEC_DATA_URL", (403,), SEC_PACE)
+SEC = Service(
+    "SEC EDGAR",
+    "https://www.sec.gov",
+    "VR_SEC_URL",
+    (403,),
+    SEC_PACE,
+    needs_contact=True,
+    limit=40_000_000,
+)
+SEC_DATA = replace(SEC, url="https://data.sec.gov", variable="VR_SEC_DATA_URL")
 HACKER_NEWS = Service("Hacker News Search", "https://hn.algolia.com", "VR_HACKER_NEWS_URL")
 
 
-def contact() -> str:
+def _contact() -> str:
     """VR_CONTACT, with only the characters that a header can hold."""
     words = os.environ.get("VR_CONTACT", "").split()
     return "".join(char for char in " ".join(words) if " " <= char <= "~").strip()[:200]
 
 
-def user_agent() -> str:
-    """In the form that Wikimedia asks for. The contact is the user's own or nobody's."""
+def _for_wikimedia() -> str:
+    """A User-Agent in the form that Wikimedia asks for, which suits the others too."""
     import httpx2
 
-    who = f" ({contact()})" if contact() else ""
+    who = f" ({_contact()})" if _contact() else ""
     return f"vrcli/{VERSION}{who} httpx2/{httpx2.__version__}"
+
+
+def _for_the_sec() -> str:
+    if not re.search(r"[\w.+-]+@[\w-]+\.[\w.-]+", _contact()):
+        raise Unreached("the SEC asks who is calling: set VR_CONTACT to 'Your Name you@host.org'")
+    return f"vrcli/{VERSION} {_contact()}"

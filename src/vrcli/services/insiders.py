@@ -5,14 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Any, Self
+from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from pydantic import model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import AliasPath, Field
 
-from vrcli.desks.sources.base import Evidence, Unavailable
+from vrcli.desks.sources.base import Evidence, Unavailable, Unreached
 from vrcli.desks.sources.context import Context, segment
 from vrcli.services import edgar
 from vrcli.services.hosts import SEC, SEC_DATA, ServiceJson
@@ -86,46 +85,32 @@ MAX_FILINGS = 10
 """Each is a request, and the SEC allows ten a second."""
 
 
-class _Recent(ServiceJson, alias_generator=to_camel):
-    form: list[str]
-    filing_date: list[date]
-    accession_number: list[str]
-    primary_document: list[str]
-
-    @model_validator(mode="after")
-    def _is_square(self) -> Self:
-        columns = (self.filing_date, self.accession_number, self.primary_document)
-        if any(len(column) != len(self.form) for column in columns):
-            raise ValueError("the columns differ in length")
-        return self
-
-
-class _Filings(ServiceJson):
-    recent: _Recent
-    files: list[object] = []
-    """Older pages."""
+def _column(name: str) -> Any:
+    return Field(validation_alias=AliasPath("filings", "recent", name))
 
 
 class _Submissions(ServiceJson):
-    filings: _Filings
+    forms: list[str] = _column("form")
+    dates: list[date] = _column("filingDate")
+    numbers: list[str] = _column("accessionNumber")
+    documents: list[str] = _column("primaryDocument")
+    older_pages: list[object] = Field([], validation_alias=AliasPath("filings", "files"))
 
 
 async def insiders(arguments: Mapping[str, Any], context: Context) -> Evidence:
     """How many purchases and sales insiders reported in the last 90 days."""
     company = await edgar.find_company(required(arguments, "company"), context)
-    path = f"/submissions/{company.file}"
-    reply = await SEC_DATA.json(
-        context, _Submissions, path, headers=edgar.headers(), limit=20_000_000
-    )
-    recent = reply.filings.recent
-    if not recent.form:
+    recent = await SEC_DATA.json(context, _Submissions, f"/submissions/{company.file}")
+    if not len(recent.forms) == len(recent.dates) == len(recent.numbers) == len(recent.documents):
+        raise Unreached("SEC EDGAR sent a reply of the wrong shape")
+    if not recent.forms:
         raise Unavailable(f"SEC EDGAR lists no filings for {company.label}")
-    end = max(recent.filing_date)
+    end = max(recent.dates)
     start = max(end, date.min + WINDOW) - WINDOW
-    if reply.filings.files:
-        start = max(start, min(recent.filing_date))
-    within = [row for row, day in enumerate(recent.filing_date) if day >= start]
-    rows = [row for row in within if recent.form[row] == "4"]
+    if recent.older_pages:
+        start = max(start, min(recent.dates))
+    within = [row for row, day in enumerate(recent.dates) if day >= start]
+    rows = [row for row in within if recent.forms[row] == "4"]
     window = f"from {start} to {end}"
     if not rows:
         raise Unavailable(f"{company.label} has no Form 4 filings {window}")
@@ -149,25 +134,25 @@ async def insiders(arguments: Mapping[str, Any], context: Context) -> Evidence:
     ]
     if others := len(forms) - len(own):
         said.append(f"Of those, {others} concerned another company's shares.")
-    if amended := sum(recent.form[row] == "4/A" for row in within):
+    if amended := sum(recent.forms[row] == "4/A" for row in within):
         said.append(f"It leaves out {count(amended, 'amendment')}.")
     said.append("Awards, option exercises, tax withholding and gifts are not counted.")
     return Evidence(" ".join(filter(None, said)), "live", company.credit)
 
 
 async def _read_all(
-    company: edgar.Company, recent: _Recent, rows: list[int], context: Context
+    company: edgar.Company, recent: _Submissions, rows: list[int], context: Context
 ) -> list[Form4]:
     """The filings that could be read. Having none is a failure, not an absence of trades."""
     failures = []
 
     async def read(row: int) -> Form4 | None:
         try:
-            folder = segment(recent.accession_number[row].replace("-", ""))
+            folder = segment(recent.numbers[row].replace("-", ""))
             # The folder in front of the name asks for a rendering in HTML.
-            name = segment(recent.primary_document[row].rpartition("/")[2])
+            name = segment(recent.documents[row].rpartition("/")[2])
             path = f"/Archives/edgar/data/{company.cik_str}/{folder}/{name}"
-            return read_form4(await context.get(SEC, path, headers=edgar.headers()))
+            return read_form4(await SEC.get(context, path))
         except Unavailable as failure:
             failures.append(failure)
             return None

@@ -66,8 +66,7 @@ async def itunes(arguments: Mapping[str, Any], context: Context) -> Evidence:
 
 async def _search(term: str, context: Context) -> list[_Track]:
     # With media=movie the service finds nothing, so films are picked from among the songs.
-    params: dict[str, str | float] = {"term": term, "country": "US", "limit": 200}
-    found = await ITUNES.json(context, _Tracks, "/search", params)
+    found = await ITUNES.json(context, _Tracks, "/search", term=term, country="US", limit=200)
     return [item for item in found.results if item.kind == "feature-movie"]
 
 

@@ -10,6 +10,7 @@ import re
 import string
 from collections.abc import Awaitable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
@@ -114,7 +115,8 @@ async def locate(place: PlaceName, context: Context) -> Spot:
     failures = {}
     for attempt in dict.fromkeys([fullest, fullest.core, place, *alike]):
         try:
-            return await _shared_spot(attempt, context)
+            key = ("spot", attempt.key, attempt.regions)
+            return await context.once(key, partial(_find, attempt, context))
         except Unavailable as failure:
             failures[attempt] = failure
     raise failures[place]
@@ -130,10 +132,6 @@ async def article_about(spot: Spot, context: Context) -> Summary:
         if spot.km_to(page) <= SAME_SPOT_KM:
             return page
     raise Unavailable(f"Wikipedia has no article with the name and position of {spot.label}")
-
-
-def _shared_spot(place: PlaceName, context: Context) -> Awaitable[Spot]:
-    return context.once(("spot", place.key, place.regions), lambda: _find(place, context))
 
 
 async def _find(place: PlaceName, context: Context) -> Spot:
@@ -196,7 +194,7 @@ def _pair(article: Summary, listed: list[Spot]) -> Spot:
 async def _entries(place: PlaceName, context: Context) -> list[Locality]:
     # The service misses sensible qualifiers ("London, UK"), so regions are checked here.
     params: dict[str, str | float] = {"name": place.name, "count": 100, "language": "en"}
-    found = await GEOCODING.json(context, _Localities, "/v1/search", params)
+    found = await GEOCODING.json(context, _Localities, "/v1/search", **params)
     if entries := [entry for entry in found.results if place.names(entry.name)]:
         return entries
     raise Unavailable(f"{GEOCODING.name} lists no place of that name")
@@ -211,8 +209,10 @@ async def _titled_article(place: PlaceName, context: Context) -> list[Summary]:
 
 
 async def _searched_articles(place: PlaceName, context: Context) -> list[Summary]:
-    hits = await wikipedia.search(" ".join([place.name, *map(region_key, place.regions)]), context)
-    titles = [hit.title for hit in hits if place.names(hit.title)][:3]
+    titles = await wikipedia.search(
+        " ".join([place.name, *map(region_key, place.regions)]), context
+    )
+    titles = list(filter(place.names, titles))[:3]
     pages = await asyncio.gather(
         *(_article(title, place, context) for title in titles), return_exceptions=True
     )

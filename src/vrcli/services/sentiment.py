@@ -59,7 +59,7 @@ async def _search(name: str, context: Context) -> list[tuple[int, str]]:
         "numericFilters": f"created_at_i>{int(time.time()) - MONTH}",
         "hitsPerPage": 100,
     }
-    found = await HACKER_NEWS.json(context, _Posts, "/api/v1/search", params)
+    found = await HACKER_NEWS.json(context, _Posts, "/api/v1/search", **params)
     # The search forgives typos and takes prefixes, which would bring in other companies.
     return [
         (hit.points or 0, hit.title)

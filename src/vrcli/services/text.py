@@ -18,7 +18,7 @@ _NOT_GIVEN = {"", "null", "none"}
 
 def optional(arguments: Mapping[str, Any], name: str) -> str:
     """A model's argument as one clean line, empty if it gave none."""
-    value = arguments.get(name) if isinstance(arguments, Mapping) else None
+    value = arguments.get(name)
     if value is None:
         return ""
     # Models send the film 1917, or a year, as a number.

@@ -2,6 +2,8 @@
 
 from urllib.parse import quote
 
+from pydantic import AliasPath, Field
+
 from vrcli.desks.sources.base import Unavailable, Unreached
 from vrcli.desks.sources.context import Context, Refused, segment
 from vrcli.desks.sources.passages import shorten
@@ -30,14 +32,8 @@ class Summary(ServiceJson):
     coordinates: Coordinates | None = None
 
 
-class Hit(ServiceJson):
-    """One result of a search."""
-
-    title: str
-
-
 class Article(ServiceJson):
-    """A whole article as plain text."""
+    """A whole article as plain text, or only its title in the results of a search."""
 
     title: str = ""
     extract: str = ""
@@ -48,17 +44,9 @@ class Article(ServiceJson):
 
 
 class _Found(ServiceJson):
-    search: list[Hit] | None = None
-    pages: dict[str, Article] = {}
-
-
-class _Complaint(ServiceJson):
-    code: str = "unknown"
-
-
-class _Envelope(ServiceJson):
-    query: _Found | None = None
-    error: _Complaint | None = None
+    hits: list[Article] | None = Field(None, validation_alias=AliasPath("query", "search"))
+    pages: dict[str, Article] = Field({}, validation_alias=AliasPath("query", "pages"))
+    error: str = Field("", validation_alias=AliasPath("error", "code"))
 
 
 async def summary(title: str, context: Context) -> Summary:
@@ -77,18 +65,16 @@ async def summary(title: str, context: Context) -> Summary:
     return page
 
 
-async def search(words: str, context: Context) -> list[Hit]:
-    """The ten articles that best match some words."""
-    found = await _query({"list": "search", "srsearch": words, "srlimit": 10}, context)
-    if found.search is None:
-        raise Unreached("Wikipedia sent a reply of the wrong shape")
-    return found.search
+async def search(words: str, context: Context) -> list[str]:
+    """The titles of the ten articles that best match some words."""
+    found = await _query(context, list="search", srsearch=words, srlimit=10)
+    return [hit.title for hit in found.hits or ()]
 
 
 async def article(title: str, context: Context) -> Article:
     """A whole article as plain text, with headings like `== Plot ==`."""
     found = await _query(
-        {"prop": "extracts|pageprops", "explaintext": 1, "redirects": 1, "titles": title}, context
+        context, prop="extracts|pageprops", explaintext=1, redirects=1, titles=title
     )
     page = next(iter(found.pages.values()), None)
     if page is None or page.missing is not None or page.invalid is not None:
@@ -106,14 +92,15 @@ def credit(title: str) -> str:
     return f"Wikipedia, CC BY-SA 4.0, {WIKIPEDIA.url}/wiki/{link}"
 
 
-async def _query(params: dict[str, str | float], context: Context) -> _Found:
-    params = {"action": "query", "format": "json", **params}
-    reply = await WIKIPEDIA.json(context, _Envelope, "/w/api.php", params)
-    if reply.error:  # It arrives under HTTP 200.
-        raise Unreached(f"Wikipedia reported an error ({shorten(reply.error.code, 40)})")
-    if reply.query is None:
+async def _query(context: Context, **query: str | float) -> _Found:
+    found = await WIKIPEDIA.json(
+        context, _Found, "/w/api.php", action="query", format="json", **query
+    )
+    if found.error:  # It arrives under HTTP 200.
+        raise Unreached(f"Wikipedia reported an error ({shorten(found.error, 40)})")
+    if found.hits is None and not found.pages:
         raise Unreached("Wikipedia sent a reply of the wrong shape")
-    return reply.query
+    return found
 
 
 def _no_article(title: str) -> NoArticle:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
@@ -9,7 +10,6 @@ from urllib.parse import quote
 from vrcli.desks.sources.base import Unavailable, Unreached
 from vrcli.meter import count_fetch
 from vrcli.urls import DIRECT
-from vrcli.version import VERSION
 
 if TYPE_CHECKING:
     import httpx2
@@ -32,16 +32,11 @@ class Host:
 
     name: str
     """What messages call it."""
-    url: str
 
     @property
     def timeout(self) -> float | None:
         """Seconds for one request, with its redirects. None leaves that to the source."""
         return None
-
-    def prepare(self, offline: bool) -> tuple[str, dict[str, str]]:
-        """The base URL and the headers for a request, or `Unavailable` if none may be sent."""
-        return self.url, {"User-Agent": f"vrcli/{VERSION}"}
 
     async def wait(self) -> None:
         """Return when the next request may be sent."""
@@ -108,40 +103,18 @@ class Context:
             future.add_done_callback(lambda done: done.cancelled() or done.exception())
         return waiter
 
-    async def get(
-        self,
-        host: Host,
-        path: str,
-        params: Mapping[str, str | float] | None = None,
-        *,
-        headers: Mapping[str, str] | None = None,
-        limit: int = MAX_BYTES,
-    ) -> bytes:
+    async def get(self, host: Host, url: str, headers: Mapping[str, str], limit: int) -> bytes:
         """The body of a 200 reply. A turn sends each distinct request once."""
-        base, usual = host.prepare(self.offline)
-        query, extra = dict(params or {}), usual | dict(headers or {})
-        key = (host, path, tuple(query.items()), tuple(extra.items()), limit)
-        return await self.once(key, lambda: self._get(host, base + path, query, extra, limit))
+        key = (host, url, tuple(headers.items()), limit)
+        return await self.once(key, lambda: self._get(host, url, headers, limit))
 
-    async def _get(
-        self,
-        host: Host,
-        url: str,
-        params: Mapping[str, str | float],
-        headers: Mapping[str, str],
-        limit: int,
-    ) -> bytes:
+    async def _get(self, host: Host, url: str, headers: Mapping[str, str], limit: int) -> bytes:
         import httpx2
 
         # The library's own messages can quote a header, so none of them is passed on.
         try:
-            request = self._connect().build_request(
-                "GET",
-                url,
-                params=params or None,
-                headers=headers,
-                extensions={"trace": self._count},
-            )
+            counted = {"trace": _count}
+            request = self._connect().build_request("GET", url, headers=headers, extensions=counted)
             async with asyncio.timeout(host.timeout):
                 return await self._follow(host, request, limit)
         except (TimeoutError, httpx2.TimeoutException):
@@ -158,14 +131,11 @@ class Context:
         origin = request.url.origin
         for _ in range(MAX_REDIRECTS + 1):
             await host.wait()
-            response = await self._connect().send(request, stream=True)
-            try:
+            async with aclosing(await self._connect().send(request, stream=True)) as response:
                 if response.status_code == 200:
                     return await _read(host, response, limit)
-                if response.next_request is None:
-                    raise Refused(host, response.status_code)
-            finally:
-                await response.aclose()
+            if response.next_request is None:
+                raise Refused(host, response.status_code)
             request = response.next_request
             if request.url.origin != origin:
                 raise Unreached(f"{host.name} redirected to another host")
@@ -181,10 +151,11 @@ class Context:
                 raise Unreached("the proxy or certificate settings cannot be used") from None
         return self._client
 
-    async def _count(self, event: str, info: Mapping[str, Any]) -> None:
-        # A proxy's CONNECT opens a tunnel; it asks the service nothing.
-        if event.endswith("send_request_headers.started") and info["request"].method != b"CONNECT":
-            count_fetch()
+
+async def _count(event: str, info: Mapping[str, Any]) -> None:
+    # A proxy's CONNECT opens a tunnel; it asks the service nothing.
+    if event.endswith("send_request_headers.started") and info["request"].method != b"CONNECT":
+        count_fetch()
 
 
 async def _read(host: Host, response: "httpx2.Response", limit: int) -> bytes:

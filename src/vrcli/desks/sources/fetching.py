@@ -7,43 +7,34 @@ from importlib import import_module
 from typing import Any, cast
 from urllib.parse import quote, urlsplit
 
-from vrcli.desks.sources import environment, passages
+from vrcli.desks.sources import environment, passages, specs
 from vrcli.desks.sources.base import Evidence, SourceCall, Unavailable
 from vrcli.desks.sources.context import Context, Host, segment
-from vrcli.desks.sources.specs import (
-    SERVICES,
-    Builtin,
-    Command,
-    Files,
-    Fixed,
-    Http,
-    Mcp,
-    SourceSpec,
-)
 from vrcli.desks.sources.template import fill
+from vrcli.version import VERSION
 
 Fetch = Callable[[Mapping[str, Any], Context], Awaitable[Evidence]]
 """A built-in service. It takes the model's arguments, and raises `Unavailable`."""
 
 
-async def fetch(spec: SourceSpec, call: SourceCall, context: Context) -> Evidence:
+async def fetch(spec: specs.SourceSpec, call: SourceCall, context: Context) -> Evidence:
     """Ask a source of any kind. Raises `Unavailable`; the turn decides about stand-ins."""
     match spec:
-        case Fixed():
+        case specs.Fixed():
             return _written(spec, call)
-        case Http():
+        case specs.Http():
             return await _get(spec, call, context)
-        case Builtin():
+        case specs.Builtin():
             return await service(spec.service)(call.arguments, context)
-        case Files():
+        case specs.Files():
             from vrcli.desks.sources import files
 
             return await files.fetch(spec, call)
-        case Command():
+        case specs.Command():
             from vrcli.desks.sources import command
 
             return await command.fetch(spec, call, context)
-    assert isinstance(spec, Mcp)  # there is no other kind
+    assert isinstance(spec, specs.Mcp)  # there is no other kind
     return cast(Evidence, await (await mcp_client()).fetch(spec, call, context))
 
 
@@ -54,18 +45,18 @@ async def mcp_client() -> Any:
 
 def service(name: str) -> Fetch:
     """The built-in service of that name, imported when it is first asked for."""
-    module, _ = SERVICES[name]
+    module, _ = specs.SERVICES[name]
     return cast(Fetch, getattr(import_module(f"vrcli.services.{module}"), name))
 
 
-def _written(spec: Fixed, call: SourceCall) -> Evidence:
+def _written(spec: specs.Fixed, call: SourceCall) -> Evidence:
     text = spec.by_subject.get(call.subject, spec.text)
     if not text:
         raise Unavailable(f"the desk file has no text for {call.subject or 'this'}")
     return passages.evidence(spec, text, "local", "text in the desk file")
 
 
-async def _get(spec: Http, call: SourceCall, context: Context) -> Evidence:
+async def _get(spec: specs.Http, call: SourceCall, context: Context) -> Evidence:
     """Arguments fill the path and query of the URL, and never its host."""
     values, url = spec.values(call), urlsplit(spec.url)
     origin = f"{url.scheme}://{url.netloc}"
@@ -73,9 +64,8 @@ async def _get(spec: Http, call: SourceCall, context: Context) -> Evidence:
     if url.query:
         target += "?" + fill(url.query, values, partial(quote, safe=""), environment.secret)
     headers = {name.title(): text for name, text in environment.headers_for(spec.headers).items()}
-    body = await context.get(
-        Host(url.netloc, origin), target, headers=headers, limit=spec.most_read
-    )
+    headers.setdefault("User-Agent", f"vrcli/{VERSION}")
+    body = await context.get(Host(url.netloc), origin + target, headers, spec.most_read)
     # Without the query, where a key may be written out.
     detail = f"GET {origin}{fill(url.path, values)}"
     try:
