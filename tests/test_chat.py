@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import vrcli
 from fake_provider import Raw
 from own_desks import desk, source
@@ -58,6 +60,18 @@ def test_another_terminal_cannot_take_its_session_away():
     vrcli.ask("trip", "What about Mount Tam?", new=True)
     second = talk.ask("On Sunday?", vrcli.Watcher())
     assert (second.session, second.subject) == (first.session, "Mission Peak")
+
+
+def test_a_turn_that_ctrl_c_stopped_is_the_chat_s_latest(monkeypatch):
+    def interrupted(work):
+        work.close()
+        raise KeyboardInterrupt
+
+    talk = DeskChat("trip", AskOptions())
+    monkeypatch.setattr("vrcli.desks.ask.run", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        talk.ask(HIKE, vrcli.Watcher())
+    assert (talk.turn, vrcli.get_turn(talk.turn).status) == ("trip:1", "partial")
 
 
 def test_json_leaves_only_results_on_stdout(vr):

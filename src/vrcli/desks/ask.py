@@ -45,7 +45,6 @@ def ask(
 
     A turn that fails is still recorded, and the error's `result` is its `Answer`.
     """
-
     store, loaded = Store(sessions), load_desk(os.fspath(desk))
     options = AskOptions(
         consult=consult,
@@ -92,9 +91,8 @@ def ask(
         fetches=meter.fetches,
         cost=turn.budget.cost,
     )
-    if isinstance(failure, VrError):
-        failure.result = answer
     if failure:
+        failure.result = answer  # type: ignore[attr-defined]  # A chat reads it after Ctrl-C too.
         raise failure
     return answer
 

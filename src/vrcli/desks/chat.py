@@ -16,7 +16,7 @@ from vrcli.models import consent
 from vrcli.models.interface import Model
 from vrcli.records import replace
 from vrcli.results import Answer, Fork, WhatIf
-from vrcli.session.store import Folder, Store, load
+from vrcli.session.store import Folder, Store
 from vrcli.session.turn import RecordedTurn
 from vrcli.watcher import Watcher
 
@@ -37,17 +37,13 @@ class DeskChat:
         self.subject: str | None = None
         """What the next question is about, where the user has said so outright."""
         self._options, self._given, self._store = options, model, Store(sessions)
-        loaded = load_desk(desk)
-        self._loaded = loaded
+        self._loaded = loaded = load_desk(desk)
         earlier = continuing(self._store, loaded, session, new)
         self.model = consent.for_ask(self._store, earlier.session if earlier else None, model)
         require_rules(loaded, self.model)
         self.session = earlier.name if earlier else session
-        self.questions = [
-            RecordedTurn(earlier.session, number + 1).question
-            for number in range(earlier.turn if earlier else 0)
-            if earlier
-        ]
+        numbers = range(1, earlier.turn + 1) if earlier else ()
+        self.questions = [RecordedTurn(earlier.session, at).question for at in numbers if earlier]
         self._turn = f"{earlier.name}:{earlier.turn}" if earlier else None
         self._what_if: WhatIf | None = None
         # A cursor on an earlier turn branches, which only the current session does.
@@ -87,12 +83,9 @@ class DeskChat:
                 **({} if self._from_cursor else where),
                 **asdict(self._options),
             )
-        except VrError as error:
-            if isinstance(error.result, Answer) and error.result.saved:
-                self._arrive(error.result.session, error.result.turn)
-            raise
-        except KeyboardInterrupt:
-            self._find_partial_turn()
+        except (VrError, KeyboardInterrupt) as error:
+            if isinstance(partial := getattr(error, "result", None), Answer) and partial.saved:
+                self._arrive(partial.session, partial.turn)
             raise
         self._arrive(answer.session, answer.turn)
         return replace(answer, ref=str(answer.turn))
@@ -123,12 +116,3 @@ class DeskChat:
     def _arrive(self, session: str, turn: int) -> None:
         self.session, self._turn = session, f"{session}:{turn}"
         self._what_if, self._from_cursor = None, False
-
-    def _find_partial_turn(self) -> None:
-        name = (
-            self._store.state().current if self._from_cursor or not self.session else self.session
-        )
-        if name and (path := self._store.path(name)).exists():
-            found = load(path)
-            if found.desk == self.desk.name and found.turns[-1].status == "partial":
-                self._arrive(name, len(found.turns))

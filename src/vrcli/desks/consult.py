@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from vrcli.desks import prompt
-from vrcli.desks.desk import Desk
+from vrcli.desks.desk import Desk, Subject
 from vrcli.desks.frozen import RecordedResults
 from vrcli.desks.sources import fetching
 from vrcli.desks.sources.base import Evidence, SourceCall, Unavailable, Unclear, Unreached, heading
@@ -16,13 +16,13 @@ from vrcli.desks.sources.environment import secrets_of
 from vrcli.desks.sources.passages import shorten
 from vrcli.desks.sources.specs import Builtin, Mcp, SourceSpec
 from vrcli.desks.sources.template import as_text
-from vrcli.desks.subject import abbreviates, fiction_in, holds, is_same, known_as, stand_in_for
+from vrcli.desks.subject import abbreviates, fiction_in, holds, is_same, one_meaning, stand_in_for
 from vrcli.records import replace
 from vrcli.redaction import Redactor
 from vrcli.session.edits import EDITED, UNUSED
 from vrcli.session.lineage import LEAST_WORDS, digest
 from vrcli.session.messages import Source, Tool
-from vrcli.session.schema import Ignored, KeptEdit
+from vrcli.session.schema import KeptEdit, Session
 from vrcli.session.turn import split_id
 
 IGNORED = "left out by a fork"
@@ -36,8 +36,8 @@ def _unavailable(why: str) -> Evidence:
 
 def _with_edit(found: Evidence, edit: KeptEdit, subject: str) -> Evidence:
     """What a source said, with a fork's replacement made wherever it applies."""
-    whole = digest("\n\n".join(filter(None, [found.text, *found.bodies])))
-    if edit.digest == whole or not (edit.digest or edit.name or edit.subject not in ("", subject)):
+    of_any_text = not (edit.digest or edit.name) and edit.subject in ("", subject)
+    if of_any_text or edit.digest == digest(found.whole):
         return Evidence(edit.text, "edited", EDITED)
     files = [*found.names, *[""] * (len(found.items) - len(found.names))]
     places = [
@@ -71,17 +71,16 @@ class Consulter:
         desk: Desk,
         context: Context,
         subject: str = "",
-        ignored: Sequence[Ignored] = (),
+        session: Session | None = None,
         note: Note = lambda kind, source, text: None,
         notice: Callable[[str], None] = lambda message: None,
         *,
         stand_ins: bool,
         frozen: RecordedResults | None = None,
-        edited: Sequence[KeptEdit] = (),
     ) -> None:
-        self._desk = desk
-        self._context = context
-        self.subject = subject
+        """`session` has what a fork leaves out or replaces."""
+        self._desk, self._context, self.subject = desk, context, subject
+        ignored, edited = (session.ignored, session.edited) if session else ((), ())
         self.cautions: set[str] = set()
         """What the sources that answered want the user to know."""
         self.asking = ""
@@ -217,27 +216,20 @@ class Consulter:
             given = None
         if not isinstance(given, dict):
             raise Unavailable("the model's arguments were not a JSON object")
-        meant = self._meant(spec, given)
+        meant = self._meant(subject, spec, given) if subject else ""
         if spec.declared or not isinstance(spec, Mcp):
             given = {name: value for name, value in given.items() if name in spec.declared}
-        used = spec.used
-        about = ""
-        if subject:
-            about = meant
-            given |= {subject.kind: about} if about else {}
-            meanings = known_as(subject, about)
-            about = meanings[0] if len(meanings) == 1 else about
-        needed = {*spec.arguments, *(used & {subject.kind} if subject else ())} - {*spec.optional}
-        for name in sorted(needed):
+        if subject and meant:
+            given[subject.kind], meant = meant, one_meaning(subject, meant)
+        needed = {*spec.arguments, *(spec.used & {subject.kind} if subject else ())}
+        for name in sorted(needed - {*spec.optional}):
             if given.get(name) in (None, ""):
                 raise Unavailable(f"no {name} was given")
-        return SourceCall(given, self._context.question, about)
+        return SourceCall(given, self._context.question, meant)
 
-    def _meant(self, spec: SourceSpec, given: dict[str, Any]) -> str:
+    def _meant(self, subject: Subject, spec: SourceSpec, given: dict[str, Any]) -> str:
         """Whom a call is about. One subject's data is never the answer to a call about another."""
-        subject, current = self._desk.subject, self.subject
-        if subject is None:
-            return ""
+        current = self.subject
         name = as_text(subject.kind, given.get(subject.kind))
         if name and self._desk.pins(spec):
             if not is_same(subject, name, current):
@@ -259,7 +251,7 @@ class Consulter:
 
         if not self._contents:
             return found
-        if ignored("\n\n".join(filter(None, [found.text, *found.bodies]))):
+        if ignored(found.whole):
             return Evidence("This source is unavailable.", "ignored", IGNORED)
         items = list(found.items)
         for at, item in enumerate(found.bodies):

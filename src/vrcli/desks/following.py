@@ -9,7 +9,15 @@ from vrcli.desks.desk import Desk, Subject
 from vrcli.desks.prompt import NOBODY
 from vrcli.desks.sources.base import Unavailable
 from vrcli.desks.sources.template import as_text
-from vrcli.desks.subject import SubjectReading, fiction_in, holds, is_same, known_as, read_subject
+from vrcli.desks.subject import (
+    SubjectReading,
+    fiction_in,
+    holds,
+    is_same,
+    known_as,
+    one_meaning,
+    read_subject,
+)
 from vrcli.errors import UsageError
 from vrcli.reading.json_paths import value_at
 from vrcli.session.messages import Message
@@ -68,13 +76,14 @@ class SubjectTracker:
         lines = (dated_line(text[-READ_WITHIN:], subject) for text, subject in said)
         return next(filter(None, lines), "")
 
-    def after(self, reply: Message) -> SubjectReading:
-        """The reading once the model's first calls are known. Later ones follow from evidence."""
+    def hear(self, reply: Message) -> bool:
+        """Whether the model's first calls change the reading. Later ones follow from evidence."""
+        before = self.reading
         if self._desk.subject and not self._heard:
             self._heard = True
             names = list(dict.fromkeys(_names_in(reply, self._desk.subject.kind)))
             self.reading = self._heard_from_model(self._desk.subject, names)
-        return self.reading
+        return self.reading is not before
 
     def _heard_from_model(self, spec: Subject, names: list[str]) -> SubjectReading:
         reading, pinned = self.reading, self._desk.pinned
@@ -89,7 +98,7 @@ class SubjectTracker:
         # "Nobody" does not outweigh a known name that the rules found, and only doubted.
         if names and not others and current in reading.choices:
             return SubjectReading("same", current, named=True)
-        meant = list(dict.fromkeys(_one_meaning(spec, name) for name in names))
+        meant = list(dict.fromkeys(one_meaning(spec, name) for name in names))
         if len(meant) == 1 and (not pinned or self._may_pin(spec, meant[0])):
             return SubjectReading("switch" if current else "first", meant[0], named=True)
         if meant and not pinned:  # It compares several, each by its own data.
@@ -120,11 +129,6 @@ class SubjectTracker:
             if used == {name}:
                 return True
         return False
-
-
-def _one_meaning(spec: Subject, name: str) -> str:
-    meanings = known_as(spec, fiction_in(spec, name) or name)
-    return meanings[0] if len(meanings) == 1 else name
 
 
 def _names_in(reply: Message, kind: str) -> Iterator[str]:

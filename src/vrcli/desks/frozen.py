@@ -35,20 +35,16 @@ class RecordedResults:
             return None
         asks = isinstance(spec, Builtin) or QUESTION in spec.used
         asked = (self._versions[spec.name], call.arguments, call.subject, asks and call.question)
-        carried = (
-            isinstance(spec, Builtin) and "day" in spec.declared and dated not in call.question
-        )
-        key = fingerprint((*asked, dated) if carried else asked)
+        dates = isinstance(spec, Builtin) and "day" in spec.declared
+        key = fingerprint((*asked, dated) if dates and dated not in call.question else asked)
         self._fetched.setdefault(key, (self.turn, source))
         earlier = self._earlier
         if not (earlier and earlier.case and key in earlier.case.fetched):
             return None
         number, recorded = earlier.case.fetched[key]
-        return (
-            _evidence(RecordedTurn(earlier, number), recorded)
-            if number <= len(earlier.turns)
-            else None
-        )
+        if number > len(earlier.turns):
+            return None
+        return _evidence(RecordedTurn(earlier, number), recorded)
 
 
 def _evidence(recorded: RecordedTurn, source: str) -> Evidence | None:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 import socket
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any
 
 from mcp import MCPError, types
@@ -66,14 +66,10 @@ def _tool(spec: SourceSpec) -> types.Tool:
 
 
 async def _consult(desk: Desk, name: str, arguments: dict[str, Any], offline: bool) -> Evidence:
-    context = Context(offline=offline)
-    # The client's model is a real one, so it gets stand-ins only where the user asked for them.
-    consulter = Consulter(desk, context, stand_ins=offline)
-    lookup = consulter.lookup(name, json.dumps(arguments))
-    try:
-        await consulter.run([lookup])
-    finally:
-        await context.aclose()
+    async with aclosing(Context(offline=offline)) as context:
+        # The client's model is a real one, so it gets stand-ins only where the user asked for them.
+        consulter = Consulter(desk, context, stand_ins=offline)
+        await consulter.run([lookup := consulter.lookup(name, json.dumps(arguments))])
     return lookup.evidence
 
 

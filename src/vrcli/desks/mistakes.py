@@ -14,23 +14,13 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from vrcli.desks.desk import Desk, Subject
+from vrcli.desks.sources import specs
 from vrcli.desks.sources.environment import is_providers
-from vrcli.desks.sources.specs import (
-    SERVICES,
-    Builtin,
-    Command,
-    Files,
-    Fixed,
-    Http,
-    Mcp,
-    SourceSpec,
-    Table,
-)
 from vrcli.desks.sources.template import QUESTION, fixed_start, placeholders, variables
 from vrcli.errors import unknown
 from vrcli.urls import is_web_url
 
-T = TypeVar("T", bound=Table)
+T = TypeVar("T", bound=specs.Table)
 
 _HOW = {
     "instructions": 'instructions = "You advise on refunds."',
@@ -62,7 +52,6 @@ _HOW = {
     "env": 'env.API_TOKEN = "${MY_TOKEN}"',
     "with": 'with.path = "policy.md"',
 }
-_LOADERS_OWN = {"file", "desk_file"}
 
 
 class Mistake(Exception):
@@ -85,13 +74,14 @@ def within(table: str) -> Iterator[None]:
         raise
 
 
-def how_to_write(key: str) -> str:
-    """A sentence with an example of a key."""
-    return "Write " + _HOW.get(key, f'{key} = "some text"') + "."
+def _with_example(key: str, fault: str, shown: str = "") -> Mistake:
+    """A mistake that ends with how to write its key, or the key `shown`."""
+    example = _HOW.get(shown or key, f'{key} = "some text"')
+    return Mistake(key, f"{fault} Write {example}.")
 
 
-def _keys(shape: type[Table]) -> list[str]:
-    hidden = _LOADERS_OWN | ({"name"} if shape is Desk else set())
+def _keys(shape: type[specs.Table]) -> list[str]:
+    hidden = {"file", "name"} if shape is Desk else {"desk_file"}  # The loader sets these.
     return [field.alias or name for name, field in shape.model_fields.items() if name not in hidden]
 
 
@@ -107,20 +97,17 @@ def read_table(shape: type[T], data: dict[str, Any]) -> T:
         faulty = [str(fault["loc"][0]) for fault in error.errors()]
     key = next((each for each in data if each in faulty), faulty[0])
     fault = f"{str(data[key])[:60]!r} will not do" if key in data else "It is missing"
-    raise Mistake(key, f"{fault}. {how_to_write(key)}")
+    raise _with_example(key, f"{fault}.")
 
 
-def _misplaced(key: str, shape: type[Table]) -> str:
+def _misplaced(key: str, shape: type[specs.Table]) -> str:
     if shape is Desk and key == "name":
         return "A desk is named by its file. Remove it."
     if shape is not Desk and key in (*_keys(Desk), "extends"):
         return "It belongs to the desk. Move it above the first [table]."
-    return str(unknown("key", key, sorted(_keys(shape), key=_is_shared)))
-
-
-def _is_shared(key: str) -> bool:
-    """A long list of keys is cut short, so those particular to a kind come first."""
-    return key in ("arguments", "optional", "timeout", "max_bytes", "label", "stand_ins")
+    # A long list of keys is cut short, so those particular to a kind come first.
+    shared = {*_keys(specs.SourceSpec)} - {"name", "description"}
+    return str(unknown("key", key, sorted(_keys(shape), key=shared.__contains__)))
 
 
 _INTERPRETER = (
@@ -133,8 +120,7 @@ def check_desk(desk: Desk) -> None:
     """Raise a `Mistake` for decisions, names or a subject that cannot work."""
     words = {word.strip().casefold() for word in desk.decisions}
     if desk.decisions and (len(words) < max(2, len(desk.decisions)) or "," in "".join(words)):
-        how = how_to_write("decisions")
-        raise Mistake("decisions", f"Give two or more different words, with no commas. {how}")
+        raise _with_example("decisions", "Give two or more different words, with no commas.")
     if "undecided" in words:
         raise Mistake("decisions", "vr uses `undecided` for a reply with no decision. Rename it.")
     for name, times in Counter(spec.name.casefold() for spec in desk.source).items():
@@ -157,7 +143,7 @@ def _check_subject(subject: Subject) -> None:
         if not all(re.search(r"\w", each) for each in (name, *others)):
             raise Mistake("known", f"A spelling of {name!r} has no letter or digit. Remove it.")
     if subject.only_known and not subject.known:
-        raise Mistake("known", f"only_known needs some. {how_to_write('known')}")
+        raise _with_example("known", "only_known needs some.")
     for name in subject.fictional:
         _must_be_known("fictional", name, subject)
 
@@ -168,7 +154,7 @@ def _must_be_known(key: str, name: str, subject: Subject | None) -> None:
         raise Mistake(key, str(unknown("subject", name, known, "List it under [subject.known].")))
 
 
-def check_source(spec: SourceSpec, subject: Subject | None) -> None:
+def check_source(spec: specs.SourceSpec, subject: Subject | None) -> None:
     """Raise a `Mistake` for a source that cannot work, or that an argument could subvert."""
     if QUESTION in spec.declared:
         raise Mistake("arguments", "{question} is always the user's question. Use another name.")
@@ -176,35 +162,35 @@ def check_source(spec: SourceSpec, subject: Subject | None) -> None:
         raise Mistake("stand_ins", "Each is for one subject. Add a [subject] table.")
     _check_templates(spec, [*spec.declared, QUESTION, *([subject.kind] if subject else [])])
     match spec:
-        case Builtin():
+        case specs.Builtin():
             _check_builtin(spec, subject)
-        case Fixed():
+        case specs.Fixed():
             _check_text(spec, subject)
-        case Files():
+        case specs.Files():
             _check_paths(spec)
-        case Http():
+        case specs.Http():
             _check_url(spec.url)
-        case Command():
+        case specs.Command():
             _check_command(spec.command)
-        case Mcp():
+        case specs.Mcp():
             _check_server(spec)
 
 
-def _check_text(spec: Fixed, subject: Subject | None) -> None:
+def _check_text(spec: specs.Fixed, subject: Subject | None) -> None:
     if not spec.text.strip() and not spec.by_subject:
-        raise Mistake("text", f"It is missing. {how_to_write('text')}")
+        raise _with_example("text", "It is missing.")
     for name in spec.by_subject:
         _must_be_known("by_subject", name, subject)
 
 
-def _check_paths(spec: Files) -> None:
+def _check_paths(spec: specs.Files) -> None:
     for path in spec.paths:
         if not path.strip() or not os.path.exists(spec.root(path)):  # noqa: PTH110
             fix = "Put a pattern in `include`" if "*" in path else "Correct it"
             raise Mistake("path", f"There is no {path!r}, starting from the desk file. {fix}.")
 
 
-def _check_templates(spec: SourceSpec, names: list[str]) -> None:
+def _check_templates(spec: specs.SourceSpec, names: list[str]) -> None:
     for key, text in spec.templates():
         if "\0" in text:
             raise Mistake(key, "It holds a null character. Remove it.")
@@ -221,10 +207,10 @@ def _check_templates(spec: SourceSpec, names: list[str]) -> None:
             raise Mistake(key, "That is not a valid name. Use letters, digits, - and _.")
 
 
-def _check_builtin(spec: Builtin, subject: Subject | None) -> None:
-    if spec.service not in SERVICES:
-        raise Mistake("service", str(unknown("built-in source", spec.service, SERVICES)))
-    _, takes = SERVICES[spec.service]
+def _check_builtin(spec: specs.Builtin, subject: Subject | None) -> None:
+    if spec.service not in specs.SERVICES:
+        raise Mistake("service", str(unknown("built-in source", spec.service, specs.SERVICES)))
+    _, takes = specs.SERVICES[spec.service]
     for name in spec.declared:
         if name not in takes:
             raise Mistake("arguments", str(unknown(f"argument of {spec.service}", name, takes)))
@@ -236,9 +222,9 @@ def _check_url(url: str) -> None:
     if re.match(r"[{$]|[^/?#]*//[^/?#]*\{", url):
         raise Mistake("url", "Write the host out. Only the path and query can be filled in.")
     if not is_web_url(url) or not url.isprintable():
-        raise Mistake("url", f"It is not an http or https address. {how_to_write('url')}")
+        raise _with_example("url", "It is not an http or https address.")
     if "@" in urlsplit(url).netloc:
-        raise Mistake("url", f"It may not hold a password. {how_to_write('headers')}")
+        raise _with_example("url", "It may not hold a password.", "headers")
 
 
 def _check_command(words: tuple[str, ...]) -> None:
@@ -263,7 +249,7 @@ def _check_command(words: tuple[str, ...]) -> None:
             raise Mistake("command", f"An argument in {word!r} could choose an option. {fix}")
 
 
-def _check_server(spec: Mcp) -> None:
+def _check_server(spec: specs.Mcp) -> None:
     if bool(spec.command) == bool(spec.url):
         raise Mistake("command", 'Give either command = ["program", …] or url = "https://…".')
     for key, text in [("url", spec.url), *(("command", word) for word in spec.command)]:

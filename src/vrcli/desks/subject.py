@@ -55,6 +55,12 @@ def known_as(spec: Subject, name: str) -> list[str]:
     return exact or [known for known, others in spec.known.items() if key in map(_key, others)]
 
 
+def one_meaning(spec: Subject, name: str) -> str:
+    """The known subject that a name means, or the name itself unless there is exactly one."""
+    meanings = known_as(spec, fiction_in(spec, name) or name)
+    return meanings[0] if len(meanings) == 1 else name
+
+
 def is_same(spec: Subject, name: str, subject: str) -> bool:
     """Whether a name holds nothing but the words of a subject's spellings and its kind."""
     if meanings := known_as(spec, name):

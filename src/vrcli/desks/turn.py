@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vrcli import defaults, wording
 from vrcli.desks import prompt
-from vrcli.desks.consult import Consulter, Lookup
+from vrcli.desks.consult import Consulter
 from vrcli.desks.desk import Desk
 from vrcli.desks.following import SubjectTracker
 from vrcli.desks.frozen import RecordedResults
@@ -37,6 +37,7 @@ HISTORY_TURNS = 6
 HISTORY_CHARACTERS = 12_000
 MOST_CALLS = 32
 """In one reply. Further calls are refused, so that a model cannot flood a service."""
+_NOT_OFFERED = Text(text="That call is not available.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +96,7 @@ class DeskTurn:
         # Only a real model with tools can say whom a message is about.
         reads = is_ai and options.consult == "model"
         self._tracker = SubjectTracker(desk, session, typed, given, model_reads=reads)
-        self._question, self._reading = self._tracker.question, self._tracker.reading
+        self._question = self._tracker.question
         self._history: list[RecordedTurn] = []
         self._status: Status = "partial"
         self._error = ""
@@ -106,13 +107,12 @@ class DeskTurn:
         self._sources = Consulter(
             desk,
             self._context,
-            self._reading.subject,
-            session.ignored,
+            self._tracker.reading.subject,
+            session,
             self._draft.note,
             watch.notice,
             stand_ins=offline or not is_ai,
             frozen=frozen,
-            edited=session.edited,
         )
         self._shared = caller is not None
         self._caller = caller or Caller(connect(model), self.budget, timeout=options.timeout)
@@ -123,7 +123,7 @@ class DeskTurn:
         room = HISTORY_CHARACTERS
         for number in range(len(self.session.turns), 0, -1):
             recorded = RecordedTurn(self.session, number)
-            if recorded.turn.subject not in ("", self._reading.subject):
+            if recorded.turn.subject not in ("", self._tracker.reading.subject):
                 break
             if recorded.turn.status == "complete" and recorded.turn.question is not None:
                 room -= len(recorded.question) + len(recorded.answer)
@@ -164,20 +164,20 @@ class DeskTurn:
             self._judge_reply()
 
     async def _converse(self) -> None:
-        if self._reading.change == "unclear":
-            return self._ask_which()
-        self._watch.begin(self.model)
-        tools = () if self._options.consult == "all" else await self._sources.tools()
-        if self._reading.change == "unsure":
-            self._reading = self._tracker.after(await self._check_subject(tools))
-        while self._reading.change != "unclear":
-            reading = self._reading
+        tracker = self._tracker
+        if tracker.reading.change != "unclear":
+            self._watch.begin(self.model)
+            tools = () if self._options.consult == "all" else await self._sources.tools()
+            if tracker.reading.change == "unsure":
+                tracker.hear(await self._check_subject(tools))
+        while (reading := tracker.reading).change != "unclear":
             await self._answer(tools)
             if self._sources.asking:
                 return self._ask(self._sources.asking)
-            if self._reading is reading or self._reading.change == "first":
+            if tracker.reading is reading or tracker.reading.change == "first":
                 return None
-        return self._ask_which()
+        assert self.desk.subject  # nothing else is unclear
+        return self._ask(clarification(self.desk.subject, reading.choices))
 
     async def _check_subject(self, tools: tuple[Tool, ...]) -> Message:
         """The model's calls, which say whom it takes the message to be about. None is served.
@@ -197,10 +197,6 @@ class DeskTurn:
         setup = Setup(tools=tools, answer_tokens=self._options.max_tokens)
         self._draft.request = replace(self._draft.request, setup=self._redact.record(setup))
 
-    def _ask_which(self) -> None:
-        assert self.desk.subject  # nothing else is unclear
-        self._ask(clarification(self.desk.subject, self._reading.choices))
-
     def _ask(self, question: str) -> None:
         """End the turn with a question for the user, in place of an answer."""
         draft, self._history, self._status = self._draft, [], "clarify"
@@ -211,7 +207,7 @@ class DeskTurn:
 
     async def _answer(self, tools: tuple[Tool, ...]) -> None:
         """Put the question on the present subject, until it is answered or that changes."""
-        draft, reading = self._draft, self._reading
+        draft, reading = self._draft, self._tracker.reading
         self._announce()
         self._history = [] if reading.change == "switch" else self._earlier_turns()
         draft.request, draft.reply = self._opening(), None
@@ -222,7 +218,7 @@ class DeskTurn:
             await self._sources.run(lookups)
         finally:
             found = [(lookup.id, lookup.evidence) for lookup in lookups]
-            draft.add(prompt.user_message(self.desk, self._question, self._reading.subject, found))
+            draft.add(prompt.user_message(self.desk, self._question, reading.subject, found))
         if not self._sources.asking:
             spent = sum(event.kind == "request" for event in draft.events)
             left = max(1, self._options.max_requests - spent)
@@ -231,19 +227,18 @@ class DeskTurn:
             )
 
     def _announce(self) -> None:
-        self._sources.subject = subject = self._reading.subject
+        change, subject, *_ = self._tracker.reading
+        self._sources.subject = subject
         if subject:
-            kind = "switch" if self._reading.change == "switch" else "subject"
-            self._draft.note(kind, text=subject)
+            self._draft.note("switch" if change == "switch" else "subject", text=subject)
 
     async def _serve(self, reply: Message) -> bool:
-        if (reading := self._tracker.after(reply)) is not self._reading:
-            self._reading = reading
-            if reading.change != "first":
+        if self._tracker.hear(reply):
+            if self._tracker.reading.change != "first":
                 return False
             self._announce()
         calls = reply.tool_calls
-        lookups: dict[int, Lookup] = {
+        lookups = {
             at: self._sources.lookup(call.name, call.arguments)
             for at, call in enumerate(calls[:MOST_CALLS])
             if call.name in self._sources.offered
@@ -254,11 +249,7 @@ class DeskTurn:
             results = (
                 prompt.tool_result(call.id, lookups[at].id, lookups[at].evidence)
                 if at in lookups
-                else ToolResult(
-                    call_id=call.id,
-                    content=(Text(text="That call is not available."),),
-                    is_error=True,
-                )
+                else ToolResult(call_id=call.id, content=(_NOT_OFFERED,), is_error=True)
                 for at, call in enumerate(calls)
             )
             self._draft.add(reply, Message(role="tool", parts=tuple(results)))
@@ -296,9 +287,8 @@ class DeskTurn:
         reply, number = draft.reply, len(session.turns) + 1
         history = tuple(recorded.number for recorded in self._history)
         shown = [source for message in draft.request.messages for source in sources_in(message)]
-        reader = self._outcome if self._status == "complete" else None
-        labels = [source.provenance for source in shown]
-        unsourced = wording.unsourced(labels) if self._status == "complete" else ""
+        complete, outcome = self._status == "complete", self._outcome
+        unsourced = wording.unsourced([source.provenance for source in shown]) if complete else ""
         turn = Turn(
             at=self._at,
             model=self.model,
@@ -308,9 +298,9 @@ class DeskTurn:
             reply=writer.message(reply.message) if reply else None,
             question=writer.message(say("user", self._question)),
             answered_by=reply.model if reply else "",
-            outcome=self._outcome.spec if self._outcome else None,
-            decision=reader.read(reply.message) if reader and reply else None,
-            subject=self._reading.subject,
+            outcome=outcome.spec if outcome else None,
+            decision=outcome.read(reply.message) if complete and outcome and reply else None,
+            subject=self._tracker.reading.subject,
             history=history,
             saw=names_behind(session, history, shown),
             absent=self._sources.absent(),

@@ -36,6 +36,11 @@ class Evidence:
         headings = map(heading, self.names)
         return [item.removeprefix(next(headings, "")) for item in self.items]
 
+    @property
+    def whole(self) -> str:
+        """All that it says, as a fork knows it."""
+        return "\n\n".join(filter(None, [self.text, *self.bodies]))
+
 
 def heading(file: str) -> str:
     """The line by which a passage tells the model its file."""

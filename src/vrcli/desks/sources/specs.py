@@ -1,6 +1,5 @@
 """A source as a desk file describes it. Nothing here runs or fetches anything."""
 
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -10,7 +9,7 @@ from pydantic import Field
 from vrcli.desks.sources import folder
 from vrcli.desks.sources.base import SourceCall
 from vrcli.desks.sources.context import MAX_BYTES
-from vrcli.desks.sources.template import QUESTION, as_text, fixed_path, placeholders, variables
+from vrcli.desks.sources.template import QUESTION, as_text, fixed_path, placeholders
 from vrcli.records import Value
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
@@ -33,6 +32,8 @@ class SourceSpec(Table, frozen=True):
     """The keys that every `[[source]]` has."""
 
     kind: ClassVar[str]
+    templated: ClassVar[tuple[str, ...]] = ()
+    """The keys that take `{name}`."""
 
     name: Name
     description: str = ""
@@ -54,11 +55,6 @@ class SourceSpec(Table, frozen=True):
         return super().definition() | {"kind": self.kind, "desk_file": "", "description": ""}
 
     @property
-    def reach(self) -> str:
-        """What it reads, fetches or runs, for someone deciding whether to trust the desk."""
-        return "text in the desk file"
-
-    @property
     def home(self) -> Path:
         """What relative paths start from."""
         return Path(self.desk_file).parent
@@ -69,7 +65,7 @@ class SourceSpec(Table, frozen=True):
 
     def templates(self) -> Iterator[tuple[str, str]]:
         """Each key that takes `{name}`, with its text."""
-        return iter(())
+        return ((key, text) for key in self.templated for text in _strings(getattr(self, key)))
 
     @property
     def used(self) -> set[str]:
@@ -80,10 +76,6 @@ class SourceSpec(Table, frozen=True):
         """What fills each of its placeholders in one call."""
         texts = {name: as_text(name, call.arguments.get(name)) for name in self.used}
         return texts | {QUESTION: call.question}
-
-    @property
-    def variables(self) -> list[str]:
-        return sorted({name for _, text in self.secret_templates() for name in variables(text)})
 
     def secret_templates(self) -> Iterator[tuple[str, str]]:
         """Each key that takes `${NAME}`, with its text."""
@@ -102,10 +94,6 @@ class Builtin(SourceSpec, frozen=True):
 
     kind = "builtin"
     service: str
-
-    @property
-    def reach(self) -> str:
-        return f"asks the built-in {self.service}"
 
 
 SERVICES = {
@@ -148,6 +136,7 @@ class Files(Splittable, frozen=True):
     """Files or folders, read afresh on each call."""
 
     kind = "files"
+    templated = ("path", "search")
     path: Words | Argv
     include: Words | Argv = "*"
     search: str = "{question}"
@@ -155,16 +144,8 @@ class Files(Splittable, frozen=True):
     top: Annotated[int, Field(strict=True, gt=0)] | None = None
 
     @property
-    def reach(self) -> str:
-        return f"reads {', '.join(self.paths)}"
-
-    @property
     def paths(self) -> tuple[str, ...]:
-        return (self.path,) if isinstance(self.path, str) else self.path
-
-    def templates(self) -> Iterator[tuple[str, str]]:
-        yield from (("path", path) for path in self.paths)
-        yield "search", self.search
+        return tuple(_strings(self.path))
 
     def root(self, template: str) -> Path:
         """The file or folder that no argument can lead out of."""
@@ -172,8 +153,7 @@ class Files(Splittable, frozen=True):
 
     def walk(self, start: Path, root: Path) -> folder.Walked:
         """The files at or below `start` that `include` allows."""
-        patterns = (self.include,) if isinstance(self.include, str) else self.include
-        return folder.walk(start, root, patterns, Path(self.desk_file))
+        return folder.walk(start, root, _strings(self.include), Path(self.desk_file))
 
     def local_files(self) -> list[Path]:
         roots = map(self.root, self.paths)
@@ -184,34 +164,21 @@ class Http(Splittable, frozen=True):
     """An HTTP GET from a template."""
 
     kind = "http"
+    templated = ("url",)
     url: str
     headers: dict[str, str] = {}
-
-    @property
-    def reach(self) -> str:
-        return f"fetches {self.url}"
-
-    def templates(self) -> Iterator[tuple[str, str]]:
-        yield "url", self.url
 
 
 class Command(Splittable, frozen=True):
     """A program and its arguments."""
 
     kind = "command"
+    templated = ("command", "stdin")
     command: Argv
     stdin: str = ""
     watch: tuple[Words, ...] = ()
     """Other files and folders that it reads, so that `vr check` sees them change."""
     env: dict[str, str] = {}
-
-    @property
-    def reach(self) -> str:
-        return f"runs {shlex.join(self.command)}"
-
-    def templates(self) -> Iterator[tuple[str, str]]:
-        yield from (("command", word) for word in self.command)
-        yield "stdin", self.stdin
 
     def local_files(self) -> list[Path]:
         return folder.named_by((*self.command, *self.watch), Path(self.desk_file))
@@ -231,10 +198,6 @@ class Mcp(Splittable, frozen=True):
     """Arguments that the desk sets, and the model cannot."""
     timeout: Seconds = 30
 
-    @property
-    def reach(self) -> str:
-        return f"calls {self.tool or self.name} on {self.url or shlex.join(self.command)}"
-
     def templates(self) -> Iterator[tuple[str, str]]:
         for key, value in self.fixed.items():
             yield from ((f"with.{key}", text) for text in _strings(value))
@@ -248,7 +211,7 @@ class Mcp(Splittable, frozen=True):
 def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, list | dict):
+    elif isinstance(value, tuple | list | dict):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _strings(each)
 
