@@ -11,7 +11,6 @@ from vrcli.errors import ProviderError
 from vrcli.models.interface import Connection, OnText, Sampling
 from vrcli.models.providers import forms
 from vrcli.models.tokens import CHARACTERS_PER_TOKEN
-from vrcli.reading.overlap import WordIndex
 from vrcli.reading.sentences import split_prose
 from vrcli.records import Record
 from vrcli.session.messages import Message, Reply, Request, Tool, ToolCall, ToolResult, say
@@ -128,6 +127,8 @@ def _asking(tool: Tool, question: str) -> dict[str, str]:
 
 def _quote(question: str, evidence: dict[str, str]) -> str:
     """The few sentences that share the most with the question, in the order that they came."""
+    from vrcli.reading.overlap import WordIndex  # The built-in desks start without it.
+
     lines = split_prose("\n".join(evidence.values()))
     # Headings, labels and the placeholder for a dropped source do not end as sentences do.
     sentences = list(dict.fromkeys(each for each in lines if each.endswith((".", "!", "。"))))
