@@ -45,10 +45,10 @@ class Captured:
     url: httpx2.URL = field(repr=False)
     headers: Headers = field(repr=False)
     began: float
+    request: list[bytes]
     kept: bool = False
     """Whether the bodies are copied."""
     ended: float = 0
-    request: list[bytes] = field(default_factory=list)
     status: int = 0
     response_headers: Headers = field(default_factory=list)
     response: list[bytes] = field(default_factory=list)
@@ -99,7 +99,7 @@ class CallReader:
     def __init__(self) -> None:
         self.redact = Redactor()
         self._secrets: set[str] = set()
-        self._clean: dict[tuple[bytes, bool], tuple[Any, bool]] = {}
+        self._clean: dict[bytes, tuple[Any, bool]] = {}
 
     def learn(self, *secrets: str) -> None:
         """Redact these from now on."""
@@ -150,10 +150,9 @@ class CallReader:
         return body, changed
 
     def _piece(self, name: str, value: Any) -> tuple[Any, bool]:
-        key = (digest([name, value]), name not in _CONTENT)
-        if key not in self._clean:
+        if (key := digest([name, value])) not in self._clean:
             shallow(value)
-            [clean] = self.redact.data({name: value}, settings=key[1]).values()
+            [clean] = self.redact.data({name: value}, settings=name not in _CONTENT).values()
             self._clean[key] = (clean, clean != value)
         return self._clean[key]
 

@@ -7,9 +7,9 @@ from functools import cache
 
 from vrcli.ingest.parsing import Unreadable, first, word
 from vrcli.ingest.relay.calls import RelayedCall, step_of, wire_at
-from vrcli.ingest.relay.replay import Player, answer, body_of
+from vrcli.ingest.relay.replay import Player, answer
 from vrcli.ingest.relay.routes import Route
-from vrcli.ingest.relay.server import Event, Receive, Relay, Send, refuse
+from vrcli.ingest.relay.server import Incoming, Relay
 from vrcli.ingest.relay.tape import Tape
 from vrcli.models.budget import Budget, CapReached
 from vrcli.models.prices import Quotes, estimate, price
@@ -35,39 +35,32 @@ class CappedRelay(Relay):
         self.bought = 0
         """How many calls were forwarded and answered."""
 
-    async def handle(
-        self, variable: str, path: bytes, scope: Event, receive: Receive, send: Send
-    ) -> None:
+    async def handle(self, incoming: Incoming) -> RelayedCall | None:
         """Answer one request."""
-        is_json = b"json" in dict(scope["headers"]).get(b"content-type", b"json")
-        if not (is_json or wire_at(scope["method"], path.decode("latin-1"))):
-            await self.relay(variable, path, scope, receive, send)
-            return
-        data = await body_of(receive)
-        asked = self._paid.read(path, scope, data)
+        wire = wire_at(incoming.scope["method"], incoming.path.decode("latin-1"))
+        if not (wire or incoming.is_json):
+            return await super().handle(incoming)
+        asked = await self._paid.read(incoming)
         if call := self._paid.take(asked):
             self._tape.reuse(replace(call, at=time.time()))
-            await answer(send, call, asked)
-            return
-        model, request = self._stamp(asked, self._routes[variable].provider), _request(asked)
+            await answer(incoming, call, asked)
+            return call
+        model = self._stamp(asked, self._routes[incoming.variable].provider)
+        request = _request(asked)
         # The request is the child's own, so it is not cut down to fit the cap.
         _, worst, likely = self._quotes(model).quote(request, math.inf, writes=False)
         if not await self._admit(worst, likely):
-            await refuse(send, 400, "vr check: a cap or the disk stopped this recording.")
-            return
-        unread: list[Event] = [{"type": "http.request", "body": data}]
-
-        async def again() -> Event:
-            return unread.pop() if unread else await receive()
-
+            await incoming.refuse(400, "vr check: a cap or the disk stopped this recording.")
+            return None
         try:
-            call = await self.relay(variable, path, scope, again, send)
+            call = await super().handle(incoming)
         finally:
             self.bought += bool(call and call.succeeded)
             used = _usage(call)
             self._quotes(model).learn(request, used or Usage())
             cost = price(model, used or estimate(model, request))
             self._budget.settle(worst, cost, certain=bool(used), counts=bool(asked.wire))
+        return call
 
     async def _admit(self, worst: float, likely: float) -> bool:
         """Wait for room in the budget. False if there will be none, or nowhere to save."""

@@ -11,7 +11,7 @@ from vrcli.inert import one_line
 from vrcli.ingest.bodies import response_wire
 from vrcli.ingest.parsing import Unreadable
 from vrcli.ingest.relay.calls import CallReader, RelayedCall, digest
-from vrcli.ingest.relay.server import Event, Receive, Send, refuse, respond
+from vrcli.ingest.relay.server import Incoming
 from vrcli.ingest.relay.streams import streamed
 from vrcli.wording import count
 from vrcli.words import excerpt
@@ -56,28 +56,26 @@ class Player:
         """Whether a request had no recorded response, which may well end the command."""
         return bool(self._changes)
 
-    async def handle(
-        self, variable: str, path: bytes, scope: Event, receive: Receive, send: Send
-    ) -> None:
-        """Answer one request."""
-        asked = self.read(path, scope, await body_of(receive))
+    async def handle(self, incoming: Incoming) -> None:
+        asked = await self.read(incoming)
         if call := self.take(asked):
-            await answer(send, call, asked)
+            await answer(incoming, call, asked)
             return
         # What follows the first difference follows from it.
         self._changes = self._changes or self._explain(asked)
-        await refuse(send, 400, "vr check: this request is not in the recording.")
+        await incoming.refuse(400, "vr check: this request is not in the recording.")
 
-    def read(self, path: bytes, scope: Event, data: bytes) -> RelayedCall:
+    async def read(self, incoming: Incoming) -> RelayedCall:
         """A request, as a tape would hold it."""
+        scope, data = incoming.scope, await incoming.body()
         self.requests += 1
         self.reader.learn_from(scope["headers"])
-        where = {"method": scope["method"], "path": self.reader.redact(path.decode("latin-1"))}
+        path = self.reader.redact(incoming.path.decode("latin-1"))
         try:
             body, _ = self.reader.request([data], scope["headers"])
         except (Unreadable, RecursionError):
             body = {"body": "not JSON, so it cannot be recorded"}
-        return RelayedCall(provider="", request=body, **where)
+        return RelayedCall(provider="", method=scope["method"], path=path, request=body)
 
     def take(self, asked: RelayedCall) -> RelayedCall | None:
         """The recorded call that had this request, if one is left."""
@@ -135,20 +133,14 @@ def _change(path: str, old: Fields, new: Fields) -> str:
     return f"{path} changed: {excerpt(old[path], new[path]) or 'only in its spacing'}"
 
 
-async def body_of(receive: Receive) -> bytes:
-    """All of a request's body."""
-    events = [await receive()]
-    while events[-1].get("more_body"):
-        events.append(await receive())
-    return b"".join(each.get("body", b"") for each in events)
-
-
-async def answer(send: Send, call: RelayedCall, asked: RelayedCall) -> None:
+async def answer(incoming: Incoming, call: RelayedCall, asked: RelayedCall) -> None:
     """Send a recorded response, as a stream if that was asked for."""
     stream = asked.request.get("stream")
     if call.response is None:
-        await refuse(send, call.status if call.status >= 400 else 502, call.error)
+        await incoming.refuse(call.status if call.status >= 400 else 502, call.error)
     elif stream and call.wire and call.succeeded and response_wire(call.response) == call.wire:
-        await respond(send, call.status, streamed(call.response, call.wire), b"text/event-stream")
+        await incoming.respond(
+            call.status, streamed(call.response, call.wire), b"text/event-stream"
+        )
     else:
-        await respond(send, call.status, to_json(call.response))
+        await incoming.respond(call.status, to_json(call.response))

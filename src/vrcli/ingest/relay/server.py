@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, aclosing, contextmanager
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 from urllib.parse import unquote_to_bytes
 
@@ -22,8 +23,6 @@ from vrcli.ingest.relay.tape import Tape
 from vrcli.urls import DIRECT
 
 Event = dict[str, Any]
-Receive = Callable[[], Awaitable[Event]]
-Send = Callable[[Event], Awaitable[None]]
 
 _HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),
@@ -38,13 +37,63 @@ _LAST_EVENT = re.compile(
 )
 
 
+@dataclass
+class Incoming:
+    """One request from the child, and the way to answer it."""
+
+    variable: str
+    """The one that holds the base URL which it came to."""
+    path: bytes
+    """Below that URL."""
+    scope: Event = field(repr=False)
+    receive: Callable[[], Awaitable[Event]]
+    send: Callable[[Event], Awaitable[None]]
+    received: list[bytes] = field(default_factory=list)
+    """As much as `body` has read."""
+    _uploaded: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def is_json(self) -> bool:
+        return b"json" in dict(self.scope["headers"]).get(b"content-type", b"json")
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """What is left of its body, as that arrives."""
+        while not self._uploaded.is_set():
+            event = await self.receive()
+            if event["type"] != "http.request":
+                raise httpx2.WriteError("The child hung up.")
+            if not event.get("more_body"):
+                self._uploaded.set()
+            yield event["body"]
+
+    async def body(self) -> bytes:
+        """All of its body."""
+        async for chunk in self.chunks():
+            self.received.append(chunk)
+        return b"".join(self.received)
+
+    async def hung_up(self) -> None:
+        """Wait until the child stops listening."""
+        await self._uploaded.wait()
+        await self.receive()
+
+    async def respond(self, status: int, body: bytes, kind: bytes = b"application/json") -> None:
+        """Send a whole response."""
+        headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body))]
+        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+        await self.send({"type": "http.response.body", "body": body})
+
+    async def refuse(self, status: int, message: str) -> None:
+        """Send an error that both providers' SDKs can read."""
+        error = {"type": "error", "error": {"type": "api_error", "message": message}}
+        await self.respond(status, orjson.dumps(error))
+
+
 class Handler(Protocol):
     """What answers the child: the relay, or a replay."""
 
-    async def handle(
-        self, variable: str, path: bytes, scope: Event, receive: Receive, send: Send
-    ) -> None:
-        """Answer a request to `path`, below the base URL that `variable` holds."""
+    async def handle(self, incoming: Incoming) -> object:
+        """Answer one request."""
 
     async def aclose(self) -> None:
         """Release any connections."""
@@ -58,33 +107,23 @@ class Relay:
         self._tape = tape
         self._client = _client()
 
-    async def handle(
-        self, variable: str, path: bytes, scope: Event, receive: Receive, send: Send
-    ) -> None:
-        """Forward a request."""
-        await self.relay(variable, path, scope, receive, send)
-
-    async def relay(
-        self, variable: str, path: bytes, scope: Event, receive: Receive, send: Send
-    ) -> RelayedCall | None:
+    async def handle(self, incoming: Incoming) -> RelayedCall | None:
         """Forward a request until its response ends or the child hangs up. Gives what was taped."""
-        route, headers = self._routes[variable], scope["headers"]
+        route, scope = self._routes[incoming.variable], incoming.scope
+        method, headers, path = scope["method"], scope["headers"], incoming.path.decode("latin-1")
         if refusal := route.refusal(headers):
             self._tape.note(refusal)
-            await refuse(send, 403, f"vr record: {refusal}")
+            await incoming.refuse(403, f"vr record: {refusal}")
             return RelayedCall(provider=route.provider, path="", status=403)
         try:
-            url = route.target(path, scope["query_string"])
+            url = route.target(incoming.path, scope["query_string"])
         except (httpx2.InvalidURL, ValueError):
-            await refuse(send, 400, "That is not a valid path.")
+            await incoming.refuse(400, "That is not a valid path.")
             return None
-        method, below = scope["method"], path.decode("latin-1")
-        copy = Captured(route.provider, method, below, url, headers, time.time())
-        is_json = b"json" in dict(headers).get(b"content-type", b"json")
-        copy.kept = copy.is_model_call or (self._tape.everything and is_json)
-        uploaded = asyncio.Event()
-        forwarding = asyncio.create_task(self._forward(receive, send, copy, uploaded))
-        hanging_up = asyncio.create_task(_hang_up(receive, uploaded))
+        copy = Captured(route.provider, method, path, url, headers, time.time(), incoming.received)
+        copy.kept = copy.is_model_call or (self._tape.everything and incoming.is_json)
+        forwarding = asyncio.create_task(self._forward(incoming, copy))
+        hanging_up = asyncio.create_task(incoming.hung_up())
         try:
             await asyncio.wait([forwarding, hanging_up], return_when=asyncio.FIRST_COMPLETED)
             if copy.complete:
@@ -97,25 +136,12 @@ class Relay:
                 self._tape.add(copy)
         return copy.taped
 
-    async def _forward(
-        self, receive: Receive, send: Send, copy: Captured, uploaded: asyncio.Event
-    ) -> None:
-        async def upload() -> AsyncIterator[bytes]:
-            while not uploaded.is_set():
-                event = await receive()
-                if event["type"] != "http.request":
-                    raise httpx2.WriteError("The child hung up.")
-                if copy.kept:
-                    copy.request.append(event["body"])
-                if not event.get("more_body"):
-                    uploaded.set()
-                yield event["body"]
-
-        url, started = copy.url, False
+    async def _forward(self, incoming: Incoming, copy: Captured) -> None:
+        url, send, started = copy.url, incoming.send, False
         try:
             # Only an upload is worth streaming, and only it has a length to promise.
             streams = not copy.kept and b"content-length" in dict(copy.headers)
-            content = upload() if streams else b"".join([chunk async for chunk in upload()])
+            content = incoming.chunks() if streams else await incoming.body()
             headers = _readable(copy.headers) if copy.kept else _onward(copy.headers)
             request = httpx2.Request(copy.method, url, headers=headers, content=content)
             response = await self._client.send(request, stream=True)
@@ -136,7 +162,7 @@ class Relay:
             # Left unfinished, a response breaks for the child just as it did here.
             if not started:
                 copy.failure = f"{url.host} could not be reached ({type(error).__name__})."
-                await refuse(send, 502, f"vr record: {copy.failure}")
+                await incoming.refuse(502, f"vr record: {copy.failure}")
 
     async def _write(self, copy: Captured) -> None:
         """Before the child has the last of a reply, so that none that it acted on can be lost."""
@@ -194,24 +220,6 @@ def _readable(headers: Headers) -> Headers:
     return [(n, known(v) if n == b"accept-encoding" else v) for n, v in _onward(headers)]
 
 
-async def _hang_up(receive: Receive, uploaded: asyncio.Event) -> None:
-    await uploaded.wait()
-    await receive()
-
-
-async def respond(send: Send, status: int, body: bytes, kind: bytes = b"application/json") -> None:
-    """Send a whole response."""
-    headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
-
-
-async def refuse(send: Send, status: int, message: str) -> None:
-    """Send an error that both providers' SDKs can read."""
-    error = {"type": "error", "error": {"type": "api_error", "message": message}}
-    await respond(send, status, orjson.dumps(error))
-
-
 def relaying(routes: list[Route], tape: Tape) -> AbstractContextManager[dict[str, str]]:
     """Run a relay in a thread, and give the URL for each route's variable."""
     return serving(Relay(routes, tape), [route.variable for route in routes], tape.reader.learn)
@@ -225,14 +233,15 @@ def serving(
     token, names = secrets.token_urlsafe(24), {each.lower(): each for each in variables}
     hide(token)
 
-    async def application(scope: Event, receive: Receive, send: Send) -> None:
+    async def application(scope: Event, receive: Any, send: Any) -> None:
         _, given, name, rest = [*scope["raw_path"].split(b"/", 3), b"", b""][:4]
-        variable, path = names.get(name.decode("latin-1")), b"/" + rest
-        climbs = b".." in unquote_to_bytes(path).replace(b"\\", b"/").split(b"/")
+        variable = names.get(name.decode("latin-1"), "")
+        incoming = Incoming(variable, b"/" + rest, scope, receive, send)
+        climbs = b".." in unquote_to_bytes(rest).replace(b"\\", b"/").split(b"/")
         if secrets.compare_digest(given, token.encode()) and variable and not climbs:
-            await handler.handle(variable, path, scope, receive, send)
+            await handler.handle(incoming)
         else:
-            await refuse(send, 404, "This relay serves only the command that vr ran.")
+            await incoming.refuse(404, "This relay serves only the command that vr ran.")
 
     config = uvicorn.Config(
         application,
