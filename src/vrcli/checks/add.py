@@ -12,7 +12,7 @@ from vrcli.desks.loader import built_in_names, is_desk_file
 from vrcli.errors import UsageError
 from vrcli.experiments.why import why_at
 from vrcli.files import legible, native, read_bytes, read_text, write_atomically
-from vrcli.ingest.record import home_of
+from vrcli.ingest.relay.unsaved import home_of
 from vrcli.models import consent
 from vrcli.reading.outcomes import ABSENT, UNDECIDED
 from vrcli.records import replace

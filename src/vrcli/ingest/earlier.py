@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from vrcli.errors import UsageError
+from vrcli.ingest.building import ImportOptions
 from vrcli.ingest.sources.marking import mark_session
-from vrcli.ingest.sources.splits import Splits
 from vrcli.records import replace
 from vrcli.session import codec
 from vrcli.session.refs import Located
@@ -71,12 +71,10 @@ class _Known:
 class Earlier:
     """The conversations that a folder already has, known by the first lines of each file."""
 
-    def __init__(
-        self, store: Store, outcome: str | None, split: str | Sequence[str] | None, name: str | None
-    ) -> None:
+    def __init__(self, store: Store, options: ImportOptions, name: str | None) -> None:
         """With a `name`, only the sessions that were given that name count."""
         self._named = re.compile(rf"{re.escape(name)}(-\d+)*" if name else ".*")
-        self._store, self._outcome, self._split = store, outcome, split
+        self._store, self._options = store, options
         self._read: set[str] = set()
         self._known = _Known()
 
@@ -111,14 +109,14 @@ class Earlier:
             raise UsageError(f"Session {name} changed during the import. Run the command again.")
         shared = ours[-1] if grown else theirs[-1]
         shift = ours.index(shared) - theirs.index(shared)
-        asked = ("outcome", "names_only", "decision") if self._outcome else ()
+        asked = ("outcome", "names_only", "decision") if self._options.outcome else ()
         for at, new in enumerate(fresh.turns[: theirs.index(shared) + 1 if grown else None], shift):
             if 0 <= at < len(saved.turns):
                 old = saved.turns[at]
                 fields = (*asked, *["model"] * (old.model == "unknown"), *["notes"] * grown)
                 saved.turns[at] = replace(old, **{key: getattr(new, key) for key in fields})
-        if self._split:
-            mark_session(saved, Splits(self._split))
+        if self._options.splits.given:
+            mark_session(saved, self._options.splits)
             if next(codec.faults(saved), None):
                 raise UsageError(
                     f"Session {name} holds this conversation, and cannot be split "

@@ -15,12 +15,12 @@ from vrcli.errors import DiskError, UsageError
 from vrcli.experiments.what_if import answer_at
 from vrcli.files import read_bytes
 from vrcli.ingest import sessions_in
+from vrcli.ingest.building import ImportOptions
 from vrcli.ingest.earlier import Earlier, Home
 from vrcli.ingest.latest import AGENTS, latest_log
 from vrcli.ingest.parsing import MAX_BYTES
 from vrcli.models import consent
-from vrcli.models.choice import normalise
-from vrcli.reading.outcomes import NO_CALL, UNDECIDED, parse_outcome
+from vrcli.reading.outcomes import NO_CALL, UNDECIDED
 from vrcli.records import Value, replace
 from vrcli.results import Answer
 from vrcli.session import bundle, codec
@@ -111,7 +111,8 @@ def import_conversation(
     imported before keeps its session, which takes any new turns, scores, `outcome`, `split` and
     `model`. A new `name` makes a copy.
     """
-    work, given = _Import(Store(sessions), outcome, split, model, name), _given(conversation)
+    work = _Import(Store(sessions), ImportOptions.checked(outcome, split, model), name)
+    given = _given(conversation)
     if any(isinstance(each, str) and _ADDRESS.match(each) for each in given):
         if len(given) > 1:
             raise UsageError("Import an address by itself, with no other address or file.")
@@ -135,16 +136,9 @@ def check_name(store: Store, name: str | None) -> None:
         raise UsageError(f"Session {name} already exists. Choose another --name.")
 
 
-def keep(
-    store: Store,
-    found: list[Session],
-    stem: str,
-    name: str | None,
-    model: str | None,
-    outcome: str | None,
-) -> Imported:
+def keep(store: Store, found: list[Session], stem: str, options: ImportOptions) -> Imported:
     """Save every session or none, and make the last one current."""
-    return _result(*_save(store, [_named(found, name or stem[:60])], model), outcome)
+    return _result(*_save(store, [_named(found, stem)], options.model), options)
 
 
 def _given(given: object) -> Sequence[str | os.PathLike[str]]:
@@ -188,7 +182,7 @@ def _save(
                     f"{codec.MAX_BYTES // 10**6} MB, which vr could not open. Shorten it."
                 )
             if model:
-                consent.remember(state, at.session, normalise(model), substitute=True)
+                consent.remember(state, at.session, model, substitute=True)
         state.current, state.reruns = at.path.stem, len(at.session.reruns)
         state.turn = at.turn if at.turn < len(at.session.turns) else None
     return at, saved
@@ -197,22 +191,11 @@ def _save(
 class _Import:
     """One import. A file is saved whole or not at all, and only a few are held in memory."""
 
-    def __init__(
-        self,
-        store: Store,
-        outcome: str | None,
-        split: str | Sequence[str] | None,
-        model: str | None,
-        name: str | None,
-    ) -> None:
-        from vrcli.ingest.building import ImportOptions
-
+    def __init__(self, store: Store, options: ImportOptions, name: str | None) -> None:
         if name:
             store.path(name)  # An unfit name is refused before anything is read.
-        self._options = ImportOptions.checked(outcome, split, model)
-        self._store, self._outcome, self._name = store, outcome, name
-        self._earlier = Earlier(store, outcome, split, name)
-        self._changes = outcome or split or name
+        self._store, self._options, self._name = store, options, name
+        self._earlier = Earlier(store, options, name)
         self._waiting: dict[Path, _Named] = {}
         self._size, self._numbers = 0, itertools.count(1)
         self._summaries: list[SessionSummary] = []
@@ -260,7 +243,7 @@ class _Import:
     def _result(self, *notes: str) -> Imported:
         assert self._last
         unused = (f"--split {spec!r} marked nothing." for spec in self._options.splits.unused())
-        result = _result(self._last, self._summaries, self._outcome)
+        result = _result(self._last, self._summaries, self._options)
         return replace(result, notes=(*result.notes, *notes, *unused), skipped=self._skipped)
 
     def _files(self, paths: list[Path]) -> list[Path]:
@@ -335,7 +318,7 @@ class _Import:
     def _restore(self, data: bytes, label: str) -> None:
         from vrcli.history.export import restore
 
-        if self._changes:
+        if self._options.outcome or self._options.splits.given or self._name:
             raise UsageError(
                 f"{label} is vr's own file, and keeps its names, sources and outcomes. Import it "
                 "without --outcome, --split or --name, and give --outcome to `vr rerun`."
@@ -363,7 +346,7 @@ def _summary(at: Located, new: bool = True, added: int = 0) -> SessionSummary:
     )
 
 
-def _result(at: Located, sessions: list[SessionSummary], outcome: str | None) -> Imported:
+def _result(at: Located, sessions: list[SessionSummary], options: ImportOptions) -> Imported:
     session, fields = at.session, dict(answer_at(at))
     turns = [
         TurnSummary(
@@ -375,20 +358,15 @@ def _result(at: Located, sessions: list[SessionSummary], outcome: str | None) ->
         )
         for number, turn in enumerate(session.turns, 1)
     ]
-    return Imported(**fields, turns=turns, sessions=sessions, focus=_focus(at, outcome))
-
-
-def _focus(at: Located, outcome: str | None) -> int:
-    spec = parse_outcome(outcome).spec if outcome else None
     taken = [
-        number
-        for number, turn in enumerate(at.session.turns[: at.turn], 1)
-        if spec
-        and turn.outcome == spec
-        and turn.decision not in (None, UNDECIDED, NO_CALL)
-        and not str(turn.decision).endswith("()")
+        each.turn
+        for each in turns[: at.turn]
+        if options.outcome
+        and each.outcome == options.outcome.spec
+        and each.decision not in (None, UNDECIDED, NO_CALL)
+        and not str(each.decision).endswith("()")
     ]
-    return taken[-1] if taken else at.turn
+    return Imported(**fields, turns=turns, sessions=sessions, focus=max(taken, default=at.turn))
 
 
 def _as_json(value: object) -> bytes:

@@ -3,24 +3,25 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vrcli.errors import DiskError, UsageError, VrError
 from vrcli.inert import one_line
+from vrcli.ingest.building import ImportOptions, build
 from vrcli.ingest.importer import Imported, check_name, keep
+from vrcli.ingest.parsing import Unreadable, why_unreadable
+from vrcli.ingest.relay.unsaved import Run, RunFolder, abandoned, begun, home_of
 from vrcli.records import Value, replace
 from vrcli.redaction import MARK, Redactor
-from vrcli.session.lineage import fingerprint
 from vrcli.session.schema import Program, Session
 from vrcli.session.store import Folder, Store
 from vrcli.wording import count, some
 
 if TYPE_CHECKING:
-    from vrcli.ingest.building import ImportOptions
     from vrcli.ingest.relay.tape import Tape
-    from vrcli.ingest.relay.unsaved import Run, RunFolder
 
 _SCRIPTS = (".py", ".js", ".mjs", ".ts", ".rb", ".sh", ".go", ".jar")
 _log = logging.getLogger("vrcli")
@@ -52,19 +53,14 @@ def record(
     Each call is written as it ends. If this process is killed, the next use of the folder saves
     them. `notify` hears, before the program starts, of any endpoint that will not be recorded.
     """
-    from vrcli.ingest.building import ImportOptions
     from vrcli.ingest.relay.child import Child
     from vrcli.ingest.relay.routes import redirected, routes_for
     from vrcli.ingest.relay.server import relaying
     from vrcli.ingest.relay.tape import Tape
-    from vrcli.ingest.relay.unsaved import Run, begun
 
     # Whatever can be refused is refused before the command spends anything.
-    store, child, options = (
-        Store(sessions),
-        Child(command),
-        ImportOptions.checked(outcome, split, model),
-    )
+    store, child = Store(sessions), Child(command)
+    options = ImportOptions.checked(outcome, split, model)
     check_name(store, name)
     routes, notices = routes_for(os.environ)
     run = Run(
@@ -72,7 +68,7 @@ def record(
         program=_program(command, store),
         outcome=outcome,
         model=options.model,
-        split=(split,) if isinstance(split, str) else tuple(split or ()),
+        split=options.splits.given,
     )
     with begun(store, run) as (folder, file), child.taking_signals():
         while notify and notices:
@@ -83,7 +79,8 @@ def record(
                 code = child.run(redirected(os.environ, urls))
         finally:
             tape.close()
-            folder.finished = not tape.calls
+            if not tape.calls:
+                folder.finish()
         imported, failure = _save(store, run, folder, tape, options)
     notes = tuple(map(tape.reader.redact, (*notices, *tape.notes)))
     recorded = Recorded(exit_code=code, calls=tape.model_calls, imported=imported, notes=notes)
@@ -100,7 +97,6 @@ def record(
 
 def recover(store: Store) -> None:
     """Save the runs of recorders that died. What happens is logged, and never raised."""
-    from vrcli.ingest.relay.unsaved import abandoned
 
     try:
         for folder in abandoned(store):
@@ -110,11 +106,8 @@ def recover(store: Store) -> None:
         _log.warning("vr: An unfinished recording is still to be saved. %s", error)
 
 
-def _recover(store: Store, folder: "RunFolder") -> list[str]:
-    from vrcli.ingest.building import ImportOptions
-    from vrcli.ingest.parsing import Unreadable
+def _recover(store: Store, folder: RunFolder) -> list[str]:
     from vrcli.ingest.relay.tape import Tape, unpack
-    from vrcli.ingest.relay.unsaved import Run
 
     try:
         run = folder.run()
@@ -124,11 +117,11 @@ def _recover(store: Store, folder: "RunFolder") -> list[str]:
     except (OSError, ValueError, UsageError):
         run, options = Run(stem="recovered"), ImportOptions.checked(None, None, None)
     tape, damaged = Tape(), False
-    with folder.tape.open("rb") as file:
+    with folder.tape.open("rb") as file, closing(tape):
         try:
             # A last line with no end is one that the recorder died in writing.
             for call in unpack(line for line in file if line.endswith(b"\n")):
-                tape.restore(call)
+                tape.reuse(call)
         except Unreadable as error:
             damaged = True
             tape.note(f"Later calls of an unfinished recording could not be read: {error}.")
@@ -141,10 +134,8 @@ def _recover(store: Store, folder: "RunFolder") -> list[str]:
     return [*said, f"An unfinished recording is still to be saved. {failure}"] if failure else said
 
 
-def sessions_on(tape: "Tape", options: "ImportOptions") -> dict[int, Session]:
+def sessions_on(tape: "Tape", options: ImportOptions) -> dict[int, Session]:
     """The conversations of a closed tape, by number. Any that cannot be built is noted on it."""
-    from vrcli.ingest.building import build
-    from vrcli.ingest.parsing import Unreadable, why_unreadable
 
     options, found = replace(options, redactor=tape.reader.redact), {}
     for number, conversation in enumerate(tape.threads.conversations(), 1):
@@ -159,10 +150,10 @@ def sessions_on(tape: "Tape", options: "ImportOptions") -> dict[int, Session]:
 
 def _save(
     store: Store,
-    run: "Run",
-    folder: "RunFolder",
+    run: Run,
+    folder: RunFolder,
     tape: "Tape",
-    options: "ImportOptions",
+    options: ImportOptions,
     *,
     keep_tape: bool = False,
 ) -> tuple[Imported | None, DiskError | None]:
@@ -181,7 +172,7 @@ def _save(
     for batch in batches:
         stem = run.stem if len(batch) == len(tape.threads) else f"{run.stem}-{batch[0]}"
         try:
-            saved.append(keep(store, [found[n] for n in batch], stem, stem, run.model, run.outcome))
+            saved.append(keep(store, [found[n] for n in batch], stem, options))
         except (DiskError, UsageError) as error:
             if len(batch) > 1:
                 batches += ([number] for number in batch)
@@ -195,7 +186,8 @@ def _save(
                 folder.mark_saved(number)
     if keep_tape and not failure:
         tape.note(f"The run's calls are kept in {folder.set_aside()}.")
-    folder.finished = not failure
+    if not failure:
+        folder.finish()
     summaries = [summary for each in saved for summary in each.sessions]
     return replace(saved[-1], sessions=summaries) if saved else None, failure
 
@@ -213,11 +205,6 @@ def _program(command: Sequence[str], store: Store) -> Program:
     except ValueError:  # on another drive
         directory = str(Path.cwd())
     return Program(command=tuple(words), directory=Path(directory).as_posix(), home=home_of(store))
-
-
-def home_of(store: Store) -> str:
-    """What tells a run that was made in this sessions folder from one that was brought to it."""
-    return fingerprint(store.folder.resolve().as_uri())
 
 
 def _stem(command: Sequence[str]) -> str:

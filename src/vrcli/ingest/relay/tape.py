@@ -117,19 +117,8 @@ class Tape:
         return self._writing.submit(self._write, copy)
 
     def reuse(self, call: RelayedCall) -> None:
-        """Take a call that the file holds already, in its turn among those that are added."""
-
-        def take() -> None:
-            self.model_calls += bool(call.wire)
-            self._keep(call)
-
-        self._writing.submit(take)
-
-    def restore(self, call: RelayedCall) -> None:
-        """Take a call that was read from a tape's file."""
-        self.calls.append(call)
-        self.model_calls += bool(call.wire)
-        self._thread(call, self.model_calls)
+        """Take a call that a file holds already, in its turn among those that are added."""
+        self._writing.submit(self._keep, call)
 
     def note(self, sentence: str) -> None:
         """Remember something to tell the user, once."""
@@ -137,21 +126,23 @@ class Tape:
             self.notes.append(sentence)
 
     def close(self) -> None:
-        """Finish writing and reading every call."""
+        """Finish writing and reading every call, and close the file."""
         self._closing.set()
         self._writing.shutdown()
         self._threading.shutdown()
         self._flush()
+        if self._file:
+            self._file.close()
 
     def _write(self, copy: Captured) -> None:
         self.reader.learn_from(copy.headers, copy.url)
         if not copy.kept:
             return
-        self.model_calls += copy.is_model_call
         try:
             call = copy.taped = self.reader.read(copy)
         except (Unreadable, RecursionError) as error:
             if copy.is_model_call:
+                self.model_calls += 1
                 self._unread(self.model_calls, error)
             return
         if self._file:
@@ -161,7 +152,8 @@ class Tape:
 
     def _keep(self, call: RelayedCall) -> None:
         self.calls.append(call)
-        self._threading.submit(self._thread_when_quiet, call, self.model_calls)
+        self.model_calls += bool(call.wire)
+        self._threading.submit(self._thread, call, self.model_calls)
 
     def _flush(self) -> None:
         """Whatever a full disk does not take goes with the next call."""
@@ -171,14 +163,11 @@ class Tape:
         except OSError as error:
             self.failure = self.failure or error
 
-    def _thread_when_quiet(self, call: RelayedCall, number: int) -> None:
+    def _thread(self, call: RelayedCall, number: int) -> None:
         # Reading holds the interpreter, and would delay a request that follows at once.
         while self._quiet_at != len(self.calls):
             self._quiet_at = len(self.calls)
             self._closing.wait(QUIET)
-        self._thread(call, number)
-
-    def _thread(self, call: RelayedCall, number: int) -> None:
         try:
             if call.wire:
                 self.threads.add(step_of(call, call.wire))

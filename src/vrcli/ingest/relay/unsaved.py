@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from vrcli.files import locked, write_atomically, writing
 from vrcli.records import Record
+from vrcli.session.lineage import fingerprint
 from vrcli.session.schema import Program, new_id
 from vrcli.session.store import Store
 
@@ -35,8 +36,6 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path, self.tape = path, path / _TAPE
-        self.finished = False
-        """Set once nothing in it is needed. It is then removed."""
 
     def run(self) -> Run:
         """Raises `OSError` or `ValueError` if its file is damaged."""
@@ -56,8 +55,17 @@ class RunFolder:
         kept = self.path.parents[1] / f"unsaved-{self.path.name}.jsonl"
         with writing(kept):
             self.tape.replace(kept)
-        self.finished = True
         return kept
+
+    def finish(self) -> None:
+        """Drop the tape, under the lock, so that no command takes the run for an abandoned one."""
+        with suppress(OSError):
+            self.tape.unlink()
+
+
+def home_of(store: Store) -> str:
+    """What tells a run that was made in this sessions folder from one that was brought to it."""
+    return fingerprint(store.folder.resolve().as_uri())
 
 
 @contextmanager
@@ -75,11 +83,7 @@ def begun(store: Store, run: Run) -> Iterator[tuple[RunFolder, BinaryIO]]:
             write_atomically(folder.path / "run.json", run.encode())
             folder.tape.touch(mode=0o600)
             file = stack.enter_context(folder.tape.open("ab", buffering=0))
-        try:
-            yield folder, file
-        finally:
-            file.close()
-            _drop_tape(folder)
+        yield folder, file
 
 
 def abandoned(store: Store) -> Iterator[RunFolder]:
@@ -97,17 +101,9 @@ def abandoned(store: Store) -> Iterator[RunFolder]:
         try:
             if tape.exists():
                 yield folder
-                _drop_tape(folder)
         finally:
             lock.release()
         _tidy(store, folder)
-
-
-def _drop_tape(folder: RunFolder) -> None:
-    """Under the lock, so that no other command can take a finished run for an abandoned one."""
-    if folder.finished:
-        with suppress(OSError):
-            folder.tape.unlink()
 
 
 def _tidy(store: Store, folder: RunFolder) -> None:

@@ -15,7 +15,7 @@ class Splits:
     """Every `--split` that was given, and which of them have marked nothing so far."""
 
     def __init__(self, specs: str | Sequence[str] | None) -> None:
-        specs = [specs] if isinstance(specs, str) else list(specs or ())
+        self.given = specs = (specs,) if isinstance(specs, str) else tuple(specs or ())
         self._paragraphs = next((each for each in specs if each.lower() in _PARAGRAPHS), None)
         self._patterns = {
             each: _compiled(each) for each in specs if each.lower() not in _PARAGRAPHS
