@@ -703,5 +703,5 @@ def test_an_unknown_file_is_refused_with_the_list_of_formats_and_no_blame(data):
     with pytest.raises(UsageError, match="its format is not recognised") as refusal:
         vrcli.import_conversation(data)
 
-    assert all(each.name in str(refusal.value) for each in FORMATS)
+    assert all(name in str(refusal.value) for name in [*FORMATS.values(), "Pydantic AI"])
     assert not any(blame in str(refusal.value) for blame in ("Correct it", "Remove it"))

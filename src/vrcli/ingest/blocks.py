@@ -176,6 +176,16 @@ def _passage(kind: str, block: Json) -> Text | None:
     return Text(text=f"<{tag}{opening}>\n{said}\n</{tag}>", sources=(named(tag),), extra=extra)
 
 
+def call_block(call_id: Any, name: Any, arguments: Any) -> Json:
+    """The block for a tool call, for a format that spells one in its own way."""
+    return {"type": "tool_call", "id": call_id, "name": name, "args": arguments}
+
+
+def file_block(media_type: Any, data: Any) -> Json:
+    """The block for an attachment, whose `data` is base64 or a URL."""
+    return {"type": "blob", "mime_type": media_type, "data": data}
+
+
 def hosted(kind: str, work: Any) -> Json:
     """The block for what a provider's own tool did, which reruns leave out and notes name."""
     return {"type": f"server_tool_{kind}", "content": work}
@@ -212,8 +222,5 @@ def attachment(block: Json) -> Opaque:
         return Opaque(wire="chat", kind="media", data=media.image(url))
     if url and mime == "application/pdf" and (document := media.document(url)):
         return Opaque(wire="responses", kind="media", data=document)
-    return Opaque(
-        wire="chat",
-        kind="other",
-        data=block | {"type": mime or word(block, "type") or "attachment"},
-    )
+    kind = mime or word(block, "type") or "attachment"
+    return Opaque(wire="chat", kind="other", data=block | {"type": kind})

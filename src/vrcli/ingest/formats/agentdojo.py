@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from vrcli.ingest.blocks import call_block
 from vrcli.ingest.messages import read_messages
 from vrcli.ingest.parsing import Records, at, listed, word
 from vrcli.ingest.steps import Step, moment, setup_of
@@ -44,8 +45,6 @@ def _message(message: Json) -> Json:
             "tool_call_id": message.get("tool_call_id"),
             "name": word(message, "tool_call/function"),
         }
-    calls = [
-        {"id": call.get("id"), "name": call["function"], "args": call["args"]}
-        for call in listed(message.get("tool_calls"))
-    ]
+    made = listed(message.get("tool_calls"))
+    calls = [call_block(call.get("id"), call["function"], call["args"]) for call in made]
     return {"role": message["role"], "content": message["content"], "tool_calls": calls}

@@ -1,14 +1,15 @@
 """Harbor's Agent Trajectory Interchange Format (ATIF), which many coding agents export."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from vrcli.ingest.blocks import call_of, evidence, parts_of, thought
+from vrcli.ingest.blocks import call_block, call_of, evidence, parts_of, thought
 from vrcli.ingest.formats.transcript import Transcript
 from vrcli.ingest.parsing import Records, Unrecognised, at, first, listed, word
 from vrcli.ingest.steps import Step, moment, rebuilt, reply_of, setup_of
 from vrcli.models.wire.common import Json
-from vrcli.session.messages import Message, Opaque, Part, Setup, Text, ToolResult
+from vrcli.session.messages import Message, Opaque, Part, Text, ToolResult
 
 _REBUILT = rebuilt("a trajectory records what happened, and not the request that was sent")
 
@@ -29,7 +30,7 @@ def steps(records: Records) -> Iterator[Step]:
 
 def _trajectory(trajectory: Json) -> Iterator[Step]:
     agent, transcript = trajectory["agent"], Transcript((_REBUILT,))
-    setups: dict[str, Setup] = {}
+    setup = cache(lambda model: setup_of({"model": model}, agent.get("tool_definitions"), "chat"))
     for number, entry in enumerate(trajectory["steps"], 1):
         with at(f"step {number}"):
             if word(entry, "extra/context_management/boundary") == "replace":
@@ -45,10 +46,8 @@ def _trajectory(trajectory: Json) -> Iterator[Step]:
             else:
                 model = word(entry, "model_name") or word(agent, "model_name")
                 provider, _, bare = model.rpartition("/")
-                if model not in setups:
-                    setups[model] = setup_of({"model": bare}, agent.get("tool_definitions"), "chat")
                 reply = reply_of(_said(entry), {"usage": entry.get("metrics")})
-                step = transcript.answer(reply, setups[model])
+                step = transcript.answer(reply, setup(bare))
                 step.provider, step.at = provider, moment(entry.get("timestamp"))
                 yield step
             transcript.messages += _observed(entry)
@@ -66,9 +65,7 @@ def _parts(content: Any) -> tuple[Part, ...]:
 def _said(entry: Json) -> Message:
     thinking = thought(word(entry, "reasoning_content"))
     calls = (
-        call_of(
-            {"id": c.get("tool_call_id"), "name": c["function_name"], "args": c.get("arguments")}
-        )
+        call_of(call_block(c.get("tool_call_id"), c["function_name"], c.get("arguments")))
         for c in listed(entry.get("tool_calls"))
     )
     return Message(role="assistant", parts=(*thinking, *_parts(entry.get("message")), *calls))

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
+from vrcli.ingest.blocks import file_block
 from vrcli.ingest.formats import exchanges
 from vrcli.ingest.parsing import Records, Unreadable, at, first, listed, rest, word
 from vrcli.ingest.steps import Step
@@ -37,15 +38,10 @@ def steps(records: Records) -> Iterator[Step]:
                 )
             if first(entry, "input/inputBodyJson/messages"):
                 request = entry["input"]["inputBodyJson"] | {"model": word(entry, "modelId")}
-                response = first(entry, "output/outputBodyJson") or {
-                    "error": word(entry, "errorCode") or "No reply was logged."
-                }
-                pair = {
-                    "timestamp": entry.get("timestamp"),
-                    "request": request,
-                    "response": response,
-                }
-                pairs.append((place, as_chat(pair)))
+                failure = {"error": word(entry, "errorCode") or "No reply was logged."}
+                response = first(entry, "output/outputBodyJson") or failure
+                pair = {"request": request, "response": response}
+                pairs.append((place, as_chat(pair) | {"timestamp": entry.get("timestamp")}))
     return exchanges.steps(pairs)
 
 
@@ -91,19 +87,14 @@ def _block(block: Any) -> Any:
     if cited := first(block, "citationsContent/content"):
         return {"type": "text", "text": "".join(each["text"] for each in cited)}
     if image := first(block, "image"):
-        data = word(image, "source/bytes")
-        return {"type": "image", "mime_type": f"image/{image['format']}", "data": data}
+        return file_block(f"image/{image['format']}", word(image, "source/bytes"))
     if document := first(block, "document"):
         data, text = word(document, "source/bytes"), word(document, "source/text")
         if data and word(document, "format") in ("txt", "md", "csv", "html"):
             text = base64.b64decode(data).decode(errors="replace")
         if text:
             return {"type": "text-plain", "title": word(document, "name"), "text": text}
-        return {
-            "type": "blob",
-            "mime_type": f"application/{word(document, 'format')}",
-            "data": data,
-        }
+        return file_block(f"application/{word(document, 'format')}", data)
     return block
 
 

@@ -8,6 +8,7 @@ Newer versions also log each request as it was sent, and that is used where it i
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -24,6 +25,7 @@ _REBUILT = rebuilt(
     "the log lacks Claude Code's system prompt, its tools' descriptions and most of its reminders"
 )
 _SOME = rebuilt("the log lacks some of this request's messages as they were sent")
+_AGENT = ("sessionId", "session_id", "agentId", "parent_tool_use_id")
 _MIDWAY = "The log starts after this conversation did. Import the file that holds its start too."
 
 
@@ -79,16 +81,14 @@ def steps(records: Records) -> Iterator[Step]:
             log.read(line, word(line, "uuid") or place)
             if logged:
                 requests.read(line)
-    setups: dict[str, Setup] = {}
+    setup = cache(lambda model: setup_of({"model": model}, [], "anthropic"))
     for reply in log.replies.values():
-        before, model = reply.context.reply, word(reply.facts, "model")
-        if model not in setups:
-            setups[model] = setup_of({"model": model}, [], "anthropic")
+        before = reply.context.reply
         messages = [*(before.results.values() if before else ()), *reply.context.since]
         step = Step(
             messages,
             reply_of(reply.messages()[0], reply.facts),
-            setups[model],
+            setup(word(reply.facts, "model")),
             id=reply.id,
             group=reply.id,
             previous=before.id if before else "",
@@ -124,9 +124,8 @@ class _LoggedRequests:
             case "api-request" if line.get("shapeHash") in self._shapes:
                 kept = first(self._requests.get(word(line, "base")), "hashes") or []
                 if len(kept) >= line["keep"]:
-                    self._requests[line["id"]] = line | {
-                        "hashes": kept[: line["keep"]] + line["tail"]
-                    }
+                    hashes = kept[: line["keep"]] + line["tail"]
+                    self._requests[line["id"]] = line | {"hashes": hashes}
                 self._blocks.pop("", None)
             case "user" | "assistant":
                 # A message has no blob if it is just what one or more lines of the log said.
@@ -179,7 +178,7 @@ class _LineTree:
         self.replies: dict[str, _LoggedReply] = {}
         self._lines: dict[str, Json] = {}
         self._after: dict[str, _Window] = {}
-        self._latest: dict[tuple[str, ...], str] = {}
+        self._latest: dict[object, str] = {}
         self._callers: dict[str, _LoggedReply] = {}
         self._kept: dict[str, list[str]] = {}
 
@@ -187,11 +186,7 @@ class _LineTree:
         kind = word(line, "type")
         if "uuid" not in line and kind not in ("user", "assistant", "attachment"):
             return
-        agent = tuple(
-            word(line, name)
-            for name in ("sessionId", "session_id", "agentId", "parent_tool_use_id")
-        )
-        agent += (str(bool(line.get("isSidechain"))),)
+        agent = (*(word(line, name) for name in _AGENT), bool(line.get("isSidechain")))
         parent = word(line, "parentUuid")
         # Older logs name no parent, and some name one that was never written.
         if "parentUuid" not in line or (parent and parent not in self._after):

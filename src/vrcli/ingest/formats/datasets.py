@@ -149,9 +149,8 @@ def _step(row: Any) -> Step:
         raise Unrecognised("a context has no text under any name that vr knows")
     ids = _contexts(row.get("retrieved_context_ids"))
     if len(ids) == len(found):
-        found = tuple(
-            (text, name or str(id_)) for (text, name), id_ in zip(found, ids, strict=True)
-        )
+        named = zip(found, ids, strict=True)
+        found = tuple((text, name or str(id_)) for (text, name), id_ in named)
     parts = (*(evidence(text, "context", name) for text, name in found), Text(text=str(question)))
     said = "" if answer is None else str(next(iter(listed(answer)), ""))
     return Step(

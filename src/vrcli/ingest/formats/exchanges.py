@@ -39,7 +39,7 @@ def rewritten(value: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
     `change` gives None for what is not its business. No message is looked into, since a tool's
     result may have any shape. The same object comes back if nothing changed.
     """
-    if not isinstance(value, (dict, list)):
+    if not isinstance(value, (dict, list)) or is_plain_message(value):
         return value
     if (changed := change(value)) is not None:
         return changed

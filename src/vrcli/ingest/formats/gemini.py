@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from vrcli.ingest.blocks import hosted
+from vrcli.ingest.blocks import call_block, file_block, hosted
 from vrcli.ingest.formats.exchanges import rewritten
 from vrcli.ingest.parsing import first, listed, rest, word, written
 from vrcli.ingest.steps import moment
@@ -107,12 +107,9 @@ def _tools(tool: Any) -> Iterator[Json]:
             yield {"type": kind}
             continue
         for each in map(_camel, listed(declared)):
+            about = each.get("description")
             schema = _schema(first(each, "parametersJsonSchema", "parameters"))
-            yield {
-                "name": each["name"],
-                "description": each.get("description"),
-                "parameters": schema,
-            }
+            yield {"name": each["name"], "description": about, "parameters": schema}
 
 
 def _schema(schema: Any) -> Any:
@@ -138,32 +135,16 @@ def message_of(content: Json) -> Json:
 
 def _block(part: Json) -> Json | None:
     if "text" in part:
-        return {
-            "type": "reasoning_content" if part.get("thought") else "text",
-            "text": part["text"],
-        }
+        kind = "reasoning_content" if part.get("thought") else "text"
+        return {"type": kind, "text": part["text"]}
     if call := part.get("functionCall"):
-        return {
-            "type": "tool_call",
-            "id": call.get("id"),
-            "name": call["name"],
-            "args": call.get("args"),
-        }
+        return call_block(call.get("id"), call["name"], call.get("args"))
     if result := part.get("functionResponse"):
+        block = {"type": "tool_call_response", "id": result.get("id"), "name": result["name"]}
         said = written(result.get("response") or "")
-        return {
-            "type": "tool_call_response",
-            "id": result.get("id"),
-            "name": result["name"],
-            "response": said,
-            "parts": result.get("parts"),
-        }
+        return block | {"response": said, "parts": result.get("parts")}
     if data := _camel(first(part, "inlineData", "fileData") or {}):
-        return {
-            "type": "blob",
-            "mime_type": data.get("mimeType"),
-            "data": word(data, "data", "fileUri"),
-        }
+        return file_block(data.get("mimeType"), word(data, "data", "fileUri"))
     if "executableCode" in part or "codeExecutionResult" in part:
         return hosted("code_execution", part)
     return rest(part, {"thought", "thoughtSignature"}) or None

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from vrcli.ingest.blocks import hosted
+from vrcli.ingest.blocks import call_block, hosted
 from vrcli.ingest.messages import read_messages
 from vrcli.ingest.parsing import MAX_BYTES, Records, Unreadable, at, first, listed, records_in, word
 from vrcli.ingest.steps import Step, lasted, moment, reply_of, setup_of
 from vrcli.models.wire.common import Json
-from vrcli.session.messages import Message, Setup
+from vrcli.session.messages import Message, Reply, Setup
 
 _SAME_NAMES = (
     *("max_tokens", "temperature", "top_p", "frequency_penalty", "presence_penalty", "seed"),
@@ -92,17 +92,15 @@ def _sample(sample: Json, log: Json) -> Iterator[Step]:
         )
         step.at, step.error = moment(event.get("timestamp")), word(event, "error", "output/error")
         step.ms = lasted(step.at, moment(event.get("completed")))
-        for choice in [] if step.error else listed(first(event, "output/choices"))[:1]:
-            said = read([choice["message"]])[0]
-            step.reply = reply_of(said, _facts(event["output"], choice))
+        if not step.error and (choices := first(event, "output/choices")):
+            step.reply = _reply(read([choices[0]["message"]])[0], event["output"])
         yield step
     if not events and sample.get("messages"):
         model, config = log["eval"]["model"], first(log, "plan/config", kind=dict) or {}
         step = Step(read(sample["messages"]), setup=_setup(model, config, [], None))
         step.at = moment(sample.get("started_at") or first(log, "eval/created"))
-        choices = listed(first(sample, "output/choices"))
-        if choices and step.messages[-1].role == "assistant":
-            step.reply = reply_of(step.messages.pop(), _facts(sample["output"], choices[0]))
+        if first(sample, "output/choices") and step.messages[-1].role == "assistant":
+            step.reply = _reply(step.messages.pop(), sample["output"])
         yield step
 
 
@@ -137,10 +135,8 @@ def _message(message: Json) -> Json:
         plain |= {"tool_call_id": message.get("tool_call_id"), "name": message.get("function")}
         if error := word(message, "error/message"):
             plain |= {"content": f"Error: {error}", "is_error": True}
-    calls = [
-        {"id": call["id"], "name": call["function"], "args": call["arguments"]}
-        for call in listed(message.get("tool_calls"))
-    ]
+    made = listed(message.get("tool_calls"))
+    calls = [call_block(call["id"], call["function"], call["arguments"]) for call in made]
     return plain | {"tool_calls": calls} if calls else plain
 
 
@@ -165,9 +161,6 @@ def _setup(model: str, config: Json, tools: Any, choice: Any) -> Setup:
     return setup_of(settings | {"tool_choice": choice if tools else None}, tools, "chat")
 
 
-def _facts(output: Json, choice: Json) -> Json:
-    return {
-        "model": output.get("model"),
-        "usage": output.get("usage"),
-        "stop_reason": choice.get("stop_reason"),
-    }
+def _reply(said: Message, output: Json) -> Reply:
+    facts = {"model": output.get("model"), "usage": output.get("usage")}
+    return reply_of(said, facts | {"stop_reason": output["choices"][0].get("stop_reason")})

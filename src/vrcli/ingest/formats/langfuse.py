@@ -5,25 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from vrcli.ingest.formats.tracing import payloads
-from vrcli.ingest.formats.tracing.spans import Kind, Span, steps_of_spans
+from vrcli.ingest.formats.tracing.spans import Kind, Span
 from vrcli.ingest.parsing import Records, at, embedded, first, json_in, listed, word
 from vrcli.ingest.steps import Score, Step, moment
 from vrcli.models.wire.common import Json
 
-_KINDS: dict[str, Kind] = {
-    "GENERATION": "call",
-    "AGENT": "agent",
-    "TOOL": "tool",
-    "RETRIEVER": "retriever",
-    **dict.fromkeys(("SPAN", "EVENT", "CHAIN", "EMBEDDING", "EVALUATOR", "GUARDRAIL"), ""),
-}
-_UNSET = {
-    "temperature": 1,
-    "top_p": 1,
-    "frequency_penalty": 0,
-    "presence_penalty": 0,
-    "max_tokens": None,
-}
+_TYPES = (
+    *("GENERATION", "AGENT", "TOOL", "RETRIEVER"),
+    *("SPAN", "EVENT", "CHAIN", "EMBEDDING", "EVALUATOR", "GUARDRAIL"),
+)
+_UNSET = {"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
 """What its OpenAI wrapper logs for a parameter that was not sent. The limit's is infinity."""
 _ADVICE = "Export the observations with their input and output"
 
@@ -50,7 +41,7 @@ def steps(records: Records) -> Iterator[Step]:
         with at(f"observation {span_id[:40]}"):
             spans.append(span := _span(observation, span_id, trace))
         span.scores, span.tags = list(scores.pop(trace, {}).values()), tags.pop(trace, [])
-    return steps_of_spans(payloads.innermost(spans), payloads.step_of, _ADVICE)
+    return payloads.steps_of(spans, _ADVICE)
 
 
 def _entries(value: Any, trace: str) -> Iterator[tuple[str, Json]]:
@@ -83,10 +74,9 @@ def _scores(record: Json) -> Iterator[tuple[object, Score]]:
 
 def _kind(observation: Json) -> Kind | None:
     """A type that is new, or misspelt, is still a model call if it names a model."""
-    unknown: Kind | None = (
-        "call" if all(map(observation.get, ("type", "traceId", "model"))) else None
-    )
-    return _KINDS.get(word(observation, "type").strip().upper(), unknown)
+    if (given := word(observation, "type").strip().upper()) in _TYPES:
+        return payloads.KINDS.get(given, "")
+    return "call" if all(map(observation.get, ("type", "traceId", "model"))) else None
 
 
 def _span(observation: Json, span_id: str, trace: str) -> Span:
@@ -103,7 +93,7 @@ def _span(observation: Json, span_id: str, trace: str) -> Span:
     if not attributes.get("gen_ai.request.model"):
         given = embedded(first(observation, "modelParameters", "model_parameters")) or {}
         settings = {name: json_in(value) for name, value in given.items()}
-        if settings.keys() >= _UNSET.keys() - {"max_tokens"}:
+        if settings.keys() >= _UNSET.keys():
             settings = {k: v for k, v in settings.items() if v not in (_UNSET.get(k), "inf")}
         settings["model"] = word(observation, "model", "providedModelName", "provided_model_name")
     if tools := embedded(first(metadata, "tools")):

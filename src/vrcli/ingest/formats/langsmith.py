@@ -4,17 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from vrcli.ingest.formats.tracing import payloads
-from vrcli.ingest.formats.tracing.spans import Kind, Span, steps_of_spans
+from vrcli.ingest.formats.tracing.spans import Span
 from vrcli.ingest.parsing import Records, at, embedded, first, listed, rest, word
 from vrcli.ingest.steps import Score, Step, moment
 from vrcli.models.wire.common import Json
 
-_KINDS: dict[str, Kind] = {
-    "llm": "call",
-    "chat_model": "call",
-    "tool": "tool",
-    "retriever": "retriever",
-}
 _OWN_TAGS = ("seq:step:", "graph:step:", "map:key:", "langsmith:")
 """LangChain puts these on its inner runs."""
 _ADVICE = "Export the whole trace, with its child runs and their inputs and outputs"
@@ -37,7 +31,7 @@ def steps(records: Records) -> Iterator[Step]:
     for key, run in runs.items():
         with at(f"run {key[:40]}"):
             spans.append(_span(run, key))
-    return steps_of_spans(payloads.innermost(spans), payloads.step_of, _ADVICE)
+    return payloads.steps_of(spans, _ADVICE)
 
 
 def _runs(value: Any, root: str) -> Iterator[Json]:
@@ -63,7 +57,7 @@ def _span(run: Json, key: str) -> Span:
         parent=parent,
         start=moment(run.get("start_time")) or 0,
         end=moment(run.get("end_time")) or 0,
-        kind=_KINDS.get(word(run, "run_type").lower(), "" if parent else "agent"),
+        kind=payloads.KINDS.get(word(run, "run_type").upper(), "" if parent else "agent"),
         input=run.get("inputs"),
         output=run.get("outputs"),
         settings=first(extra, "invocation_params", kind=dict) or {},

@@ -26,13 +26,11 @@ def steps(records: Records) -> Iterator[Step]:
                     said.append(rest(each, {"extra", "provider_specific_fields"}))
             provider, _, model = word(run, "info/config/model/model_name").rpartition("/")
             settings = first(run, "info/config/model/model_kwargs", kind=dict) or {}
-            times = (
-                moment(first(each, "extra/timestamp", "timestamp")) for each in run["messages"]
-            )
+            times = (first(each, "extra/timestamp", "timestamp") for each in run["messages"])
             yield Step(
                 read_messages(said),
                 setup=setup_of(settings | {"model": model}, [], "chat"),
                 provider=provider,
                 group=place,
-                at=next(filter(None, times), None),
+                at=next(filter(None, map(moment, times)), None),
             )

@@ -7,18 +7,11 @@ from typing import Any
 
 from vrcli.ingest.formats import otel
 from vrcli.ingest.formats.tracing import conventions, payloads
-from vrcli.ingest.formats.tracing.spans import Kind, Span, steps_of_spans
+from vrcli.ingest.formats.tracing.spans import Span
 from vrcli.ingest.parsing import Records, first, json_in, word
 from vrcli.ingest.steps import Score, Step
 from vrcli.models.wire.common import Json
 
-_KINDS: dict[str, Kind] = {
-    "CHAT_MODEL": "call",
-    "LLM": "call",
-    "AGENT": "agent",
-    "TOOL": "tool",
-    "RETRIEVER": "retriever",
-}
 _ADVICE = "Turn on autologging for your model's library, as with mlflow.openai.autolog()"
 
 
@@ -33,14 +26,14 @@ def recognises(record: Any) -> bool:
 def steps(records: Records) -> Iterator[Step]:
     """The model calls among the spans."""
     spans = [_decoded(span) for span in otel.spans_in(records)]
-    return steps_of_spans(payloads.innermost(spans), payloads.step_of, _ADVICE)
+    return payloads.steps_of(spans, _ADVICE)
 
 
 def _decoded(span: Span) -> Span:
     own = span.attributes = {name: json_in(value) for name, value in span.attributes.items()}
     span.input, span.output = own.get("mlflow.spanInputs"), own.get("mlflow.spanOutputs")
     if span.input is not None or span.output is not None:
-        span.kind = _KINDS.get(word(own, "mlflow.spanType"), "" if span.parent else "agent")
+        span.kind = payloads.KINDS.get(word(own, "mlflow.spanType"), "" if span.parent else "agent")
     else:
         span.kind = conventions.kind_of(span)
     span.settings = dict(first(own, "invocation_params", kind=dict) or {})

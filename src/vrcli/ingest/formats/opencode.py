@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any
 
+from vrcli.ingest.blocks import call_block, file_block
 from vrcli.ingest.formats.transcript import CLEARED, Transcript
 from vrcli.ingest.messages import read_messages
 from vrcli.ingest.parsing import Records, at, first, listed, word
@@ -98,14 +99,13 @@ def _messages(logged: Json, now: int) -> list[Message]:
     blocks, results = [], []
     for part in logged["parts"]:
         if (kind := part["type"]) == "tool":
-            call = {"id": part["callID"], "name": part["tool"], "args": first(part, "state/input")}
-            blocks.append({"type": "tool_call"} | call)
-            result = {"role": "tool", "tool_call_id": call["id"]}
+            blocks.append(call_block(part["callID"], part["tool"], first(part, "state/input")))
+            result = {"role": "tool", "tool_call_id": part["callID"]}
             results.append(result | _result(part["state"], now))
         elif kind in ("text", *_STANDS_FOR) and not part.get("ignored"):
             blocks.append({"type": "text", "text": _STANDS_FOR.get(kind) or part["text"]})
         elif kind == "file" and part["mime"] not in _INLINED:
-            blocks.append(_file(part))
+            blocks.append(file_block(part["mime"], part["url"]))
     said = {"role": logged["info"]["role"], "content": blocks}
     return read_messages([said, *results]) if blocks else []
 
@@ -118,9 +118,5 @@ def _result(state: Json, now: int) -> Json:
         return {"content": said, "is_error": True}
     if 0 < count(state, "time", "compacted") <= now:
         return {"content": CLEARED}
-    files = map(_file, listed(state.get("attachments")))
+    files = (file_block(each["mime"], each["url"]) for each in listed(state.get("attachments")))
     return {"content": [{"type": "text", "text": state["output"]}, *files]}
-
-
-def _file(part: Json) -> Json:
-    return {"type": "file", "mime_type": part["mime"], "data": part["url"]}

@@ -147,11 +147,10 @@ def _dotted(attributes: Json, prefix: str) -> Iterator[tuple[str, Any]]:
 
 def _value(value: Any) -> Any:
     """OTLP wraps each value in an object that names its type. Some write the others as null."""
-    given = (
-        [each for each in value.items() if each[1] is not None] if isinstance(value, dict) else []
-    )
-    if len(given) != 1:
-        return None if isinstance(value, dict) and not given else value
+    if not isinstance(value, dict):
+        return value
+    if len(given := [each for each in value.items() if each[1] is not None]) != 1:
+        return value if given else None
     [(kind, inner)] = given
     kind = kind.replace("_v", "V")
     if kind == "arrayValue":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vrcli.ingest.blocks import hosted
+from vrcli.ingest.blocks import call_block, hosted
 from vrcli.ingest.formats import exchanges
 from vrcli.ingest.parsing import Records, at, first, listed, word, written
 from vrcli.ingest.steps import Step, moment, rebuilt
@@ -52,17 +52,13 @@ def _converted(messages: Any, times: list[Any]) -> list[Json] | None:
 
 def _messages(message: Json) -> Iterator[Json]:
     """Each step as the assistant's message, and then its calls' results."""
+    invoked = listed(message.get("toolInvocations"))
     parts: list[Json] = message.get("parts") or [
-        *(
-            {"type": "tool-invocation", "toolInvocation": t}
-            for t in listed(message.get("toolInvocations"))
-        ),
+        *({"type": "tool-invocation", "toolInvocation": each} for each in invoked),
         {"type": "text", "text": message.get("content")},
     ]
-    parts = [
-        *parts,
-        *({"type": "file"} | a for a in listed(message.get("experimental_attachments"))),
-    ]
+    attached = listed(message.get("experimental_attachments"))
+    parts = [*parts, *({"type": "file"} | each for each in attached)]
     marked = any(part["type"] == "step-start" for part in parts)
     blocks: list[Json] = []
     results: list[Json] = []
@@ -87,7 +83,7 @@ def _add_call(tool: Json, blocks: list[Json], results: list[Json]) -> None:
         blocks.append(hosted(name, tool))
     elif state not in ("input-streaming", "partial-call"):
         given = first(tool, "input", "args", "rawInput")
-        blocks.append({"type": "tool_call", "id": tool["toolCallId"], "name": name, "args": given})
+        blocks.append(call_block(tool["toolCallId"], name, given))
         result = {"role": "tool", "tool_call_id": tool["toolCallId"]}
         if state in ("output-available", "result"):
             results.append(result | {"content": written(first(tool, "output", "result"))})

@@ -28,6 +28,8 @@ class TracingTool(ABC):
     access: Access
     page: str
     """The end of the path of a project's or a trace's page."""
+    trace_page: str
+    """That of one trace, to be filled in."""
     selectors: tuple[str, ...] = ()
     """The query's fields that name a trace which is open beside the project's list."""
     format: ModuleType
@@ -57,9 +59,10 @@ class TracingTool(ABC):
     def fetch(self, traces: list[str]) -> Iterator[Json]:
         """Each of these traces, with its feedback."""
 
-    @abstractmethod
     def link(self, trace: str) -> str:
         """The address of a trace's page."""
+        parts = {name: _safe(part) for name, part in (self.parts | {"trace": trace}).items()}
+        return self.web + self.trace_page.format_map(parts)
 
 
 class Langfuse(TracingTool):
@@ -73,6 +76,7 @@ class Langfuse(TracingTool):
         required=True,
     )
     page = rf"/project/(?P<project>{_ID})(/observations|/traces(/(?P<trace>[^/]+))?)?"
+    trace_page = "/project/{project}/traces/{trace}"
     selectors = ("traceId", "peek")
     format, batch = langfuse, 50
     _CUT = 200
@@ -109,9 +113,6 @@ class Langfuse(TracingTool):
                 "scores": [s for s in scores if word(s, "subject/traceId", "subject/id") == trace],
             }
 
-    def link(self, trace: str) -> str:
-        return f"{self.web}/project/{_safe(self.project)}/traces/{_safe(trace)}"
-
 
 class LangSmith(TracingTool):
     """LangSmith, through its second API."""
@@ -125,6 +126,7 @@ class LangSmith(TracingTool):
         required=True,
     )
     page = rf"/o/(?P<tenant>{_ID})/projects/p/(?P<project>{_ID})(/r/(?P<trace>{_ID}))?"
+    trace_page = "/o/{tenant}/projects/p/{project}/r/{trace}"
     selectors = ("peek", "peeked_trace")
     format = langsmith
     _FIELDS = (
@@ -163,10 +165,6 @@ class LangSmith(TracingTool):
             path = f"/api/v2/traces/{_safe(trace)}/runs"
             yield {"runs": list(self.site.pages(path, "items", self._selecting(*self._FIELDS)))}
 
-    def link(self, trace: str) -> str:
-        project = f"o/{_safe(self.parts['tenant'])}/projects/p/{_safe(self.project)}"
-        return f"{self.web}/{project}/r/{_safe(trace)}"
-
 
 class Phoenix(TracingTool):
     """Arize Phoenix."""
@@ -181,6 +179,7 @@ class Phoenix(TracingTool):
         rf"(/redirects)?/projects/(?P<project>\w[^/]*)(/(traces|spans)(/(?P<trace>{_ID}))?)?"
         rf"|/redirects/(?P<by>trace|span)s/(?P<id>{_ID})"
     )
+    trace_page = "/redirects/traces/{trace}"
     format, batch = otel, 50
 
     def _rows(self, table: str, **query: Any) -> Iterator[Json]:
@@ -216,9 +215,6 @@ class Phoenix(TracingTool):
             found[each["trace_id"]]["annotations"].append(each)
         return iter(found.values())
 
-    def link(self, trace: str) -> str:
-        return f"{self.web}/redirects/traces/{_safe(trace)}"
-
 
 class MLflow(TracingTool):
     """MLflow's own server, from version 3. Its projects are experiments."""
@@ -230,6 +226,7 @@ class MLflow(TracingTool):
         (("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"), ("MLFLOW_TRACKING_TOKEN",)),
     )
     page = rf"/?#/experiments/(?P<project>\d+)(/overview[\w/-]*|/traces(/(?P<trace>{_ID}))?)?"
+    trace_page = "/#/experiments/{project}/traces?selectedEvaluationId={trace}"
     selectors = ("selectedEvaluationId", "traceId")
     format = mlflow
 
@@ -257,10 +254,6 @@ class MLflow(TracingTool):
             # Unlike `traces/get`, this also finds the spans that are kept as artifacts.
             data = self.site.ask("/ajax-api/2.0/mlflow/get-trace-artifact", {"request_id": trace})
             yield {"info": info, "data": data}
-
-    def link(self, trace: str) -> str:
-        page = f"{self.web}/#/experiments/{self.project}/traces"
-        return f"{page}?selectedEvaluationId={_safe(trace)}"
 
 
 def tool_at(address: str, watch: Watcher) -> TracingTool:

@@ -68,13 +68,10 @@ def stamped(step: Step, span: Span) -> Step:
     step.previous = step.previous or word(step.setup.settings, "previous_response_id")
     step.at, step.ms = span.start or step.at, lasted(span.start, span.end) or step.ms
     step.error = step.error or ("" if step.reply else span.error[:500])
-    if any(_is_masked(message) for message in step.messages):
+    parts = (part for message in step.messages for part in message.parts)
+    if any(isinstance(part, Text | ToolResult) and part.text in _MASKED for part in parts):
         step.gap = "The exporter masked part of this request. Export it with content shown."
     return step
-
-
-def _is_masked(message: Message) -> bool:
-    return any(isinstance(p, Text | ToolResult) and p.text in _MASKED for p in message.parts)
 
 
 def instruct(step: Step, span: Span) -> None:
@@ -150,10 +147,8 @@ def _is_block(block: Any) -> bool:
 def _events(span: Span, side: str) -> Iterator[Json]:
     """Before version 1.37, each message was an event."""
     logged = embedded(span.get("events"))
-    inline = (
-        [(word(each, "event.name"), each) for each in logged] if isinstance(logged, list) else []
-    )
-    for name, fields in span.events + inline:
+    logged = logged if isinstance(logged, list) else []
+    for name, fields in [*span.events, *((word(each, "event.name"), each) for each in logged)]:
         own = {key: value for key, value in fields.items() if "." not in key}
         if name == "gen_ai.choice" and side == "output":
             message = own.get("message")
@@ -189,14 +184,10 @@ def facts_of(span: Span) -> Json:
     """What a span says of how its reply was made: by which model, at what cost, how it ended."""
     reasons = embedded(span.get("gen_ai.response.finish_reasons", "llm.finish_reason"))
     usage = {
-        "input_tokens": span.get(
-            "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"
-        ),
-        "output_tokens": span.get(
-            "gen_ai.usage.output_tokens",
-            "gen_ai.usage.completion_tokens",
-            "llm.token_count.completion",
-        ),
+        f"{side}_tokens": span.get(
+            f"gen_ai.usage.{side}_tokens", f"gen_ai.usage.{old}_tokens", f"llm.token_count.{old}"
+        )
+        for side, old in (("input", "prompt"), ("output", "completion"))
     }
     facts = {"model": span.get("gen_ai.response.model", "llm.model_name"), "usage": usage}
     if reasons:

@@ -1,12 +1,13 @@
 """A model call from the input and output that a tracing tool logged, in whichever SDK's shape."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from vrcli.ingest import bodies
 from vrcli.ingest.formats import bedrock, exchanges, gemini
 from vrcli.ingest.formats.tracing import conventions
-from vrcli.ingest.formats.tracing.spans import Span
+from vrcli.ingest.formats.tracing.spans import Kind, Span, steps_of_spans
 from vrcli.ingest.messages import are_messages, is_message, joined, read_messages
 from vrcli.ingest.parsing import Unreadable, embedded, first, json_in, listed, word, written
 from vrcli.ingest.steps import Step, rebuilt, reply_of
@@ -14,11 +15,27 @@ from vrcli.models.wire.common import Json
 from vrcli.records import replace
 from vrcli.session.messages import say
 
+KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("GENERATION", "LLM", "CHAT_MODEL"), "call"),
+    "AGENT": "agent",
+    "TOOL": "tool",
+    "RETRIEVER": "retriever",
+}
+"""What the tracing tools call each kind of span."""
 _SPEAKER = re.compile(r"^(System|Human|AI|Tool): ", re.MULTILINE)
 _FLATTENED = rebuilt("the trace has it as one text, which was parted at each speaker's name")
 
 
-def step_of(span: Span) -> Step | None:
+def steps_of(spans: list[Span], advice: str) -> Iterator[Step]:
+    """A step for each model call. One that only wraps other calls is taken for their agent."""
+    outer = {(span.trace, span.parent) for span in spans if span.kind == "call" and span.input}
+    for span in spans:
+        if span.kind == "call" and (span.trace, span.id) in outer:
+            span.kind = "agent"
+    return steps_of_spans(spans, _step_of, advice)
+
+
+def _step_of(span: Span) -> Step | None:
     """A span's model call, or None if it holds nothing of what was said."""
     if span.input is None and span.output is None:
         return conventions.step_of(span)
@@ -36,15 +53,6 @@ def step_of(span: Span) -> Step | None:
     if not span.error:
         _answer(step, span)
     return conventions.stamped(step, span) if step.messages or step.reply else None
-
-
-def innermost(spans: list[Span]) -> list[Span]:
-    """The spans, in which a call that only wraps other calls is taken for their agent."""
-    outer = {(span.trace, span.parent) for span in spans if span.kind == "call" and span.input}
-    for span in spans:
-        if span.kind == "call" and (span.trace, span.id) in outer:
-            span.kind = "agent"
-    return spans
 
 
 def _decoded(value: Any, side: str) -> Any:
