@@ -10,10 +10,10 @@ from vrcli.ingest import notes
 from vrcli.ingest.bodies import STORED
 from vrcli.ingest.hosted import searched
 from vrcli.ingest.origins import identify, keep_feedback
-from vrcli.ingest.pairing import paired
+from vrcli.ingest.pairing import numbered, paired
 from vrcli.ingest.parsing import MAX_DEPTH, embedded, shallow, word
 from vrcli.ingest.setups import Prepared, Setups
-from vrcli.ingest.sources.marking import mark_session, number_results
+from vrcli.ingest.sources.marking import mark_session
 from vrcli.ingest.sources.requests import MOST_SOUGHT
 from vrcli.ingest.sources.splits import Splits
 from vrcli.ingest.steps import Step
@@ -125,7 +125,7 @@ class _Builder:
             clean = self._redact.message(message)
             if clean is not message and clean.parts != message.parts:
                 self._redacted.add(self._indexes[key])
-            self.session.messages.append(number_results(clean, self._results))
+            self.session.messages.append(numbered(clean, self._results))
         return self._indexes[key]
 
     def _system(self, mark: Mark) -> tuple[Ranges, list[str]]:
@@ -165,7 +165,7 @@ class _Builder:
 
     def _write(self, placed: list[_Placed]) -> list[_Placed]:
         """Add the turns and the calls. Returns the requests that became turns."""
-        answered = [each for each in placed if _has_reply(each.mark.reply, each.mark.echoed)]
+        answered = [each for each in placed if each.mark.answered]
         last = placed[-1]
         ends_badly = not (answered and answered[-1] is last)
         turns = answered + [last] * (ends_badly and bool(last.mark.step.error or not answered))
@@ -264,11 +264,6 @@ def _call_events(ms: int | None, *, answered: bool) -> tuple[Event, Event]:
     return Event(kind="request", ms=None), Event(kind="answer" if answered else "stop", ms=ms)
 
 
-def _has_reply(reply: Reply | None, echoed: bool) -> bool:
-    """Some clients put an empty assistant message in a history, which no model wrote."""
-    return reply is not None and (bool(reply.message.parts) or not echoed)
-
-
 def _echoes(message: Message | None, reply: Reply | None) -> bool:
     """Whether a message is this reply as the client sent it back, with nothing of it lost."""
     if message is None or reply is None or message is reply.message:
@@ -280,11 +275,8 @@ def _echoes(message: Message | None, reply: Reply | None) -> bool:
 
 def _said(message: Message) -> list[object]:
     said = "".join(part.text for part in message.parts if isinstance(part, Text)).strip()
-    return [
-        message.role,
-        said,
-        *((call.name, embedded(call.arguments)) for call in message.tool_calls),
-    ]
+    calls = [(call.name, embedded(call.arguments)) for call in message.tool_calls]
+    return [message.role, said, calls]
 
 
 def _stamp(model_id: str, provider: str, setup: Setup, chosen: str | None) -> str:

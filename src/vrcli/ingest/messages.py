@@ -20,6 +20,7 @@ _ITEM_ENDINGS = ("_call", "_call_output")
 """Responses items that are not messages."""
 _THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _CONTENT = ("content", "parts", "contents", "blocks")
+_OLDER_CALLS = ("function_call", "additional_kwargs/tool_calls", "additional_kwargs/function_call")
 _EARLIER = "earlier instructions"
 _USUAL = {"role", "content", "name", "tool_calls", "tool_call_id"}
 _READ = {
@@ -59,18 +60,13 @@ def _is_item(value: Json) -> bool:
 
 def is_plain_message(value: Any) -> bool:
     """Whether a value is a message with only the usual fields, and so bears no format's marks."""
-    return (
-        isinstance(value, dict) and value.keys() <= _USUAL and "role" in value and is_message(value)
-    )
+    usual = isinstance(value, dict) and value.keys() <= _USUAL
+    return usual and "role" in value and ("content" in value or "tool_calls" in value)
 
 
 def is_message(value: Any) -> bool:
     """Whether a value is one message, or one item of a Responses conversation."""
-    if (
-        isinstance(value, dict)
-        and "role" in value
-        and ("content" in value or "tool_calls" in value)
-    ):
+    if is_plain_message(value):
         return True
     value = _unwrapped(value)
     if not isinstance(value, dict):
@@ -156,17 +152,8 @@ def _holds_results(content: Any) -> bool:
 
 
 def _with_calls(message: Json, parts: tuple[Part, ...]) -> tuple[Part, ...]:
-    given = [
-        *listed(embedded(message.get("tool_calls"))),
-        *listed(message.get("invalid_tool_calls")),
-    ] or listed(
-        first(
-            message,
-            "function_call",
-            "additional_kwargs/tool_calls",
-            "additional_kwargs/function_call",
-        )
-    )
+    given = listed(embedded(message.get("tool_calls"))) + listed(message.get("invalid_tool_calls"))
+    given = given or listed(first(message, *_OLDER_CALLS))
     if name := word(message, "function_call_name"):
         given = [{"name": name, "arguments": message.get("function_call_arguments_json")}]
     thought = {name: message[name] for name in _THINKING if message.get(name)}
@@ -188,10 +175,8 @@ def _by_speaker(role: Role, parts: tuple[Part, ...], extra: Json) -> Iterator[Me
         yield Message(role=role, parts=others, extra=extra)
     elif any(isinstance(part, ToolCall) for part in others):
         raise Unrecognised(f"a {role} message holds a tool call")
-    for result in results:
-        yield Message(
-            role="tool", parts=(result,), extra={} if others or role == "assistant" else extra
-        )
+    of_results = {} if others or role == "assistant" else extra
+    yield from (Message(role="tool", parts=(result,), extra=of_results) for result in results)
     if others and role != "assistant":
         yield Message(role="user" if role == "tool" else role, parts=others, extra=extra)
 

@@ -6,12 +6,21 @@ from vrcli import wording
 from vrcli.ingest.hosted import results_of
 from vrcli.ingest.parsing import word
 from vrcli.models.wire import anthropic, media, settings
-from vrcli.session.messages import Message, Opaque, Part, Setup, Text, ToolResult
+from vrcli.session.messages import Message, Opaque, Part, Setup, Text
 
 MOST_NAMED = 12
 REDACTED = "A credential was removed from the record, so reruns send [redacted] in its place."
 TRAILING = "The record ends on a tool result, which no reply follows."
 
+_UNPROVEN = "so whether it decided the answer cannot be proven."
+_NAMING = {
+    "hosted": "Reruns leave out the work of the provider's own tools ({}), " + _UNPROVEN,
+    "other": "Reruns leave out content that vr cannot send ({}), " + _UNPROVEN,
+    "media": "Some attachments ({}) are replayed only in their own format.",
+    "own": "Replayed only to the recorded model: {}.",
+    "field": "Kept, but not replayed: {}.",
+}
+"""For each kind of thing that a rerun does not always send, the note that names them."""
 _NEVER_SHOWN = {
     *("id", "role", "phase", "timestamp", "finish_reason", "stop_reason", "stop_sequence"),
     *("model", "model_name", "usage", "usage_metadata", "response_metadata", "object", "strict"),
@@ -32,9 +41,7 @@ class Notes:
 
     def __init__(self) -> None:
         self._sentences: dict[str, None] = {}
-        self._names: dict[str, dict[str, None]] = {
-            kind: {} for kind in ("field", "hosted", "other", "media", "own")
-        }
+        self._names: dict[str, dict[str, None]] = {kind: {} for kind in _NAMING}
         self._begun = False
         self.stored = False
         """The history refers to an item that only the provider has."""
@@ -53,7 +60,7 @@ class Notes:
             self._name("own", ["a later system message's role"])
         if "name" in message.extra:
             self.say(["Speakers' names are replayed only in the Chat Completions format."])
-        for part in message.parts:
+        for part in message.all_parts():
             self._part(part, setup.exact and setup.wire != "responses")
 
     def _part(self, part: Part, whole: bool) -> None:
@@ -67,10 +74,7 @@ class Notes:
                 self._name("own" if whole and part.kind == "other" else part.kind, [kind])
             return
         self._name("field", part.extra)
-        if isinstance(part, ToolResult):
-            for each in part.content:
-                self._part(each, whole)
-        elif isinstance(part, Text) and any(name.endswith(" block") for name in part.extra):
+        if isinstance(part, Text) and any(name.endswith(" block") for name in part.extra):
             self.say(["Document and search-result blocks are replayed as tagged text."])
 
     def _name(self, kind: str, names: Iterable[str]) -> None:
@@ -82,22 +86,10 @@ class Notes:
     def about(self, unreplayed: list[str]) -> Iterator[str]:
         """The notes so far, for a turn whose setup has these fields that are not replayed."""
         yield from self._sentences
-        if hosted := self._names["hosted"]:
-            yield (
-                f"Reruns leave out the work of the provider's own tools ({_some(hosted)}), so "
-                "whether it decided the answer cannot be proven."
-            )
-        if other := self._names["other"]:
-            yield (
-                f"Reruns leave out content that vr cannot send ({_some(other)}), so whether it "
-                "decided the answer cannot be proven."
-            )
-        if attached := self._names["media"]:
-            yield f"Some attachments ({_some(attached)}) are replayed only in their own format."
-        if own := self._names["own"]:
-            yield f"Replayed only to the recorded model: {_some(own)}."
-        if fields := dict.fromkeys([*unreplayed, *self._names["field"]]):
-            yield f"Kept, but not replayed: {_some(fields)}."
+        fields = dict.fromkeys([*unreplayed, *self._names["field"]])
+        for kind, names in (self._names | {"field": fields}).items():
+            if names:
+                yield _NAMING[kind].format(_some(names))
 
 
 def about_reply(reply: Message) -> Iterator[str]:
@@ -109,10 +101,7 @@ def about_reply(reply: Message) -> Iterator[str]:
             "as those of an ordinary tool call, so the model may see them laid out otherwise."
         )
     if not all(map(results_of, hosted)):
-        yield (
-            "This reply used a tool of the provider's own. Reruns go without it, so whether it "
-            "decided the answer cannot be proven."
-        )
+        yield f"This reply used a tool of the provider's own. Reruns go without it, {_UNPROVEN}"
 
 
 def about_setup(setup: Setup, inferred: list[str]) -> Iterator[str]:

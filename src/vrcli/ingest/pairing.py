@@ -1,6 +1,10 @@
-"""Which call each result answers. Ids may be repeated, missing, or differ between the two."""
+"""Which call each result answers. Ids may be repeated, missing, or differ between the two.
 
-from collections import defaultdict, deque
+Every format gives each result a message of its own.
+"""
+
+import re
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -11,6 +15,8 @@ from vrcli.session.messages import Message, ToolCall, ToolResult
 ORPHAN = "A result has no call in the record, so what its tool was asked is unknown."
 UNANSWERED = "A tool call has no result in the record. Reruns tell the model so."
 BY_ORDER = "Some results have no call id that matches, and were paired with their calls by order."
+_RESERVED = re.compile(r"[#\[\],\s]")
+"""These would read as a call's number, an item's, or the next name."""
 
 Noted = tuple[Message, list[str]]
 
@@ -51,17 +57,28 @@ def _answers(batch: list[Message], calls: list[ToolCall], names: dict[str, str])
                 guessed |= rule != "id" and len(free[key]) > 1
                 chosen[at] = free[key].popleft()
 
-    def answered(at: int, result: ToolResult) -> ToolResult:
-        if at in chosen:
-            call = calls[chosen[at]]
-            return replace(result, call_id=call.id, source=named(call.name))
-        return replace(result, source=result.source or named(names.get(result.call_id, "result")))
-
     doubts = [
         *[BY_ORDER] * guessed,
         *[ORPHAN] * (len(chosen) < len(results)),
         *[UNANSWERED] * (len(chosen) < len(calls)),
     ]
-    done = (answered(at, result) for at, result in enumerate(results))
-    for message in batch:
-        yield replace(message, parts=tuple(next(done) for _ in message.parts)), doubts
+    for at, (message, result) in enumerate(zip(batch, results, strict=True)):
+        if at in chosen:
+            call = calls[chosen[at]]
+            result = replace(result, call_id=call.id, source=named(call.name))
+        elif not result.source:
+            result = replace(result, source=named(names.get(result.call_id, "result")))
+        yield replace(message, parts=(result,)), doubts
+
+
+def numbered(message: Message, counts: Counter[str]) -> Message:
+    """A paired result with its id: `search` for a tool's first, then `search#2`."""
+    result = message.parts[0] if message.role == "tool" else None
+    if not (isinstance(result, ToolResult) and result.source):
+        return message
+    name = _RESERVED.sub("_", result.source.id)
+    counts[name.casefold()] += 1
+    number = counts[name.casefold()]
+    detail = "the tool reported an error" if result.is_error else ""
+    source = replace(result.source, id=name if number == 1 else f"{name}#{number}", detail=detail)
+    return replace(message, parts=(replace(result, source=source),))

@@ -17,7 +17,7 @@ Records = list[tuple[str, Any]]
 _SURPRISES = (AttributeError, LookupError, TypeError, ValueError, Malformed, Failed)
 _DECODER = json.JSONDecoder(parse_constant=lambda name: None)
 _EMPTY: tuple[object, ...] = (None, "", [], {})
-_GAP = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][\da-f]{2})", re.IGNORECASE)
 _LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*")
@@ -72,8 +72,8 @@ def records_in(data: bytes) -> Records:
         raise Unrecognised(f"it is not UTF-8 text (at byte {error.start:,})") from None
     found: Records = []
     line, start, end = 1, 0, 0
-    while (begins := _after_gap(text, end)) < len(text):
-        line, start = line + text.count("\n", start, begins), begins
+    while value_at := _NOT_SPACE.search(text, end):
+        line, start = line + text.count("\n", start, value_at.start()), value_at.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -84,11 +84,6 @@ def records_in(data: bytes) -> Records:
     if not found:
         raise Unreadable("it is empty. Check the command that wrote it")
     return found if len(found) > 1 else [("", found[0][1])]
-
-
-def _after_gap(text: str, start: int) -> int:
-    gap = _GAP.match(text, start)
-    return gap.end() if gap else start
 
 
 def _fault(text: str, error: json.JSONDecodeError, *, first: bool) -> Unreadable:

@@ -5,10 +5,7 @@ from typing import Any
 from vrcli.ingest.parsing import embedded, first, word
 
 DOCUMENT_TEXT = ("page_content", "pageContent", "content", "text")
-_DOCUMENT_NAME = (
-    *("source", "file_name", "filename", "file_path", "doc_uri", "url", "uri", "title", "name"),
-)
-
+_NAME = ("source", "file_name", "filename", "file_path", "doc_uri", "url", "uri", "title", "name")
 
 Retrieved = tuple[str, str]
 """A document's text, and its file, URL or title if the record has one."""
@@ -30,5 +27,5 @@ def _document(entry: Any) -> Retrieved:
     entry = first(entry, "document", "kwargs", "node", kind=dict) or entry
     entry = {key.removeprefix("document."): value for key, value in entry.items()}
     about = embedded(first(entry, "metadata", "meta"))
-    name = word(about, *_DOCUMENT_NAME) or word(entry, *_DOCUMENT_NAME, "doc_id", "id")
+    name = word(about, *_NAME) or word(entry, *_NAME, "doc_id", "id")
     return word(entry, *DOCUMENT_TEXT), name[:200]

@@ -25,6 +25,11 @@ class Mark:
     echoed: bool = False
     """The reply is known only as the history's next message, from a later step's request."""
 
+    @property
+    def answered(self) -> bool:
+        """Some clients put an empty assistant message in a history, which no model wrote."""
+        return self.reply is not None and (bool(self.reply.message.parts) or not self.echoed)
+
 
 @dataclass
 class History:
@@ -92,17 +97,15 @@ class Threads:
         if step.id:
             self._by_id[step.id] = ((conversation, conversation.steps), history, mark)
 
-    def _begin(self) -> Conversation:
-        self._all.append(Conversation())
+    def _begin(self, *histories: History) -> Conversation:
+        self._all.append(Conversation(list(histories)))
         return self._all[-1]
 
     def _follow(self, step: Step, body: list[Message]) -> tuple[Conversation, History, int]:
         """A step that names the one before it, and holds only what is new."""
         if step.previous not in self._by_id:
             step.gap = step.gap or STORED.format("previous_response_id")
-            conversation = self._begin()
-            conversation.histories.append(History(body))
-            return conversation, conversation.histories[0], 0
+            return self._begin(history := History(body)), history, 0
         (conversation, steps), history, mark = self._by_id[step.previous]
         step.gap = step.gap or mark.step.gap
         retry = not history.marks[-1].reply and history.marks[-2:-1] == [mark]

@@ -19,18 +19,8 @@ _PASSWORDS = (
     *("密码", "密碼", "口令", "パスワード", "비밀번호"),
 )
 _KEYS = (
-    *(
-        "schlüssel",
-        "clé api",
-        "clé d'api",
-        "clave",
-        "chave",
-        "chiave",
-        "sleutel",
-        "klucz",
-        "parola",
-    ),
-    *("ключ", "токен", "密钥", "金鑰", "令牌", "apiキー", "トークン", "api 키", "토큰"),
+    *("schlüssel", "clé api", "clé d'api", "clave", "chave", "chiave", "sleutel", "klucz"),
+    *("parola", "ключ", "токен", "密钥", "金鑰", "令牌", "apiキー", "トークン", "api 키", "토큰"),
 )
 """These labels have other meanings too, so only a value that is no word goes."""
 _ABROAD: dict[str, Kind] = {

@@ -24,7 +24,6 @@ from vrcli.ingest.sources.stretches import Chunk, Stretch, Taken, between, parte
 from vrcli.ingest.sources.tags import LAYOUT, outermost, repeats, tagged
 from vrcli.records import replace
 from vrcli.session.messages import (
-    Message,
     Opaque,
     Part,
     Role,
@@ -35,7 +34,7 @@ from vrcli.session.messages import (
     say,
 )
 from vrcli.session.schema import Session
-from vrcli.session.turn import nesting_order, span_of, split_id
+from vrcli.session.turn import nesting_order, sources_in, span_of, split_id
 
 MOST_PARAGRAPHS = 50
 """A tool result with more paragraphs than this is one long document, and no list of chunks."""
@@ -44,31 +43,10 @@ OPENING = 12
 
 _ONE_OUTPUT = ("file_path", "filePath", "absolute_path", "command", "cmd")
 """A call with such an argument gives one file or one command's output, which names its parts."""
-_RESERVED = re.compile(r"[#\[\],\s]")
-"""These would read as a call's number, an item's, or the next name."""
 _ONE_TEXT = re.compile(r"\n(?:\t|  )[ \t]*+\S|:\r?\n\r?\n")
 """Code, or paragraphs that lead on to one another."""
 _DRAWN = re.compile(rf"{FENCE.pattern}|^[-=_*]{{3}}\r?$", re.MULTILINE)
 _BARE = re.compile(r"\s*+[\[(]\d++[\])]?\s*+|\d++[.)]")
-
-
-def number_results(message: Message, counts: Counter[str]) -> Message:
-    """The message with each result's id: `search` for a tool's first, then `search#2`."""
-
-    def numbered(part: Part) -> Part:
-        if not isinstance(part, ToolResult):
-            return part
-        given = part.source or Source(id="result", provenance="imported")
-        name = _RESERVED.sub("_", given.id)
-        counts[name.casefold()] += 1
-        number = counts[name.casefold()]
-        detail = "the tool reported an error" if part.is_error else ""
-        whole = name if number == 1 else f"{name}#{number}"
-        return replace(part, source=replace(given, id=whole, detail=detail))
-
-    if message.role != "tool":
-        return message
-    return replace(message, parts=tuple(map(numbered, message.parts)))
 
 
 def mark_session(
@@ -83,7 +61,7 @@ def mark_session(
     stored = {
         message.text: index
         for index, message in enumerate(session.messages)
-        if _is_only_text(message)
+        if message.role == "user" and message == say("user", message.text)
     }
     texts = {asked: _question(session, asked) for asked in set(findings.questions) if asked}
     for index, found in enumerate(findings.questions):
@@ -127,7 +105,7 @@ class _Marker:
         called = [part.name for part in parts if isinstance(part, ToolCall)]
         self._tools = {split_id(name)[0].casefold() for name in (*called, *results)}
         self._last = Counter[str]()
-        for source in _marks_in(parts):
+        for source in (each for message in session.messages for each in sources_in(message)):
             if (item := split_id(source.id)[2]) is not None:
                 kind = source.id[: source.id.rindex("[")].casefold()
                 self._last[kind] = max(self._last[kind], item)
@@ -359,24 +337,6 @@ def _left(text: str, at: Stretch, taken: Taken) -> list[Stretch]:
     """What is left of a chunk that was cut into, but for a bare number such as `[1]`."""
     rest = taken.rest(text, at)
     return [each for each in rest if size(each) > 8 or not _BARE.fullmatch(text, *each)]
-
-
-def _marks_in(parts: Iterable[Part]) -> Iterator[Source]:
-    for part in parts:
-        if isinstance(part, Text):
-            yield from part.sources
-        elif not isinstance(part, ToolCall) and part.source:
-            yield part.source
-        if isinstance(part, ToolResult):
-            yield from _marks_in(part.content)
-
-
-def _is_only_text(message: Message) -> bool:
-    """Whether a message is one text from the user, with no mark or field, as a question is."""
-    if message.role != "user" or len(message.parts) != 1 or message.extra:
-        return False
-    [part] = message.parts
-    return isinstance(part, Text) and not part.sources and not part.extra
 
 
 def _is_given(part: Text) -> bool:
