@@ -705,3 +705,48 @@ def test_an_unknown_file_is_refused_with_the_list_of_formats_and_no_blame(data):
 
     assert all(name in str(refusal.value) for name in [*FORMATS.values(), "Pydantic AI"])
     assert not any(blame in str(refusal.value) for blame in ("Correct it", "Remove it"))
+
+
+PNG = "iVBORw0KGgo="
+PNG_URL = f"data:image/png;base64,{PNG}"
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {
+            "contents": [
+                {"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": PNG}}]},
+                {"role": "model", "parts": [{"text": "YES"}]},
+            ]
+        },
+        {
+            "messages": [
+                {
+                    "role": "user",
+                    "content": [{"image": {"format": "png", "source": {"bytes": PNG}}}],
+                },
+                {"role": "assistant", "content": [{"text": "YES"}]},
+            ]
+        },
+        {
+            "messages": [
+                {
+                    "info": {"role": "user"},
+                    "parts": [{"type": "file", "mime": "image/png", "url": PNG_URL}],
+                },
+                {"info": {"role": "assistant"}, "parts": [{"type": "text", "text": "YES"}]},
+            ]
+        },
+        [
+            ASK | {"experimental_attachments": [{"contentType": "image/png", "url": PNG_URL}]},
+            YES | {"toolInvocations": []},
+        ],
+    ],
+    ids=["gemini", "bedrock", "opencode", "vercel"],
+)
+def test_an_image_is_kept_however_its_format_spells_it(record):
+    [session] = read_conversations(encoded(record), "trace")
+
+    image = session.messages[0].parts[-1]
+    assert (image.source.id, image.data["image_url"]["url"]) == ("image[1]", PNG_URL)

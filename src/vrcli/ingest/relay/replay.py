@@ -57,6 +57,7 @@ class Player:
         return bool(self._changes)
 
     async def handle(self, incoming: Incoming) -> None:
+        """Answer one request."""
         asked = await self.read(incoming)
         if call := self.take(asked):
             await answer(incoming, call, asked)
