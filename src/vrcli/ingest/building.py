@@ -17,7 +17,7 @@ from vrcli.ingest.sources.marking import mark_session
 from vrcli.ingest.sources.requests import MOST_SOUGHT
 from vrcli.ingest.sources.splits import Splits
 from vrcli.ingest.steps import Step
-from vrcli.ingest.threads import Conversation, History, Mark
+from vrcli.ingest.threads import Conversation, History, Sent
 from vrcli.models.choice import normalise
 from vrcli.models.providers import provider_of
 from vrcli.models.wire import settings
@@ -63,7 +63,7 @@ class ImportOptions:
 class _Placed:
     """A request, by its place in the session's table, with what is known of it."""
 
-    mark: Mark
+    sent: Sent
     ranges: Ranges
     echo: int | None
     """Its reply, where a later request holds that already."""
@@ -98,19 +98,19 @@ class _Builder:
         self._indexes: dict[tuple[bytes, int], int] = {}
         self._redacted: set[int] = set()
         self._histories = histories = conversation.histories
-        marks = [mark for history in histories for mark in history.marks]
-        said = [mark.reply.message for mark in marks if mark.reply]
+        requests = [sent for history in histories for sent in history.sent]
+        said = [sent.reply.message for sent in requests if sent.reply]
         said += (each for history in histories for each in history.messages if each.tool_calls)
-        self._setups = Setups(self.session, marks, said, self._redact)
+        self._setups = Setups(self.session, requests, said, self._redact)
         self._results = Counter[str]()
         self._systems: dict[int, tuple[Ranges, list[str]]] = {}
 
     def build(self) -> tuple[Session, list[Step]]:
         """The session with nothing marked yet, and the step of each turn."""
         # Whatever only one turn uses goes after the histories, so that each stays one run.
-        self._system(self._histories[0].marks[0])
+        self._system(self._histories[0].sent[0])
         placed = [each for history in self._histories for each in self._lay_out(history)]
-        return self.session, [each.mark.step for each in self._write(placed)]
+        return self.session, [each.sent.step for each in self._write(placed)]
 
     def _index(self, message: Message, seen: Counter[bytes] | None = None) -> int:
         """A message that comes twice in one request is stored twice, as each is its own source."""
@@ -128,51 +128,51 @@ class _Builder:
             self.session.messages.append(numbered(clean, self._results))
         return self._indexes[key]
 
-    def _system(self, mark: Mark) -> tuple[Ranges, list[str]]:
-        if id(mark.system) not in self._systems:
+    def _system(self, sent: Sent) -> tuple[Ranges, list[str]]:
+        if id(sent.system) not in self._systems:
             seen = Counter[bytes]()
-            indexes = [self._index(each, seen) for each in mark.system]
+            indexes = [self._index(each, seen) for each in sent.system]
             redacted = not self._redacted.isdisjoint(indexes)
-            self._systems[id(mark.system)] = (to_ranges(indexes), [notes.REDACTED] * redacted)
-        return self._systems[id(mark.system)]
+            self._systems[id(sent.system)] = (to_ranges(indexes), [notes.REDACTED] * redacted)
+        return self._systems[id(sent.system)]
 
     def _lay_out(self, history: History) -> Iterator[_Placed]:
-        seen = Counter(map(Message.encode, history.marks[0].system))
+        seen = Counter(map(Message.encode, history.sent[0].system))
         rows = [(self._index(each, seen), doubts) for each, doubts in paired(history.messages)]
         noted, runs, fresh = notes.Notes(), list[tuple[int, int]](), list[str]()
-        for message in history.marks[0].system:
-            noted.read(message, history.marks[0].step.setup)
+        for message in history.sent[0].system:
+            noted.read(message, history.sent[0].step.setup)
         done = 0
-        for mark in history.marks:
-            for index, doubts in rows[done : mark.length]:
+        for sent in history.sent:
+            for index, doubts in rows[done : sent.length]:
                 message = self.session.messages[index]
                 add_run(runs, index, index + 1)
                 noted.say([*doubts, *[notes.REDACTED] * (index in self._redacted)])
-                noted.read(message, mark.step.setup)
+                noted.read(message, sent.step.setup)
                 fresh = [] if message.role == "assistant" else fresh
                 fresh += (
                     p.source.id for p in message.parts if isinstance(p, ToolResult) and p.source
                 )
-            done = max(done, mark.length)
-            setup = self._setups.prepare(mark)
-            gap = mark.step.gap or STORED.format("item_reference") * noted.stored
-            said = [*mark.step.notes, *setup.notes, *noted.about(setup.unreplayed)]
-            if mark.reply:
-                said += notes.about_reply(mark.reply.message)
+            done = max(done, sent.length)
+            setup = self._setups.prepare(sent)
+            gap = sent.step.gap or STORED.format("item_reference") * noted.stored
+            said = [*sent.step.notes, *setup.notes, *noted.about(setup.unreplayed)]
+            if sent.reply:
+                said += notes.about_reply(sent.reply.message)
             following = history.messages[done] if done < len(rows) else None
-            echo = rows[done][0] if _echoes(following, mark.reply) else None
-            yield _Placed(mark, tuple(runs), echo, fresh[:], setup, said, gap)
+            echo = rows[done][0] if _echoes(following, sent.reply) else None
+            yield _Placed(sent, tuple(runs), echo, fresh[:], setup, said, gap)
 
     def _write(self, placed: list[_Placed]) -> list[_Placed]:
         """Add the turns and the calls. Returns the requests that became turns."""
-        answered = [each for each in placed if each.mark.answered]
+        answered = [each for each in placed if each.sent.answered]
         last = placed[-1]
         ends_badly = not (answered and answered[-1] is last)
-        turns = answered + [last] * (ends_badly and bool(last.mark.step.error or not answered))
+        turns = answered + [last] * (ends_badly and bool(last.sent.step.error or not answered))
         numbers = {id(each): number for number, each in enumerate(turns, 1)}
         for each in placed:
             number = numbers.get(id(each))
-            if number or (each.mark.step.error and not each.mark.echoed):
+            if number or (each.sent.step.error and not each.sent.echoed):
                 turn = self._turn(each, last=each is turns[-1])
                 self._call(each, turn, min(len(self.session.turns) + 1, len(turns)))
                 self.session.turns += [turn] * bool(number)
@@ -182,8 +182,8 @@ class _Builder:
         return turns
 
     def _turn(self, placed: _Placed, *, last: bool) -> Turn:
-        mark, step, reply = placed.mark, placed.mark.step, placed.mark.reply
-        system, redacted = self._system(mark)
+        sent, step, reply = placed.sent, placed.sent.step, placed.sent.reply
+        system, redacted = self._system(sent)
         request: list[tuple[int, int]] = []
         for start, stop in (*system, *placed.ranges):
             add_run(request, start, stop)
@@ -209,7 +209,7 @@ class _Builder:
         events = [
             Event(kind="result", ms=None, source=source, text="imported") for source in placed.fresh
         ]
-        events += _call_events(None if mark.echoed else step.ms, answered=index is not None)
+        events += _call_events(None if sent.echoed else step.ms, answered=index is not None)
         return Turn(
             at=timestamp(step.at) if step.at else "",
             model=model,
@@ -229,7 +229,7 @@ class _Builder:
 
     def _ending(self, placed: _Placed) -> tuple[Status, str]:
         """A turn's status, and why it cannot be tested if it cannot."""
-        step, reply = placed.mark.step, placed.mark.reply
+        step, reply = placed.sent.step, placed.sent.reply
         status, error = _ENDINGS[reply.stop] if reply else ("partial", "")
         if status != "refused" and not (reply and (reply.message.text or reply.message.tool_calls)):
             failure = step.error and f"The recorded call failed: {self._redact(step.error)}"
@@ -239,7 +239,7 @@ class _Builder:
         return status, error
 
     def _call(self, placed: _Placed, turn: Turn, number: int) -> None:
-        reply = placed.mark.reply
+        reply = placed.sent.reply
         call = Call(
             id=new_id(),
             at=turn.at,

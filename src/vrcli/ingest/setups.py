@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from vrcli.ingest import notes
 from vrcli.ingest.parsing import embedded, shallow, word
-from vrcli.ingest.threads import Mark
+from vrcli.ingest.threads import Sent
 from vrcli.models.tokens import DEFAULT_ANSWER
 from vrcli.models.wire import anthropic, settings
 from vrcli.records import replace
@@ -32,26 +32,26 @@ class Setups:
     """Adds each of a conversation's distinct setups to its session."""
 
     def __init__(
-        self, session: Session, marks: list[Mark], said: list[Message], redact: Redactor
+        self, session: Session, requests: list[Sent], said: list[Message], redact: Redactor
     ) -> None:
         """`said` is all that the assistant wrote in the conversation."""
         self._session, self._redact = session, redact
         self.called = _tools_from(call for each in said for call in each.tool_calls)
-        self._any_described = any(mark.step.setup.tools for mark in marks)
+        self._any_described = any(sent.step.setup.tools for sent in requests)
         longest = max((len(each.text.encode()) for each in said), default=0)
         # A rerun must have room for the recorded reply, and no ceiling far beyond it to pay for.
         self._room = max(DEFAULT_ANSWER, longest // 2)
         self._by_object: dict[int, Prepared] = {}
         self._by_content: dict[bytes, Prepared] = {}
         self._needed: dict[int, dict[str, None]] = {}
-        for mark in marks:
-            calls = mark.reply.message.tool_calls if mark.reply else []
-            needed = self._needed.setdefault(id(mark.step.setup), {})
+        for sent in requests:
+            calls = sent.reply.message.tool_calls if sent.reply else []
+            needed = self._needed.setdefault(id(sent.step.setup), {})
             needed |= dict.fromkeys(call.name for call in calls)
 
-    def prepare(self, mark: Mark) -> Prepared:
+    def prepare(self, sent: Sent) -> Prepared:
         """The setup of this request, stored if it is the first of its kind."""
-        given = mark.step.setup
+        given = sent.step.setup
         if id(given) not in self._by_object:
             described = {tool.name for tool in given.tools}
             lacking = [name for name in self._needed[id(given)] if name not in described]

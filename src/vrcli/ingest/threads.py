@@ -15,7 +15,7 @@ MOST_COPIED = 1_000_000
 
 
 @dataclass(eq=False, slots=True)
-class Mark:
+class Sent:
     """A request that was made after the first `length` messages of a history, and its reply."""
 
     length: int
@@ -36,7 +36,7 @@ class History:
     """Messages that only grew. An agent that trims or edits its past begins another."""
 
     messages: list[Message] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    sent: list[Sent] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ class Threads:
     def __init__(self) -> None:
         self._all: list[Conversation] = []
         self._tips: dict[object, deque[Tip]] = defaultdict(deque)
-        self._by_id: dict[str, tuple[Tip, History, Mark]] = {}
+        self._by_id: dict[str, tuple[Tip, History, Sent]] = {}
         self._gists: dict[int, tuple[Message, int]] = {}
         self._count = self._copied = 0
 
@@ -88,14 +88,14 @@ class Threads:
             # An assistant message that a request ends with is a prefill, and no reply.
             last = at == len(history.messages) - 1 and not echoed
             if history.messages[at].role == "assistant" and not last:
-                history.marks.append(Mark(at, system, step, reply_of(history.messages[at]), True))
-        mark = Mark(len(history.messages), system, step, step.reply)
-        history.marks.append(mark)
+                history.sent.append(Sent(at, system, step, reply_of(history.messages[at]), True))
+        sent = Sent(len(history.messages), system, step, step.reply)
+        history.sent.append(sent)
         self._count += 1
         conversation.steps += 1
         conversation.ended = self._count
         if step.id:
-            self._by_id[step.id] = ((conversation, conversation.steps), history, mark)
+            self._by_id[step.id] = ((conversation, conversation.steps), history, sent)
 
     def _begin(self, *histories: History) -> Conversation:
         self._all.append(Conversation(list(histories)))
@@ -106,19 +106,19 @@ class Threads:
         if step.previous not in self._by_id:
             step.gap = step.gap or STORED.format("previous_response_id")
             return self._begin(history := History(body)), history, 0
-        (conversation, steps), history, mark = self._by_id[step.previous]
-        step.gap = step.gap or mark.step.gap
-        retry = not history.marks[-1].reply and history.marks[-2:-1] == [mark]
-        known = mark.length + bool(mark.reply)
+        (conversation, steps), history, sent = self._by_id[step.previous]
+        step.gap = step.gap or sent.step.gap
+        retry = not history.sent[-1].reply and history.sent[-2:-1] == [sent]
+        known = sent.length + bool(sent.reply)
         if conversation.steps != steps or conversation.scored not in ("", step.trace):
             conversation = conversation if retry else self._begin()
-            self._copied += mark.length
+            self._copied += sent.length
             if self._copied > MOST_COPIED:
                 raise Unreadable(f"its branches repeat over {MOST_COPIED:,} messages. Split it up")
-            shared = [] if retry else history.marks[: history.marks.index(mark) + 1]
-            history = History(history.messages[: mark.length], list(map(_echo, shared)))
+            shared = [] if retry else history.sent[: history.sent.index(sent) + 1]
+            history = History(history.messages[: sent.length], list(map(_echo, shared)))
             conversation.histories.append(history)
-        history.messages += [mark.reply.message, *body] if mark.reply else body
+        history.messages += [sent.reply.message, *body] if sent.reply else body
         conversation.scored = step.trace if step.scores else conversation.scored
         return conversation, history, known
 
@@ -168,11 +168,11 @@ class Threads:
         return self._begin(), 0
 
 
-def _echo(mark: Mark) -> Mark:
+def _echo(sent: Sent) -> Sent:
     """A turn that a branch shares with the conversation that it left, which paid for it."""
-    reply = mark.reply and replace(mark.reply, usage=Usage())
-    step = replace(mark.step, scores=()) if mark.step.scores else mark.step
-    return replace(mark, step=step, reply=reply, echoed=True)
+    reply = sent.reply and replace(sent.reply, usage=Usage())
+    step = replace(sent.step, scores=()) if sent.step.scores else sent.step
+    return replace(sent, step=step, reply=reply, echoed=True)
 
 
 def _keys(reply: Message, said: int, before: list[int], asked: int) -> list[object]:
