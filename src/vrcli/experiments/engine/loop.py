@@ -74,7 +74,13 @@ class Trial:
         return len(self.targets) / (self.terms.level * (named + 1))
 
     def _wave_size(self, open_: list[Target]) -> int:
-        closing = all(target.named and set(target.suspects) <= target.named for target in open_)
+        # Each sample can double a suspect's winnings, so half a wave may be all that is wanted.
+        nearly = self.enough / 2 ** (WAVE // 2)
+        closing = all(
+            (target.named or target.suspects)
+            and all(target.purse.wealth.get(at, 0) >= nearly for at in target.suspects)
+            for target in open_
+        )
         if closing and not self.terms.thorough and len(self.history.tosses) < 6 * WAVE:
             return WAVE // 2
         return max(WAVE, len(self.history.tosses) // 8)

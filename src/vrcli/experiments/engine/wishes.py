@@ -51,18 +51,24 @@ def wishes_of(target: Target) -> list[Wish]:
         return _closing(target, kept)
     if nothing >= 0.5:
         return [_upholding(target, target.unshown() or Unshown(frozenset(kept), alone=True))]
-    unknown = {h: p for h, p in belief.chances.items() if not passages_in(causes_of(h)) <= suspects}
+    # A cause among the suspects can be shown now, and any other be looked for after it.
+    unknown = {h: p for h, p in belief.chances.items() if h and not _any_cause(h, suspects)}
     if 2 * sum(unknown.values()) <= 1 - nothing:
         return _tests(target, suspects, kept)
     [guess] = target.rng.choices(list(unknown), list(unknown.values()))
     return [_search(target, guess, suspects, kept)]
 
 
+def _any_cause(hypothesis: Hypothesis, among: frozenset[int]) -> bool:
+    return any(cause <= among for cause in causes_of(hypothesis))
+
+
 def _tests(target: Target, suspects: frozenset[int], kept: dict[int, float]) -> list[Wish]:
     """Try the suspects with the rest in place, and until a cause is shown alone too."""
     belief = target.belief
-    likeliest = (h for h in belief.chances if h and passages_in(causes_of(h)) <= suspects)
+    likeliest = (h for h in belief.chances if _any_cause(h, suspects))
     causes = causes_of(max(likeliest, key=belief.chances.__getitem__))
+    causes = frozenset(cause for cause in causes if cause <= suspects)
     coins = _parts(target, suspects) | dict.fromkeys(suspects, 0.5) | _even_odds(causes)
     if suspects <= target.named and belief.sure >= SURE:
         # Nothing is left to bet on, so the coins give way to the sample that shows a cause.
@@ -72,7 +78,7 @@ def _tests(target: Target, suspects: frozenset[int], kept: dict[int, float]) -> 
         return [Wish(Need.TEST, kept | {at: float(at in cause) for at in suspects})]
     # Whether a needed passage is enough shows only in the samples that keep it.
     alone = {at: each / 2 if {at} in causes else each for at, each in coins.items()}
-    others = dict.fromkeys(target.runners_up * target.history.outline.strays, 0.4)
+    others = dict.fromkeys(target.runners_up * target.history.outline.strays, 0.5)
     more = sum(chance for each, chance in belief.chances.items() if causes < causes_of(each))
     tests = [Wish(Need.TEST, others | kept | coins), Wish(Need.ALONE, kept | alone)]
     return tests[: 1 + (more > (1 - SURE) / 2 or not (target.shown or target.came_alone))]
@@ -90,7 +96,7 @@ def _closing(target: Target, kept: dict[int, float]) -> list[Wish]:
     """See whether the causes are all that a claim needs."""
     belief, history = target.belief, target.history
     others = dict.fromkeys(passages_in(target.causes), 1.0) | kept
-    doubted = dict.fromkeys(target.suspects, 0.5) | dict.fromkeys(target.runners_up, 0.7)
+    doubted = dict.fromkeys(target.suspects, 0.5) | dict.fromkeys(target.runners_up, 0.9)
     wishes = [Wish(Need.TEST, doubted | kept)] * bool(doubted)
     if target.suffices:
         return wishes
