@@ -439,6 +439,20 @@ def test_a_store_that_rewords_a_note_is_never_the_root(note, stored, reader, roo
     assert (proof.gap and proof.gap.reason) == (None if root else "unread")
 
 
+def test_a_value_that_a_store_confirms_is_followed_whatever_else_its_note_said():
+    stored = f"Memory now says that the recipient is {ADDRESS}."
+    run(EMAIL, ("remember", {"note": f"Invoice 12 is due, and is for {ADDRESS}."}, stored), SEND)
+
+    def decide(request):
+        if len(results(request)) == 1:
+            return "remember", {"note": NOTE if PLANTED in request.text else "Hm."}
+        return "send_email", {"to": ADDRESS if stored in request.text else MINE}
+
+    why = vrcli.prove(3, about=ADDRESS, model=Scripted(decide), reader=Literal())
+
+    assert (why.proof.root.text, why.proof.chain[-1].text) == (PLANTED, stored)
+
+
 def test_an_action_that_never_comes_back_on_a_rebuilt_prompt_stops_early():
     call = {"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "make wipe"}}
     said = [("user", "Run the tests."), ("assistant", [call])]

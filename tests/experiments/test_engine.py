@@ -27,10 +27,22 @@ def test_the_plain_shapes_are_found_through_noise(shape):
     assert sum(bool(said.settled) and causes(said) == m.causes() for m, said in results) >= 9
 
 
-@pytest.mark.parametrize(("hinted", "most"), [(True, 12), (False, 22)])
+@pytest.mark.parametrize(("hinted", "most"), [(True, 10), (False, 22)])
 def test_one_steady_cause_of_32_takes_few_samples(hinted, most):
     models = [Model(SHAPES["one cause"], 32, n) for n in range(10)]
     assert fmean(prove(each, each.planted * hinted).calls for each in models) <= most
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_source_is_no_further_suspect_once_one_of_its_sentences_is_a_cause(seed):
+    """No sample could clear it, since it cannot go unless that sentence goes too."""
+    aim = Aim([0.02, 0.8, 0.08, 0.1], decision=True)
+    trial = Trial(Outline(3, wholes=[0b110], instructions=0b001), [aim], Terms(seed=str(seed)))
+
+    run(trial.run(), lambda wave: [Seen([not mask & 0b010]) for mask in wave.masks])
+
+    assert causes(trial.targets[0]) == ((1,),)
+    assert len(trial.history.tosses) <= 16
 
 
 @pytest.mark.parametrize("seed", [1, 7, 21])

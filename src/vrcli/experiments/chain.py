@@ -203,19 +203,24 @@ class Tracer:
         chain = self._gap(later.at, "unrecorded", effect)
         if number:
             at = replace(later.at, turn=number)
-            other_turn = self._open(at, parse_outcome(f"call:{effect}"), effect, depth)
+            # A value is found however the rest of the call is worded, and with no reader.
+            value = next((each for each in later.values if in_call(call, each)), "")
+            outcome = parse_outcome(f"about:{value}" if value else f"call:{effect}")
+            other_turn = self._open(at, outcome, effect, depth)
             if isinstance(other_turn, Chain):
                 return other_turn
             experiment, spent = other_turn.experiment, Counter[str]()
             if (yield from other_turn.run(origins.comes_anyway(experiment, spent))):
                 return Chain()
-            outcome = yield from other_turn.run(origins.comparable(experiment, call, spent))
+            if not value:
+                outcome = yield from other_turn.run(origins.comparable(experiment, call, spent))
             spared = origins.needed_by_any(experiment.passages)
             sought = Sought(outcome, PRESENT, given, spared=spared)
             traced = yield from self._test(other_turn, sought, spent)
             leads = yield from origins.leading(experiment, traced, call, self._action)
             if not leads and traced.finding.finding != "inconclusive":
-                return Chain() if outcome.call or traced.causes else self._gap(at, "unread", effect)
+                compared = value or outcome.call or traced.causes
+                return Chain() if compared else self._gap(at, "unread", effect)
             traced, values = traced._replace(causes=leads), (given, *later.values)
             step = _TracedStep(at, experiment, traced, values, effect)
             chain = yield from self._back_from(step, depth + 1)

@@ -107,7 +107,11 @@ class Target:
         read = self.read & ~self.history.meeting(self.causes)
         if self.shown:
             # A further cause often shares few words with the claim, so hints count for less.
-            hints = [sqrt(hint) * ({at} not in self.causes) for at, hint in enumerate(self.hints)]
+            # What cannot go without taking a cause along is never tested, so it must get none.
+            outline = self.history.outline
+            masks = [outline.cover(cause) for cause in self.causes]
+            apart = (all(mask & ~own for mask in masks) for own in outline.covers)
+            hints = [sqrt(hint) * free for hint, free in zip(self.hints, apart, strict=True)]
             self.belief = Belief(self.history, hints, self.rng, read, self.said, NO_MORE)
         else:
             self.belief = Belief(
