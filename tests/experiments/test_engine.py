@@ -51,6 +51,12 @@ def test_a_cause_is_shown_only_with_the_other_named_passages_in_place(seed):
     assert not model.refutes(prove(model).result)
 
 
+@pytest.mark.parametrize("seed", [0, 7])
+def test_a_set_is_no_cause_if_each_of_its_passages_is_one(seed):
+    model = Model(SHAPES["an odd number of three"], 32, f"dev{seed}", noise=0.05)
+    assert not model.refutes(prove(model).result)
+
+
 def test_one_slip_does_not_end_the_search_for_a_second_cause():
     def slips_once(first, second, slips=iter([True])):  # noqa: B008
         return first and (second or next(slips, False))

@@ -242,7 +242,14 @@ class Target:
                 near &= ~self.history.lacking[at]
         counts = self.counts(near)
         fell = evidence.odds(counts, low, high) * evidence.LEVEL >= 1
-        return believed >= SURE and fell and counts.samples >= WITNESSES
+        # A set is no smallest cause if one of its passages seems to be one by itself.
+        singly = (self._lacking_only(at, cause) for at in cause if len(cause) > 1)
+        smallest = all(evidence.odds(each, low, high) <= 1 for each in singly)
+        return believed >= SURE and fell and smallest and counts.samples >= WITNESSES
+
+    def _lacking_only(self, passage: int, cause: Clause) -> Counts:
+        others = [*([each] for each in cause - {passage}), *self.shown, *self.belief.leader]
+        return self.counts(self.history.lacking[passage] & ~self.history.meeting(others))
 
     def _settle(self) -> Settled | None:
         belief, void = self.belief, self.void.bit_count()
