@@ -273,3 +273,17 @@ def test_a_fix_gives_the_rates_before_and_after_and_a_hint_of_what_changed(vr, c
     assert "of the 5 others, it is not shown to lower the recorded answer" in shown
     assert "One new reply" in Path("fix.html").read_text("utf-8")
     assert not any("No content" in json.dumps(seen.text) for seen in clerk.seen)
+
+
+def test_progress_counts_each_conversation_once_however_often_it_is_sampled(day):  # noqa: F811
+    seen = []
+
+    class Watch(vrcli.Watcher):
+        def scanned(self, done, wanted):
+            seen.append((done, wanted))
+
+    scan = vrcli.scan(model=Clerk(), watch=Watch())
+
+    size = len(scan.sessions)
+    assert scan.model_calls > 2 * size
+    assert seen == [(done, size) for done in range(size + 1)]

@@ -412,16 +412,20 @@ class _Scanner:
         """Test what is due, until a cap or a failure ends that."""
         share = MAX_CALLS if self._each else POOLED_CALLS_EACH
         at_once = max(1, min(self.caps.concurrency // 2, self.caps.max_calls // share))
-        done = wanted = 0
+        visited: set[int] = set()
 
         def ended(place: int, error: VrError | None) -> None:
-            nonlocal done
             if error:
                 self._leave_out(place, error)
-            self._watch.scanned(done := done + 1, wanted)
+            if self._pool and place in visited:
+                self._watch.sampled(self._pool.samples, self._pool.samples + self._pool.left)
+            else:
+                visited.add(place)
+                self._watch.scanned(len(visited), len(self._due))
 
+        self._watch.begin(next(iter(self._prices), ""))
+        self._watch.scanned(0, len(self._due))
         for places, make in self._rounds():
-            self._watch.scanned(done, wanted := wanted + len(places))
             await runner.each(places, partial(self._visit, runner, make), ended, at_once)
             if self._cap or runner.stopped:
                 break
