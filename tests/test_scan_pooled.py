@@ -275,7 +275,8 @@ def test_a_fix_gives_the_rates_before_and_after_and_a_hint_of_what_changed(vr, c
     assert not any("No content" in json.dumps(seen.text) for seen in clerk.seen)
 
 
-def test_progress_counts_each_conversation_once_however_often_it_is_sampled(day):  # noqa: F811
+def test_progress_counts_each_conversation_once_however_often_it_is_sampled():
+    day()
     seen = []
 
     class Watch(vrcli.Watcher):
