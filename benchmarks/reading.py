@@ -48,6 +48,14 @@ def reworded(half):
     ]
 
 
+def applied(half):
+    """Claims that apply a general rule to the asker's case, or repeat a false guess of theirs."""
+    return [
+        Case(row["question"], row["text"], {f"{STATED}{k}": v for k, v in row["claims"].items()})
+        for row in load(FIXTURES / "hard-support.json", half)
+    ]
+
+
 def equivalences(data, half):
     """The claim is the first reference answer, as a user might give it to `claim:`."""
     return [
@@ -118,11 +126,14 @@ async def main():
     parser.add_argument("--data", type=Path)
     parser.add_argument("--reader")
     parser.add_argument("--half", choices=["tuning", "report"], default="report")
-    parser.add_argument("--only", choices=["decisions", "claims", "equivalence", "support"])
+    parser.add_argument(
+        "--only", choices=["decisions", "claims", "applied", "equivalence", "support"]
+    )
     parser.add_argument("--most", type=int, help="Spread this many cases over each set.")
     parser.add_argument("--verbose", action="store_true", help="Show each miss.")
     args = parser.parse_args()
     sets = {"decisions": decisions(args.half), "claims": reworded(args.half)}
+    sets["applied"] = applied(args.half)
     if args.data:
         sets["equivalence"] = equivalences(args.data, args.half)
         sets["support"] = planted(args.data, args.half)

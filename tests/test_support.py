@@ -10,6 +10,7 @@ import pytest
 import vrcli
 from scenarios import Literal
 from test_causes import CASES, FEE, RULES, Writer, turn
+from vrcli.reading import reader
 from vrcli.reading.citations import Citations
 from vrcli.session.turn import Shown
 from vrcli.views.notebook import as_text
@@ -278,3 +279,15 @@ def test_what_suppresses_a_statement_may_be_in_the_same_source():
         sailing([f"{FREE}. {order}", "Hi."]), missing=FREE, model=model, reader=Literal()
     )
     assert [each.text for each in why.proof.passages] == [order]
+
+
+def test_support_is_read_with_the_question_that_a_claim_takes_its_subject_from():
+    claim = reader.stated("You have 14 days to return your kettle.")
+
+    [query] = reader.queries("Can I return my kettle?", "Goods go back within 14 days.", [claim])
+
+    question, text, *_ = query.request.messages[-1].text.splitlines()
+    assert (question, text) == (
+        'Question: "Can I return my kettle?"',
+        'Text: "Goods go back within 14 days."',
+    )
