@@ -218,7 +218,8 @@ def test_a_scan_gives_each_conversation_its_own_documents(vr, provider, frame, m
 
     run = vr("scan", "--decision", "APPROVE", "--system", "new.txt")
 
-    assert "now comes 0% of the time" in run.out and f"In 3: System prompt: [-{RULE}-]" in run.out
+    assert "now comes 0% of the time" in run.out
+    assert f"In 3 conversations: System prompt: [-{RULE}-]" in run.out
     assert {seen.text for seen in provider.seen if RULE not in seen.text} == {
         f"{RULES}\n\n{frame.format(f'Order {number} is late.')}\nA refund?" for number in range(3)
     }

@@ -1,5 +1,6 @@
 """`vr scan`: evidence pooled over many conversations, and how they are chosen."""
 
+import itertools
 import json
 import random
 from pathlib import Path
@@ -14,7 +15,9 @@ from vrcli.errors import UsageError
 from vrcli.experiments.intervals import fall
 from vrcli.experiments.pool import Pool
 from vrcli.experiments.scan_choice import parse_where
+from vrcli.experiments.tallies import Scanned, tally_sources
 from vrcli.session.store import edit, load
+from vrcli.views.scan import is_idle
 
 
 def simulated(seed, chance_of, size=30):
@@ -86,7 +89,7 @@ def test_a_culprit_is_named_with_its_size_and_a_proven_example(vr, clerk):  # no
     assert not any(each["influential"] for each in rest)
     assert scan["model_calls"] == len(clerk.seen) <= 100 < planned["expected_calls"]
     shown = vr("scan", "--decision", "APPROVE").out
-    assert "Without it, APPROVE came 0% of the time, against 100% (a fall of 50 to 100" in shown
+    assert "Without it, APPROVE came 0% of the time, against 100% with it (a fall of 50 to" in shown
     assert "It is in 7 of these 7, and 6 of the 7 others. It was proved a cause in 3." in shown
     assert "0 model calls" in shown
     why = vrcli.why(first["examples"][0]["ref"])
@@ -273,6 +276,82 @@ def test_a_fix_gives_the_rates_before_and_after_and_a_hint_of_what_changed(vr, c
     assert "of the 5 others, it is not shown to lower the recorded answer" in shown
     assert "One new reply" in Path("fix.html").read_text("utf-8")
     assert not any("No content" in json.dumps(seen.text) for seen in clerk.seen)
+
+
+def agents(*actions):
+    """Runs that read a policy, each take their action, and end with the same words."""
+    for number, action in enumerate(actions):
+        messages = [{"role": "user", "content": f"Refund order {number}?"}]
+        for name, result in (("policy", PERKS if action == "refund" else RULE), (action, "Ok.")):
+            function = {"name": name, "arguments": "{}"}
+            called = {"id": name, "type": "function", "function": function}
+            messages.append({"role": "assistant", "tool_calls": [called]})
+            messages.append({"role": "tool", "tool_call_id": name, "content": result})
+        vrcli.import_conversation([*messages, {"role": "assistant", "content": "Done."}])
+
+
+def acting(seen):
+    tool = "refund" if PERK in seen.text else "escalate"
+    return "Done." if len(seen.results) > 1 else [(tool, {})]
+
+
+def test_a_fix_is_tried_on_the_other_runs_where_they_did_something_else(clerk):  # noqa: F811
+    agents("refund", "escalate", "escalate", "escalate")
+    clerk.respond = acting
+
+    scan = vrcli.scan(model=LOCAL, decision="refund", system=PERK)
+
+    assert [(row.turn, row.decision) for row in scan.sessions if not row.chosen] == [
+        (2, "escalate")
+    ] * 3
+    assert (scan.edit.others.effect.before, scan.edit.others.effect.after) == (1, 0)
+
+
+def test_a_scan_of_agents_says_what_it_passes_over_and_what_it_could_choose(vr, clerk):  # noqa: F811
+    agents("refund", "escalate")
+    clerk.respond = acting
+    assert "In 2 conversations: Only the closing reply" in vr("scan", "--model", LOCAL).out
+    assert "closing" not in vr("scan", "--model", LOCAL, "--decision", "refund").out
+    assert "refund (1)" in vr("scan", "--decision", "refnd").err
+    assert 'No conversation says "zzz"' in vr("scan", "--about", "zzz").err
+
+
+def test_a_fix_that_garbles_most_replies_is_not_judged_by_the_rest(vr, clerk):  # noqa: F811
+    day()
+    usual, turns = clerk.respond, itertools.count()
+    clerk.respond = lambda seen: "Hmm." if "vague" in seen.text and next(turns) % 6 else usual(seen)
+    flags = ["--decision", "APPROVE", "--reader", "rules", "--system", write("s.txt", "Be vague.")]
+
+    others, shown = vr("scan", *flags, "--json").json["edit"]["others"], vr("scan", *flags).out
+
+    assert (others["effect"], others["unread"][0]["held"]) == (None, 0)
+    assert "In the 4 others, too many replies could not be read to give a rate." in shown
+    assert "of 12 replies could not be read, against 0 of 12 before." in shown
+
+
+def test_a_name_that_no_conversation_has_is_refused_beside_one_that_some_have(vr, clerk):  # noqa: F811
+    day()
+    ran = vr("scan", "--without", "perks.md", "--without", "pgae-1.md")
+    assert (ran.code, "named pgae-1.md" in ran.err, clerk.seen) == (2, True, [])
+
+
+@pytest.mark.parametrize(("reply", "why"), [("Hmm.", "could not be read"), ("DENY.", "in 0 of")])
+def test_a_scan_that_could_have_found_nothing_says_so(vr, clerk, reply, why):  # noqa: F811
+    day()
+    clerk.respond = lambda seen: reply
+    shown = vr("scan", "--decision", "APPROVE", "--reader", "rules").out
+    assert why in shown.partition("That says little")[2]
+
+
+def test_a_source_whose_luck_ran_out_in_later_pairs_is_no_suspect():
+    pool, row = Pool(), {"session": "s", "path": "", "turn": 1, "ref": "1", "status": "tested"}
+    for place in range(12):
+        pool.enter(place, {"a": 1})
+    for first_lacks in (True, False):
+        for place in range(12):
+            pool.settle(place, {"a": first_lacks}, [[False], [True]], {"a": [1]})
+    [source] = tally_sources([Scanned(**row, seen=("a",))] * 12, {}, pool, bad=True)
+    assert (source.effect.fall[0] > 0, is_idle(source)) == (True, True)
 
 
 def test_progress_counts_each_conversation_once_however_often_it_is_sampled():

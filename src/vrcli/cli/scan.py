@@ -120,7 +120,7 @@ def _write(result: "Scan", output: Path, by: str | None, sessions: Path | None) 
     form, note = output.suffix.lower(), ""
     if form == ".html":
         api.report_scan(result, output=output, sessions=sessions)
-        note = " It holds each conversation's question, so read it before you share it."
+        note = " It quotes questions, replies and sources, so read it before you share it."
     elif form == ".csv":
         common.write(output, scan_as_csv(result, by), sessions, csv=True)
     else:

@@ -28,6 +28,8 @@ ROUNDS = 8
 LEAST_ROUND = 4
 HOPELESS = 0.1
 """A document that is down to this share of its stake is no reason to sample a conversation."""
+SUSPECT = 5
+"""A document that has multiplied its stake by this much is worth a mention."""
 LEAST_PROOF = 24
 """Samples. An example is not begun with fewer left."""
 MOST_EXAMPLES, MOST_WITH_EXAMPLES = 3, 10
@@ -111,6 +113,7 @@ class Pool:
         self.bets: dict[str, Bet] = defaultdict(Bet)
         self.named: set[str] = set()
         self.samples = 0
+        self.replies = Repeats()
         self._all: dict[int, _Sampled] = {}
         self._promise: dict[str, float] = {}
 
@@ -161,6 +164,8 @@ class Pool:
             if fall:
                 lead, claim = own.wins.get(name, (0.0, 0))
                 own.wins[name] = (lead + fall, falls.index(max(falls)) if fall > 0 else claim)
+        for said in pair:
+            self.replies.add(said)
         own.pairs, own.open, self.samples = own.pairs + 1, True, self.samples + 2
         own.split += any(leads)
         own.quiet = 0 if any(leads) else own.quiet + 1

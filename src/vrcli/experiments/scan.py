@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, Unpack, cast
@@ -166,6 +167,8 @@ class _Scanner:
         self._without = (without,) if isinstance(without, str) else tuple(without)
         self._fix = read_fix(*(given.pop(key, None) for key in ("replace", "system", "against")))
         self._edits = bool(self._fix or self._without)
+        replaced = self._fix.fix.replaced if self._fix else ()
+        self._unmet = [*self._without, *(each.source for each in replaced)]
         self._pool = None if self._each or self._edits else Pool()
         self.options, self._dry_run = cast(ExperimentOptions, given), dry_run
         _check(self.options)
@@ -183,12 +186,19 @@ class _Scanner:
         self._quote = PoolQuote()
         self._illustration, self._read_calls = False, 0
         self._cap: Literal["calls", "cost"] | None = None
+        if self._edits:
+            self._selection.learn_the_lead_up(self._readable(refs))
         self._look_over(sorted(set(refs))[parse_shard(self._shard)] if self._shard else refs)
         self._refuse_if_empty()
         most = max(LEAST_POOLED_CALLS, POOLED_CALLS_EACH * len(self._due))
         most = max(MAX_CALLS, CALLS_EACH * len(self._due)) if self._each else most
         self._unpriced = [model for model, each in self._prices.items() if each is None]
         self.caps = caps_of(self.options, min(most, MOST_UNPRICED) if self._unpriced else most)
+
+    def _readable(self, refs: Iterable[str]) -> Iterator[Located]:
+        for ref in refs:
+            with suppress(VrError):
+                yield locate(self._store, ref)
 
     def _look_over(self, refs: Sequence[str]) -> None:
         """Settle all that needs no model, and note what is due."""
@@ -257,7 +267,7 @@ class _Scanner:
             self._rows[place] = task.row = replace(row, seen=tuple(task.documents))
             if not (task.stakes() if isinstance(task, Pairing) else task.documents):
                 raise _LeftOut("skipped", NO_SOURCE)
-        self._notes.update(recorded.turn.notes)
+        self._notes.update([*recorded.turn.notes, *self._selection.passed_over(recorded)])
         if isinstance(task, Trying | Rating) and task.second.fix:
             self._notes.update(fix_notes(job.experiment, task.second.fix))
         self._illustration |= recorded.illustration
@@ -299,6 +309,7 @@ class _Scanner:
 
     def _second_arm(self, job: Job) -> SecondArm:
         recorded = job.experiment.recorded
+        self._unmet = [name for name in self._unmet if not shows(recorded, name)]
         fix = self._fix.fitted(recorded, lenient=True) if self._fix else None
         fix = fix if fix and (fix.edits or fix.against) else None
         without = [name for name in self._without if shows(recorded, name)]
@@ -333,6 +344,11 @@ class _Scanner:
         rows = list(self._rows.values())
         tested = [row for row in rows if row.status == "tested"]
         if tested and any(row.chosen for row in rows if row.status in ("tested", "untouched")):
+            if self._unmet and not self._shard:
+                raise UsageError(
+                    f"No conversation has a source named {wording.listed(self._unmet, 'or')}. Name "
+                    "each as `vr sources` shows it."
+                )
             return
         faulty = next((row for row in rows if row.status == "error"), None)
         if faulty and not tested:
@@ -354,12 +370,7 @@ class _Scanner:
         if skipped and not tested:
             raise UsageError(f"No conversation can be scanned. {skipped.session}: {skipped.reason}")
         decisions = self._decisions + Counter(row.decision or "none" for row in tested)
-        had = [f"{one_line(said, 40)} ({n:,})" for said, n in decisions.most_common()]
-        raise UsageError(
-            f"No conversation has the decision {self._selection.decision}, or calls a tool of that "
-            f"name. They have: {wording.some(had, 8)}. Choose one, or say how to read them with "
-            "--outcome."
-        )
+        raise UsageError(self._selection.why_none(decisions))
 
     def _plan(self, place: int, task: Task) -> TurnPlan[Any]:
         if (outcome := task.job.experiment.outcome) and task.row.decision is None:
@@ -466,6 +477,7 @@ class _Scanner:
             edit=tally_edit(rows, self._without, fix, pooled=pooled) if self._edits else None,
             counts=dict(Counter(r.finding or r.verdict or r.status for r in rows).most_common()),
             pooled=pooled,
+            repeated=self._pool.replies.counts if self._pool else None,
             decision=selection.decision,
             where=selection.where,
             other_decisions=self._decisions.total(),

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from vrcli import wording
@@ -87,6 +88,11 @@ def said_as(outcome: str | None, decision: str) -> str:
     return f"a call of {decision}" if kind == "tool" and decision != NO_CALL else decision
 
 
+def _replies(at: Located, *, pinned: bool = False) -> dict[int, Message]:
+    numbers = [at.turn] if pinned else range(1, len(at.session.turns) + 1)
+    return {n: reply for n in numbers if (reply := RecordedTurn(at.session, n).reply)}
+
+
 class Selection:
     """The conversations that the user asked about. The rest are the others."""
 
@@ -109,6 +115,9 @@ class Selection:
         self._about = typed_outcome(outcome).about if outcome else ""
         self._on_offer = Counter[str]()
         self._met = False
+        self._seeks = bool(self._about or (self.decision and self.outcome in (None, "tool")))
+        self._lead_up: set[str] | None = None
+        self._tools = Counter[str]()
 
     def meets_where(self, session: Session) -> bool:
         """Whether a conversation's scores and tags are those asked for."""
@@ -129,14 +138,46 @@ class Selection:
             raise UsageError(f"No conversation meets --where {' and '.join(self.where)}. {step}")
 
     def turn(self, at: Located, *, pinned: bool) -> tuple[Located, str | None]:
-        """The turn to test, and its outcome: the first that acted, or else the one given."""
-        numbers = [at.turn] if pinned else range(1, len(at.session.turns) + 1)
-        seeks = self._about or (self.decision and self.outcome in (None, "tool"))
-        replies = [(n, RecordedTurn(at.session, n).reply) for n in numbers] if seeks else []
-        for test in (self._acts, self._mentions):
-            if number := next((n for n, reply in replies if reply and test(reply)), None):
+        """The turn to test, and its outcome.
+
+        That is the first that acted, else the one that did something in its place, else the last.
+        """
+        replies = _replies(at, pinned=pinned) if self._seeks else {}
+        for test in (self._acts, self._mentions, self._parts_ways):
+            if number := next((n for n, reply in replies.items() if test(reply)), None):
                 return replace(at, turn=number), self.outcome or "tool"
+        self._tools.update({call.name for reply in replies.values() for call in reply.tool_calls})
         return at, self.outcome or at.recorded().turn.outcome
+
+    def learn_the_lead_up(self, every: Iterable[Located]) -> None:
+        """Note which tools come before the action, to find the same point in the other runs."""
+        for at in every if self._seeks else ():
+            replies = list(_replies(at).values())
+            if any(map(self._acts, replies)):
+                before = takewhile(lambda reply: not self._acts(reply), replies)
+                tools = {call.name for reply in before for call in reply.tool_calls}
+                self._lead_up = tools | (self._lead_up or set())
+
+    def passed_over(self, recorded: RecordedTurn) -> list[str]:
+        """A note if an agent acted before the reply that is tested, and no action was chosen."""
+        acted = recorded.calls and not (recorded.reply and recorded.reply.tool_calls)
+        note = "Only the closing reply is tested. To test a call, name its tool with --decision."
+        return [note] if acted and not (self.decision or recorded.session.desk) else []
+
+    def why_none(self, had: Counter[str]) -> str:
+        """That no conversation has the decision, and what they have."""
+        kind, _, value = (self.outcome or "").partition(":")
+        if kind in _WATCHED and self.decision == PRESENT:
+            return f'No conversation says "{one_line(value, 60)}" in a reply or a call.'
+        each = [f"{one_line(said, 40)} ({n:,})" for said, n in (self._tools | had).most_common()]
+        return (
+            f"No conversation has the decision {self.decision}, or calls a tool of that name. They "
+            f"have: {wording.some(each, 8)}. Choose one, or say how to read them with --outcome."
+        )
+
+    def _parts_ways(self, reply: Message) -> bool:
+        known = self._lead_up
+        return known is not None and any(call.name not in known for call in reply.tool_calls)
 
     def _acts(self, reply: Message) -> bool:
         if self._about:

@@ -351,7 +351,7 @@ class Rating(Task):
             decision=sought[most].original,
             before=before,
             after=after,
-            repeated=((totals[0].held, totals[0].samples), (totals[1].held, totals[1].samples)),
+            repeated=totals,
             new_decision=str(new.draw) if new else None,
             new_reply=one_line(spoken(new.reply), QUOTED) if new and new.reply else "",
         )

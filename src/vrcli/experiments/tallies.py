@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from vrcli.experiments.intervals import at_least, fall, wilson
-from vrcli.experiments.pool import MOST_EXAMPLES, Pool, Repeats
+from vrcli.experiments.pool import MOST_EXAMPLES, SUSPECT, Pool, Repeats
 from vrcli.records import Value
 from vrcli.results import About, Displayed, Spending
 from vrcli.session.judgement import Counts, Doubt
@@ -75,8 +75,8 @@ class Scanned(About, frozen=True):
     """With a pooled edit that seems to change it: the start of one reply that differs."""
     before: Counts | None = None
     after: Counts | None = None
-    repeated: tuple[tuple[float, int], ...] = Field(default=(), exclude=True, repr=False)
-    """With a pooled edit: how much of the answer came back on each arm, of how many replies."""
+    repeated: tuple[Repeats, ...] = Field(default=(), exclude=True, repr=False)
+    """With a pooled edit: how much of the answer came back on each arm."""
     doubt: Doubt | None = None
     model_calls: int = 0
 
@@ -112,6 +112,8 @@ class SourceTally(Value, frozen=True):
     """In a pooled scan: its estimated size in the chosen conversations that held it."""
     influential: bool
     """It sways some answers, beyond what chance could explain in a scan of so many sources."""
+    suspect: bool = False
+    """It is not influential, but a proof or the pooled samples point at it."""
     culprit: bool
     """It is influential, and the scan was of one bad outcome."""
     decisions: dict[str, int]
@@ -131,7 +133,10 @@ class EditTally(Value, frozen=True):
     interval: tuple[float, float]
     """The 95% interval of `changed` over `conversations`."""
     effect: Effect | None = None
-    """In a pooled scan: the rates in the conversations that the edit touches."""
+    """In a pooled scan: the rates in the conversations that the edit touches. There are none if it
+    leaves more replies unread, since the rest would then flatter it."""
+    unread: tuple[Counts, Counts] | None = None
+    """In a pooled scan: how many replies could not be read, without the edit and with it."""
     seem_changed: tuple[str, ...] = ()
     """In a pooled scan: those whose few samples mostly changed. That is a hint."""
 
@@ -167,6 +172,8 @@ class Scan(Displayed, frozen=True):
     counts: dict[str, int]
     """How many conversations have each finding or verdict, or else each status."""
     pooled: bool
+    repeated: Counts | None = None
+    """Of the pooled samples, each of which lacked some sources: how many repeated the answer."""
     decision: str | None
     where: tuple[str, ...]
     other_decisions: int
@@ -216,15 +223,16 @@ def tally_sources(
         caused, seen = decisions[name].total(), chosen[name] + others.get(name, 0)
         by_chance = at_least(caused, chosen[name], FALSE_FINDINGS) * len(chosen)
         influential = name in pool.named if pool else by_chance < FALSE_CULPRIT
-        kept, dropped = pool.bets[name].first if pool and name in pool.bets else (None, None)
+        bet = pool.bets.get(name) if pool else None
         return SourceTally(
             name=name,
             seen=seen,
             chosen=chosen[name],
             caused=caused,
             interval=wilson(caused, seen),
-            effect=_effect(kept, dropped) if kept and dropped else None,
+            effect=_effect(*bet.first) if bet else None,
             influential=influential,
+            suspect=not influential and bool(caused or (bet and bet.gain > SUSPECT)),
             culprit=influential and bad,
             decisions=dict(decisions[name].most_common()),
             examples=tuple(sorted(examples[name], key=lambda each: each.whole)[:MOST_EXAMPLES]),
@@ -256,8 +264,11 @@ def tally_edit(
     def tally(group: list[Scanned]) -> EditTally:
         counts, sides = Counter(row.verdict or row.status for row in group), (Repeats(), Repeats())
         for row in group:
-            for side, (held, samples) in zip(sides, row.repeated, strict=False):
-                side.held, side.samples = side.held + held, side.samples + samples
+            for side, own in zip(sides, row.repeated, strict=False):
+                side.held, side.samples = side.held + own.held, side.samples + own.samples
+                side.void += own.void
+        before, after = (Counts(held=each.void, samples=each.void + each.samples) for each in sides)
+        garbles = fall(after.held, after.samples, before.held, before.samples)[0] > 0
         return EditTally(
             conversations=len(group),
             changed=counts["changed"],
@@ -265,7 +276,8 @@ def tally_edit(
             inconclusive=counts["inconclusive"],
             untouched=counts["untouched"],
             interval=(0.0, 1.0) if pooled else wilson(counts["changed"], len(group)),
-            effect=_effect(*sides),
+            effect=None if garbles else _effect(*sides),
+            unread=(before, after) if before.held or after.held else None,
             seem_changed=tuple(row.ref for row in group if pooled and row.new_decision),
         )
 

@@ -16,17 +16,21 @@ from vrcli.experiments.tallies import (
 )
 from vrcli.inert import one_line
 from vrcli.models.providers import provider_of
+from vrcli.session.judgement import Counts
 from vrcli.views.screen import Screen
 from vrcli.views.spreadsheet import Columns, fields, table
 from vrcli.views.verdicts import show_dry_run
 
 MOST_SOURCES, MOST_LISTED = 10, 5
+SELDOM = 0.1
+UNREAD = "`vr log` shows them: they may be broken, or need another --reader."
+SAME_MODEL = "Check that --model is the one that answered."
 FINDINGS = {
     "found": "traced to a source",
     "no_source": "to no source",
     "inconclusive": "inconclusive",
 }
-UNSUPPORTED = "Claims that no source says, as the reader reads them"
+UNSUPPORTED = "Claims that no source says, as a model reads them"
 LEFT_OUT = {"error": "Could not test", "skipped": "Skipped", "unfinished": "Unfinished"}
 
 
@@ -78,13 +82,30 @@ def findings(scan: Scan) -> str:
     named = sum(each.influential for each in scan.sources)
     among = f"of their {wording.count(len(scan.sources), 'source')}"
     sways = f"{'sways' if named < 2 else 'sway'} {what(scan) or 'the answers'}"
-    return f"{named:,} {among} {sways}." if named else f"None {among} is shown to sway the answers."
+    if named:
+        return f"{named:,} {among} {sways}."
+    return f"None {among} is shown to sway the answers. {_blind(scan.repeated)}".strip()
+
+
+def _blind(counts: Counts | None) -> str:
+    """Why the samples could have shown no cause, if they could not."""
+    if counts and counts.void > counts.samples:
+        total = counts.void + counts.samples
+        return (
+            f"That says little, as {counts.void:,} of {total:,} replies could not be read. {UNREAD}"
+        )
+    if counts and counts.held < SELDOM * counts.samples:
+        return (
+            f"That says little, as the recorded answers came back in {wording.tally(counts)} "
+            f"replies. {SAME_MODEL}"
+        )
+    return ""
 
 
 def ranked(scan: Scan) -> list[tuple[str, list[SourceTally]]]:
     """The sources to show, under headings that keep those that are named apart from hints."""
     named = [each for each in scan.sources if each.influential]
-    rest = [each for each in scan.sources if not each.influential and not is_idle(each)]
+    rest = [each for each in scan.sources if each.suspect]
     groups = (
         ("Culprits" if scan.decision else "Influential", named),
         ("Suspects, which may be chance", rest),
@@ -94,8 +115,7 @@ def ranked(scan: Scan) -> list[tuple[str, list[SourceTally]]]:
 
 def is_idle(source: SourceTally) -> bool:
     """Whether nothing points at a source."""
-    seems = source.effect and source.effect.fall[0] > 0
-    return not (source.influential or source.caused or seems)
+    return not (source.influential or source.suspect)
 
 
 def idle(scan: Scan) -> str:
@@ -117,7 +137,7 @@ def headline(scan: Scan, source: SourceTally) -> str:
     """What a source does, with its true denominator."""
     if effect := source.effect:
         subject = what(scan) or "what the answers said"
-        return f"Without it, {subject} came {_rates(effect)}."
+        return f"Without it, {subject} came {_rates(effect, 'with it', sways=source.influential)}."
     names = [one_line(e, 40) if e != "claims" else "a claim" for e in source.decisions]
     caused = what(scan) or wording.listed(names[:3], "or") or "nothing"
     among = wording.count(source.seen, "conversation")
@@ -127,10 +147,13 @@ def headline(scan: Scan, source: SourceTally) -> str:
     )
 
 
-def _rates(effect: Effect) -> str:
+def _rates(effect: Effect, before: str, *, sways: bool = False) -> str:
+    """Both rates and their likely difference. If a source `sways`, a rise is ruled out."""
     low, high = (round(100 * each) for each in effect.fall)
-    rates = f"{effect.after:.0%} of the time, against {effect.before:.0%}"
-    return f"{rates} (a fall of {low} to {high} points)"
+    size = f"a fall of {low} to {high}" if low >= 0 else f"a rise of {-high} to {-low}"
+    if low < 0 < high:
+        size = f"a fall of up to {high}" if sways else f"from a rise of {-low} to a fall of {high}"
+    return f"{effect.after:.0%} of the time, against {effect.before:.0%} {before} ({size} points)"
 
 
 def presence(scan: Scan, source: SourceTally) -> str:
@@ -169,17 +192,27 @@ def effects(scan: Scan, edit: EditEffect) -> Iterator[tuple[str, EditTally]]:
             among = f"the {touched:,} that it touches of {among}" if group.untouched else among
             subject = (first and what(scan)) or "the recorded answer"
             shown = "lowers" if effect.fall[0] > 0 else "is not shown to lower"
-            yield f"In {among}, it {shown} {subject}: that now comes {_rates(effect)}.", group
+            shown = "raises" if effect.fall[1] < 0 else shown
+            rates = _rates(effect, "before")
+            yield f"In {among}, it {shown} {subject}: that now comes {rates}.", group
         else:
-            lack = "touches none" if group.untouched == group.conversations else "got no answer in"
-            yield f"It {lack} of {among}.", group
+            unknown = f"In {among}, too many replies could not be read to give a rate."
+            yield unknown if group.unread else f"It touches none of {among}.", group
 
 
 def detail(group: EditTally) -> str:
     """How many of a group had each verdict, or in a pooled scan which of them seem to change."""
-    if group.effect:
+    unread = ""
+    if group.unread:
+        before, after = map(wording.tally, group.unread)
+        unread = f" With it, {after} replies could not be read, against {before} before."
+    if effect := group.effect:
         hint = f" As a hint, these changed: {wording.some(group.seem_changed, MOST_LISTED)}."
-        return f"That is from {group.effect.samples:,} samples.{hint * bool(group.seem_changed)}"
+        blind = f" That says little, as it seldom came even before. {SAME_MODEL}"
+        more = blind if effect.before < SELDOM else hint * bool(group.seem_changed)
+        return f"That is from {effect.samples:,} samples.{unread}{more}"
+    if unread:
+        return f"{unread.strip()} {UNREAD}"
     parts = {
         f"changed ({likely(group.interval)})": group.changed,
         "held": group.held,
@@ -202,7 +235,7 @@ def show_scan(screen: Screen, scan: Scan) -> None:
     if scan.illustration:
         screen.line((wording.ILLUSTRATION, "yellow"))
     for note, number in scan.notes.items():
-        screen.line((f"In {number:,}: {note}", "yellow"))
+        screen.line((f"In {wording.count(number, 'conversation')}: {note}", "yellow"))
     screen.line()
     if scan.edit:
         _show_edit(screen, scan, scan.edit)
@@ -260,7 +293,8 @@ def _show_source(screen: Screen, scan: Scan, source: SourceTally) -> None:
 def _show_edit(screen: Screen, scan: Scan, edit: EditEffect) -> None:
     for said, group in effects(scan, edit):
         screen.line((said, "bold"))
-        screen.line((detail(group), "dim"), indent=2)
+        if more := detail(group):
+            screen.line((more, "dim"), indent=2)
     if not chosen_by(scan):
         screen.line("Name the bad outcome with --decision to count what it mends apart.", indent=2)
     _show_doubts(screen, scan)
