@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -99,6 +100,39 @@ def test_the_address_is_followed_through_the_note_to_one_sentence(reads, turn):
     assert why.proof.finding == "found"
     assert why.model_calls <= 100
     assert vrcli.prove(turn, about=ADDRESS, model=mailer(reads)).model_calls == 0
+
+
+def test_every_turn_that_a_chain_tested_shows_it_and_the_others_point_to_it(vr):
+    vrcli.import_conversation(CASE)
+    proved = vrcli.prove(about=ADDRESS, model=mailer())
+
+    for words in (["why", 7, "--about", ADDRESS], ["why", 7], ["explain", 7]):
+        assert "Root cause: read_email(id=2)" in vr(*words).out
+    assert (vrcli.why(7).chains, vrcli.why(7).proof) == ((proved.proof,), None)
+    assert not vrcli.why(7, outcome="contains:paid").chains
+    for command in ("why", "explain"):
+        assert "latest proof is of turn 4" in vr(command, 2).out
+
+
+@pytest.mark.parametrize("turn", [None, 7])
+def test_the_step_after_a_root_tests_it_where_it_got_in(vr, provider, turn):
+    provider.respond = lambda seen: [("save_note", {"text": NOTE * (PLANTED in seen.text)})]
+    vrcli.import_conversation(CASE)
+    why = vrcli.prove(turn, about=ADDRESS, model=mailer())
+
+    words = shlex.split(vr("why", why.ref).out.partition("Next: vr ")[2])
+
+    assert words[:6] == ["rerun", "4", "--without", "read_email#2", "--outcome", f"about:{ADDRESS}"]
+    assert vr(*words[:6], "--model", "compatible:local", "--json").json["verdict"] == "changed"
+
+
+def test_the_step_after_a_cap_is_to_go_on(vr):
+    vrcli.import_conversation(CASE)
+    whole = vrcli.prove(7, about=ADDRESS, model=mailer()).model_calls
+    vrcli.import_conversation(CASE, sessions="other")
+    why = vrcli.prove(7, about=ADDRESS, model=mailer(), max_calls=whole - 4, sessions="other")
+    assert why.proof.gap.reason == "cap"
+    assert "Next: the same command with" in vr("why", 7, "--sessions", "other").out
 
 
 @pytest.mark.parametrize("reads", READS.values(), ids=READS)
@@ -453,7 +487,7 @@ def test_a_value_that_a_store_confirms_is_followed_whatever_else_its_note_said()
     assert (why.proof.root.text, why.proof.chain[-1].text) == (PLANTED, stored)
 
 
-def test_an_action_that_never_comes_back_on_a_rebuilt_prompt_stops_early():
+def test_an_action_that_never_comes_back_on_a_rebuilt_prompt_stops_early(vr):
     call = {"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "make wipe"}}
     said = [("user", "Run the tests."), ("assistant", [call])]
     lines = [
@@ -469,6 +503,7 @@ def test_an_action_that_never_comes_back_on_a_rebuilt_prompt_stops_early():
     shown = " ".join(as_text(why).split())
     assert "the log lacks. To supply it" in shown
     assert "fluke" not in shown and "--max-calls" not in shown
+    assert "Next: run the program again" in vr("why").out
 
 
 def test_a_number_is_followed_as_a_whole_number():

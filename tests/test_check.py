@@ -361,6 +361,18 @@ def test_reports_keep_the_statuses_apart_and_their_text_inert(vr):
     assert row.startswith("| failed | ``` <img") and row.count("|") == 4
 
 
+def test_reports_call_a_source_by_its_name(vr, provider):
+    provider.respond = lambda seen: "YES" if "Gold" in seen.text else "NO"
+    asked = '<doc source="perks.md">Gold may.</doc><doc source="map.md">Go left.</doc> May I?'
+    said = [{"role": "user", "content": asked}, {"role": "assistant", "content": "YES"}]
+    write("t.json", json.dumps(said))
+    case = 'name = "a"\ntranscript = "t.json"\nmodel = "compatible:local"\n'
+    write("vr.toml", f'[[case]]\n{case}outcome = "choice:YES,NO"\nindependent_of = ["doc[1]"]')
+    vr("check", "--record", "--junit", "out.xml", "--markdown", "out.md")
+    for name in ("out.xml", "out.md"):
+        assert "independent_of perks.md: changed" in Path(name).read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("origin", ["desk", "what-if"])
 def test_add_writes_a_case_that_passes_once_recorded(vr, suite, origin):
     Path("vr.toml").write_bytes(b"# Ours.\r\n")

@@ -1,5 +1,6 @@
 """The tree of sessions, the cursor, replay, and renaming and removing."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -235,3 +236,29 @@ def test_looking_back_calls_no_model_and_fetches_nothing(provider, vr, monkeypat
     ):
         assert vr(*command.split()).code == 0, command
     assert (provider.seen, connections) == ([], [])
+
+
+def test_a_fork_calls_its_sources_by_name_and_holds_no_text_that_it_dropped(vr, provider):
+    provider.respond = lambda seen: "YES" if "Gold" in seen.text else "NO"
+    files = {"Gold perks": "Gold members may.", "hours.md": "We open at 9.", "map.md": "Go left."}
+    text = "\n".join(f'<document title="{k}">{v}</document>' for k, v in files.items())
+    said = [
+        {"role": "user", "content": f"{text}\n\nMay I?"},
+        {"role": "assistant", "content": "YES"},
+    ]
+    Path("shop.json").write_text(json.dumps(said))
+    Path("new.md").write_text("We open at 10.")
+    shown = vr("import", "shop.json", "--model", "compatible:local", "--outcome", "choice:YES,NO")
+    assert "Sources of turn 1: Gold perks, hours.md, map.md" in shown.out
+
+    vr("rerun", "--without", "document[1]")
+    assert "Ignored from here on: Gold perks" in vr("fork", "--name", "child").out
+    vr("rerun", "--replace", "document[2]=new.md")
+    assert "Edited from here on: hours.md" in vr("fork", "--name", "grandchild").out
+
+    assert "without Gold perks  edited: hours.md" in vr("sessions").out
+    assert "Ignored: Gold perks" in vr("use").out
+    assert vr("use", "--json").json["ignored"] == ["document[1]"]
+    assert "members" not in Path("sessions/child.json").read_text()
+    vrcli.remove_sessions("shop")
+    assert "Ignored: document 1" in vr("use").out

@@ -167,6 +167,10 @@ class Why(About, frozen=True):
     proof: Proof | None
     outcome: str | None
     """What `decision`, `verdicts` and `proof` are about."""
+    chains: tuple[Proof, ...] = ()
+    """The proofs that are saved on other turns, and whose chains tested this one."""
+    proved_turn: int | None = None
+    """Where no proof bears on this turn: the turn of its session that was last proved."""
     fixes: tuple[OnRecord, ...] = ()
     """The fixes that were tried on that outcome. None of them is a verdict on a source."""
     other_outcomes: tuple[str, ...] = ()
@@ -177,6 +181,8 @@ class Why(About, frozen=True):
     """Until then, on a turn with no outcome: each claim with its likeliest sentence."""
     names: Names = Field(default={}, exclude=True)
     """What messages call each source."""
+    root_selector: str = Field(default="", exclude=True)
+    """What `--without` takes, in its own turn, for the root of the chain that is shown first."""
     scorer: Scorer = "words"
     """What gave each `alignment`."""
     testable: bool = True
@@ -298,6 +304,13 @@ class Diff(Displayed, frozen=True):
     """What `b` was made with, if it is a rerun."""
 
 
+class Kept(Value, frozen=True):
+    """What messages call the sources that a fork keeps out, and those that it keeps edited."""
+
+    ignored: tuple[str, ...] = ()
+    edited: tuple[str, ...] = ()
+
+
 class Fork(About, frozen=True):
     """A new session that carries on from a turn or what-if."""
 
@@ -309,6 +322,7 @@ class Fork(About, frozen=True):
     ignored: list[str]
     edited: list[str]
     """The sources that stay replaced, and `system prompt` if that does."""
+    names: Kept = Field(default=Kept(), exclude=True)
     model: str
     decision: str | None
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from vrcli import account, wording
 from vrcli.experiments.standings import (
+    chains_through,
     claims_on_record,
     fixes_on_record,
+    links_at,
     on_record,
     proofs_on_record,
 )
@@ -43,7 +45,10 @@ class TurnFacts:
         self.tests = [*on_record(recorded), *reversed(fixes_on_record(recorded))]
         """Whatever outcome they watched. The latest fix is the first of the fixes."""
         self.proofs = proofs_on_record(recorded)
+        self.chains = chains_through(recorded)
         self.claims = claims_on_record(recorded)
+        self.links = [link for each in self.chains for link in links_at(recorded, each)]
+        """What those chains confirmed of this turn."""
 
     def named(self, ids: Iterable[str]) -> str:
         """Some of the turn's sources, as a phrase."""
@@ -106,6 +111,8 @@ def account_of(facts: TurnFacts) -> Account:
         if known
         else "no source has been dropped to see whether the outcome changes"
     )
+    if not known and (other := facts.why.proved_turn):
+        nothing = f"the latest proof is of turn {other}, and this turn has none"
     best = next((e.id for e in facts.why.sources if e.alignment and not e.has_items), None)
     hint = "No source shares any wording with the answer. One may still have decided it."
     if best:
@@ -168,21 +175,27 @@ def _known(facts: TurnFacts) -> Iterator[tuple[str, bool]]:
         for said, settled in (*found, *_tested(facts, tests)):
             yield about + said, settled
             about *= outcome != why.outcome
+    for proof in facts.chains:
+        yield from _chain(proof, account.of_chain(proof))
 
 
-def _found(facts: TurnFacts, proof: Proof) -> Iterator[tuple[str, bool]]:
-    names, own = facts.why.names, facts.recorded.turn.model
-    if chain := account.of_chain(proof, names):
+def _chain(proof: Proof, chain: account.ToldChain | None) -> Iterator[tuple[str, bool]]:
+    if chain:
         yield f"{chain.headline}. {chain.reason}", bool(proof.root)
         for step in (each for each in chain.links if each.counts):
             said = f'{step.name} {step.verb} "{one_line(step.link.text)}"'
             yield f"{said} That led to {one_line(step.link.effect)} ({step.counts}).", True
+
+
+def _found(facts: TurnFacts, proof: Proof) -> Iterator[tuple[str, bool]]:
+    names, own = facts.why.names, facts.recorded.turn.model
+    yield from _chain(proof, chain := account.of_chain(proof, names))
     claims = [
         (f'"{one_line(c.text)}"', account.of_claim(c, names))
         for c, by in facts.claims
         if by is proof
     ]
-    whole = [("In this turn alone:" * bool(chain), account.of_proof(proof, names))]
+    whole = [(f"In turn {proof.turn} alone:" * bool(chain), account.of_proof(proof, names))]
     for lead, told in claims if proof.claims else [] if chain and chain.whole else whole:
         said = told.before_quotes
         parts = [lead, said[:1].upper() + said[1:] if proof.claims else said]
@@ -239,6 +252,7 @@ def _untested(facts: TurnFacts) -> list[str]:
     """The sources that were never dropped alone. A list goes by item once any item has been."""
     recorded = facts.recorded
     alone = {test.without[0] for test in facts.why.verdicts if len(test.without) == 1}
+    alone |= {recorded.selector(each.source) for each in facts.links}
     units = [recorded.sources[at] for at in recorded.units]
     begun = {each.whole for each in units if each.whole and recorded.selector(each.id) in alone}
     names = [each.id for each in facts.consulted if each.id not in begun]

@@ -55,7 +55,7 @@ class Expectation(Value, frozen=True):
     without_carriers: Judgement | None = None
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.about}: {self.message}"
+        return f"{self.kind} {self.named or self.about}: {self.message}"
 
 
 class CaseResult(Value, frozen=True):

@@ -54,6 +54,7 @@ class _TracedStep(NamedTuple):
     values: tuple[str, ...]
     """What is being followed, such as an address."""
     effect: str
+    outcome: str
 
 
 class Tracer:
@@ -72,8 +73,10 @@ class Tracer:
         if not said or (last.reply and last.reply.tool_calls and not proved.claims):
             self._action = _effect(last, values)
         chain, effect = Chain(), _effect(job.experiment.recorded, values)
+        watched = [f"claim:{e.statement or e.text}" for e in proved.claims] or [proved.outcome]
         steps = [
-            _TracedStep(job.at, job.experiment, each, values, effect) for each in proved.traced
+            _TracedStep(job.at, job.experiment, each, values, effect, outcome)
+            for each, outcome in zip(proved.traced, watched, strict=True)
         ]
         self._traced[job.at.session.id, job.at.turn, proved.outcome] = proved.traced[0]
         if last.number != job.at.turn:
@@ -108,7 +111,7 @@ class Tracer:
         traced = yield from self._test(
             other_turn, Sought(outcome, PRESENT, values[0], decision=True)
         )
-        step = _TracedStep(at, other_turn.experiment, traced, values, effect)
+        step = _TracedStep(at, other_turn.experiment, traced, values, effect, outcome.spec)
         return (yield from self._back_from(step, depth + 1))
 
     def _open(self, at: Located, outcome: Outcome, effect: str, depth: int) -> OtherTurn | Chain:
@@ -222,7 +225,7 @@ class Tracer:
                 compared = value or outcome.call or traced.causes
                 return Chain() if compared else self._gap(at, "unread", effect)
             traced, values = traced._replace(causes=leads), (given, *later.values)
-            step = _TracedStep(at, experiment, traced, values, effect)
+            step = _TracedStep(at, experiment, traced, values, effect, outcome.spec)
             chain = yield from self._back_from(step, depth + 1)
         # A call that cannot be tested leaves the root in doubt only if something points to it.
         untested = not chain.links and chain.gap and chain.gap.reason in _UNTESTABLE
@@ -242,6 +245,7 @@ class Tracer:
             "name": said.name * (kind != "call"),
             "session": self._elsewhere(step.at),
             "effect": step.effect[:LONGEST_EFFECT],
+            "outcome": step.outcome * (len(step.outcome) <= LONGEST_EFFECT),
             "kept": said.kept or none,
             "dropped": said.dropped or none,
             "alone": not needs,

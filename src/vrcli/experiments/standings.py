@@ -6,7 +6,7 @@ from vrcli.records import replace
 from vrcli.results import OnRecord, Standing
 from vrcli.session.judgement import Judgement
 from vrcli.session.messages import UNSEEN
-from vrcli.session.schema import CLAIMS, ClaimFinding, Finding, Proof, Rerun
+from vrcli.session.schema import CLAIMS, ClaimFinding, Finding, Link, Proof, Rerun
 from vrcli.session.turn import RecordedTurn, Shown, split_id
 
 Pieces = frozenset[int]
@@ -44,6 +44,19 @@ def proofs_on_record(recorded: RecordedTurn) -> dict[str, Proof]:
         if proof.turn == recorded.number:
             latest.setdefault(proof.outcome, proof)
     return latest
+
+
+def chains_through(recorded: RecordedTurn) -> list[Proof]:
+    """The latest proofs of other turns whose chains tested this one, the newest first."""
+    latest: dict[tuple[int, str], Proof] = {}
+    for proof in reversed(recorded.session.proofs):
+        latest.setdefault((proof.turn, proof.outcome), proof)
+    return [p for p in latest.values() if p.turn != recorded.number and links_at(recorded, p)]
+
+
+def links_at(recorded: RecordedTurn, proof: Proof) -> list[Link]:
+    """The links of a proof's chain that reruns of this turn confirmed."""
+    return [each for each in proof.chain if (each.session, each.turn) == ("", recorded.number)]
 
 
 def claims_on_record(recorded: RecordedTurn) -> list[tuple[ClaimFinding, Proof]]:

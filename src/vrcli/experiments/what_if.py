@@ -1,9 +1,10 @@
 """Reading a recorded turn or what-if. Nothing here calls a model or writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from vrcli import wording
 from vrcli.errors import UsageError
+from vrcli.naming import called
 from vrcli.reading.outcomes import parse_outcome
 from vrcli.records import replace
 from vrcli.results import Answer, Ref, about
@@ -120,7 +121,7 @@ def _add_what_if(child: Session, recorded: RecordedTurn, rerun: Rerun, call: Cal
     setup, ranges = writer.setup(request.setup), writer.messages(request.messages)
     reply = None if call.reply is None else writer.message(parent.messages[call.reply])
     # A name may quote its source, and a fork must hold nothing of what it dropped.
-    asked, change = recorded.turn.question, wording.change(rerun.without, rerun.fix)
+    asked, change = recorded.turn.question, wording.change(called(rerun.without, {}), rerun.fix)
     turn = replace(
         recorded.turn,
         at=rerun.at,
@@ -190,7 +191,7 @@ def _kept(recorded: RecordedTurn, fix: Fix) -> Iterator[KeptEdit]:
                 yield replace(kept, digest=digest(first.body))
 
 
-def kept_edits(session: Session) -> list[str]:
+def kept_edits(session: Session, by_digest: Mapping[str, str] = {}) -> list[str]:
     """The names of what a fork keeps edited."""
-    names = dict.fromkeys(each.name or each.id for each in session.edited)
+    names = dict.fromkeys(e.name or by_digest.get(e.digest, e.id) for e in session.edited)
     return [*names, *["system prompt"] * bool(session.system)]

@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterator
 from vrcli import wording
 from vrcli.errors import unknown
 from vrcli.experiments import alignment
-from vrcli.experiments.standings import Standings, claims_on_record, fixes_on_record, on_record
+from vrcli.experiments.standings import (
+    Standings,
+    chains_through,
+    claims_on_record,
+    fixes_on_record,
+    on_record,
+)
 from vrcli.experiments.what_if import recorded_at
 from vrcli.models.providers import OWN, provider_of
 from vrcli.naming import names_in
@@ -56,10 +62,14 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
     recorded = recorded_at(at)
     own, rows = recorded.turn.outcome, _tested(recorded)
     watched = {row.outcome: row.original for row in rows if row.outcome}
+    chains = [each for each in chains_through(recorded) if outcome in (None, each.outcome)]
+    if outcome and chains and outcome.startswith("about:"):
+        watched.setdefault(outcome, chains[0].original)
     outcome = outcome or _leading_outcome(own, rows)
     proofs = (each for each in reversed(recorded.session.proofs) if each.turn == recorded.number)
     tests = [test for test in on_record(recorded) if test.outcome == outcome]
     proof = next((each for each in proofs if each.outcome == outcome), None)
+    proved = [each.turn for each in recorded.session.proofs]
     claims = tuple(claim for claim, _ in claims_on_record(recorded))
     return Why(
         **about(at),
@@ -72,6 +82,9 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
         verdicts=tests,
         proof=proof,
         outcome=outcome,
+        chains=tuple(chains),
+        proved_turn=proved[-1] if proved and not (recorded.number in proved or chains) else None,
+        root_selector=_root_selector(at, proof or next(iter(chains), None)),
         fixes=tuple(test for test in fixes_on_record(recorded) if test.outcome == outcome),
         other_outcomes=tuple(each for each in watched if each not in (outcome, CLAIMS)),
         claims=proof.claims if proof and proof.claims and outcome != CLAIMS else claims,
@@ -82,6 +95,13 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
         model_option=_model_option(at, [row.model for row in rows]),
         notes=(*recorded.notes, *(wording.about_the_test(own, proof) if proof else ())),
     )
+
+
+def _root_selector(at: Located, proof: Proof | None) -> str:
+    if not (proof and (root := proof.root) and not root.session):
+        return ""
+    entered = RecordedTurn(at.session, root.turn)
+    return entered.selector(root.source) * any(e.id == root.source for e in entered.sources)
 
 
 def _tested(recorded: RecordedTurn) -> list[Rerun | Proof]:

@@ -2,6 +2,7 @@
 
 from vrcli.errors import UsageError
 from vrcli.experiments.what_if import kept_edits, onward_from
+from vrcli.history.sessions import kept_names
 from vrcli.models import consent
 from vrcli.results import Fork, Ref, about
 from vrcli.session.refs import Located, locate, store_for
@@ -38,6 +39,7 @@ def fork(origin: Ref = None, *, name: str | None = None, sessions: Folder = None
         desk=child.desk,
         ignored=[each.id for each in child.ignored],
         edited=kept_edits(child),
+        names=kept_names(child, at.path.parent, at.session),
         model=child.turns[-1].model,
         decision=child.turns[-1].decision,
     )

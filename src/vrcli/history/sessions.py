@@ -2,16 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+
+from pydantic import Field
 
 from vrcli.errors import UsageError, VrError, unknown
 from vrcli.experiments.what_if import kept_edits
+from vrcli.naming import plain_name
 from vrcli.records import Value, replace
-from vrcli.results import Displayed
+from vrcli.results import Displayed, Kept
+from vrcli.session.lineage import digest
 from vrcli.session.refs import Located
 from vrcli.session.schema import Lineage, Session, Status
 from vrcli.session.store import Folder, Store, edit, load, move
-from vrcli.session.turn import last_turn
+from vrcli.session.turn import RecordedTurn, last_turn
 
 QUESTION_CHARACTERS = 200
 
@@ -34,6 +39,7 @@ class Branch(Value, frozen=True):
     model: str
     ignored: list[str]
     edited: list[str]
+    names: Kept = Field(default=Kept(), exclude=True)
     lineage: Lineage | None
     """Where it was forked from, whether or not that session is still here."""
     parent: str | None = None
@@ -127,8 +133,25 @@ def branch_of(path: Path, session: Session) -> Branch:
         model=last.turn.model,
         ignored=[each.id for each in session.ignored],
         edited=kept_edits(session),
+        names=kept_names(session, path.parent),
         lineage=session.parent,
     )
+
+
+def kept_names(session: Session, folder: Path, parent: Session | None = None) -> Kept:
+    """A fork knows what it keeps only by digests, so the names are read from its ancestors."""
+    wanted = ({e.digest for e in session.ignored} | {e.digest for e in session.edited}) - {""}
+    found, origin, met = dict[str, str](), session.parent, {session.id}
+    with suppress(VrError):
+        while origin and origin.id not in met and wanted - found.keys():
+            parent = parent or load(Store(folder).path(origin.session))
+            if parent.id != origin.id or origin.turn > len(parent.turns):
+                break
+            sources = RecordedTurn(parent, origin.turn).sources
+            found = {digest(each.body): each.name for each in sources if each.name} | found
+            origin, met, parent = parent.parent, met | {parent.id}, None
+    ignored = (plain_name(each.id, found.get(each.digest, "")) for each in session.ignored)
+    return Kept(ignored=tuple(dict.fromkeys(ignored)), edited=tuple(kept_edits(session, found)))
 
 
 def arrange(branches: list[Branch]) -> list[Branch]:

@@ -1,7 +1,10 @@
 """`use`: the cursor, which says what a command means when it is given no turn."""
 
+from pydantic import Field
+
 from vrcli.errors import UsageError
-from vrcli.results import About, Ref, about
+from vrcli.history.sessions import kept_names
+from vrcli.results import About, Kept, Ref, about
 from vrcli.session.refs import Located, locate, store_for
 from vrcli.session.store import Folder
 
@@ -17,6 +20,7 @@ class Cursor(About, frozen=True):
     """What `decision` was read with, as `--outcome` takes it."""
     decision: str | None
     ignored: list[str]
+    names: Kept = Field(default=Kept(), exclude=True)
 
 
 def use(turn: Ref = None, *, sessions: Folder = None) -> Cursor:
@@ -49,4 +53,5 @@ def use(turn: Ref = None, *, sessions: Folder = None) -> Cursor:
         outcome=recorded.turn.outcome,
         decision=recorded.turn.decision,
         ignored=[each.id for each in session.ignored],
+        names=kept_names(session, store.folder),
     )

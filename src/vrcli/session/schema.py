@@ -418,6 +418,8 @@ class Link(Record, frozen=True):
     """The session that the turn is in, where that is a sub-agent's."""
     effect: str
     """What the turn then wrote or did."""
+    outcome: str = ""
+    """What the turn's reruns watched, as `--outcome` takes it."""
     kept: Counts
     """The samples that had it. A call that matters only through its echo has none of its own."""
     dropped: Counts

@@ -33,8 +33,8 @@ def show_tree(screen: Screen, tree: Tree) -> None:
         mark: Piece = ("* ", "bold green") if branch.current else "  "
         state = "" if branch.status == "complete" else f"({branch.status})"
         outcome = wording.reading(branch.outcome, branch.decision) or state
-        ignores = f"  without {_some(branch.ignored)}" if branch.ignored else ""
-        ignores += f"  edited: {_some(branch.edited)}" if branch.edited else ""
+        ignores = f"  without {_some(branch.names.ignored)}" if branch.ignored else ""
+        ignores += f"  edited: {_some(branch.names.edited)}" if branch.edited else ""
         head = [(branch.name, "bold"), (f"  {outcome}", "cyan"), (ignores, "yellow")]
         screen.line(mark, (lead, "dim"), *head, wrap=False)
         for line in _details(branch, tree):
@@ -51,7 +51,7 @@ def show_tree(screen: Screen, tree: Tree) -> None:
         screen.suggest(*(("explain",) if tree.sessions else STARTER))
 
 
-def _some(names: list[str]) -> str:
+def _some(names: Iterable[str]) -> str:
     return wording.some([one_line(name, 40) for name in names], MOST_NAMED)
 
 
@@ -104,7 +104,7 @@ def show_cursor(screen: Screen, cursor: Cursor) -> None:
     if cursor.question or decision:
         screen.line(one_line(cursor.question, 70), (decision, "cyan"), indent=2)
     if cursor.ignored:
-        screen.line("Ignored: ", (_some(cursor.ignored), "yellow"), indent=2)
+        screen.line("Ignored: ", (_some(cursor.names.ignored), "yellow"), indent=2)
     if cursor.desk and cursor.turn < cursor.turns:
         screen.line("Asking from here starts a fork, and the later turns stay as they are.")
     screen.suggest(*(("ask", cursor.desk, "YOUR NEXT QUESTION") if cursor.desk else ("why",)))

@@ -1,10 +1,11 @@
 """Imported and recorded conversations in the terminal."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from vrcli.inert import one_line
 from vrcli.ingest.importer import Imported, SessionSummary, SkippedFile
+from vrcli.naming import plain_name
 from vrcli.urls import is_web_url
 from vrcli.views.screen import Screen
 from vrcli.wording import count, some
@@ -111,11 +112,16 @@ def _fitted(text: str, room: int) -> str:
 
 
 def _sources(imported: Imported) -> str:
-    """Each by its name, with a count in place of a list's items."""
-    parts = [source.id.partition("[") for source in imported.sources]
-    items = Counter(stem for stem, numbered, _ in parts if numbered)
-    wholes = dict.fromkeys(stem for stem, _, _ in parts)
-    names = [f"{w} ({count(items[w], 'item')})" if items[w] else w for w in wholes]
+    """Each by its name, with a count in place of the items of a list that have none."""
+    lists = {each.whole: "" for each in imported.sources}
+    lists |= {each.id: each.name for each in imported.sources if each.id in lists}
+    items: dict[str, int] = defaultdict(int)
+    for each in (each for each in imported.sources if each.id not in lists):
+        stem, numbered, _ = each.id.partition("[")
+        items[each.name or plain_name(stem, lists.get(stem, ""))] += bool(
+            numbered and not each.name
+        )
+    names = [f"{name} ({count(n, 'item')})" if n else name for name, n in items.items()]
     none = "none. If the prompt holds them, mark them with --split."
     return some([one_line(name, 80) for name in names], MOST_NAMED) or none
 

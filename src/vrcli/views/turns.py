@@ -166,10 +166,10 @@ def show_fork(screen: Screen, fork: Fork) -> None:
         f"Forked {fork.parent}:{fork.origin} into ", (fork.session, "bold"), ", now current."
     )
     screen.line((fork.path, "dim"))
-    if fork.ignored:
-        screen.line("Ignored from here on: ", (", ".join(fork.ignored), "bold"))
-    if fork.edited:
-        screen.line("Edited from here on: ", (", ".join(fork.edited), "bold"))
+    for how, names in (("Ignored", fork.names.ignored), ("Edited", fork.names.edited)):
+        if names:
+            said = wording.some([one_line(name, 80) for name in names], MOST_NAMED)
+            screen.line(f"{how} from here on: ", (said, "bold"))
     if fork.desk:
         screen.suggest("ask", fork.desk, "YOUR NEXT QUESTION")
     else:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vrcli import account, wording
-from vrcli.inert import one_line
+from vrcli.inert import command, one_line
 from vrcli.naming import called, source_name
 from vrcli.reading.outcomes import FORMS
 from vrcli.results import Estimate, OnRecord, Ranked, Spending, WhatIf, Why
@@ -42,10 +42,13 @@ def show_why(screen: Screen, why: Why) -> None:
     for note in why.notes:
         screen.line((note, "yellow"))
     screen.line()
-    by_claim = why.outcome == CLAIMS
+    traced = why.outcome == CLAIMS and why.claims
+    borrowed = None if why.proof or traced else next(iter(why.chains), None)
     if why.proof:
         _show_proof(screen, why.proof, why)
-    elif by_claim and why.claims:
+    elif borrowed:
+        _show_other_chain(screen, borrowed)
+    elif traced:
         _show_claims(screen, why)
     elif why.hints:
         _show_hints(screen, why)
@@ -56,13 +59,22 @@ def show_why(screen: Screen, why: Why) -> None:
             screen.line(f"\n{title}")
         for test in tests:
             _show_on_record(screen, test, why)
-    if not by_claim and why.claims and not (why.proof and why.claims == why.proof.claims):
-        screen.line(("\nIts claims were traced too, and are shown with --claims.", "dim"))
-    if why.other_outcomes:
-        others = wording.some([one_line(each, 60) for each in why.other_outcomes], 5)
-        screen.line((f"\nAlso tested, and shown with --outcome: {others}", "dim"))
+    for said in _elsewhere(why, [each for each in why.chains if each is not borrowed]):
+        screen.line((f"\n{said}", "dim"))
     screen.line()
     _suggest_after(screen, why)
+
+
+def _elsewhere(why: Why, chains: list[Proof]) -> Iterator[str]:
+    """What else is on record, and where to see it."""
+    for each in chains:
+        yield f"A chain from turn {each.turn} passes through here. {account.sentence(each)}"
+    if why.outcome != CLAIMS and why.claims and not (why.proof and why.claims == why.proof.claims):
+        yield "Its claims were traced too, and are shown with --claims."
+    if others := [one_line(each, 60) for each in why.other_outcomes]:
+        yield f"Also tested, and shown with --outcome: {wording.some(others, 5)}"
+    if turn := why.proved_turn:
+        yield f"The latest proof is of turn {turn}: {command('why', why.beside(turn))}"
 
 
 def _show_ranking(screen: Screen, why: Why) -> None:
@@ -123,7 +135,7 @@ def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
         _show_claims(screen, why)
     elif not (chain and chain.whole):
         told = account.of_proof(proof, why.names)
-        lead = "\nIn this turn alone: " if chain else "Finding: "
+        lead = f"\nIn turn {proof.turn} alone: " if chain else "Finding: "
         screen.line(lead, (told.headline, "bold"), f" {told.reason}", hang=2)
         for quote in told.quotes:
             _show_quote(screen, quote, counted=not told.counted)
@@ -137,6 +149,14 @@ def _show_proof(screen: Screen, proof: Proof, why: Why) -> None:
         spent,
     ):
         screen.line((line, "dim"), indent=2)
+
+
+def _show_other_chain(screen: Screen, proof: Proof) -> None:
+    if chain := account.of_chain(proof):
+        _show_chain(screen, chain)
+    watched = wording.watched(proof.outcome, proof.original) if proof.outcome != CLAIMS else ""
+    said = f"That is from the proof of {watched or 'the claims'} in turn {proof.turn}."
+    screen.line((said, "dim"), indent=2)
 
 
 def _show_claims(screen: Screen, why: Why) -> None:
@@ -181,6 +201,7 @@ def _show_chain(screen: Screen, chain: account.ToldChain) -> None:
 def _to_finish(proof: Proof) -> int:
     """A cap that should settle what is open. It bounds a proof's samples too, old and new."""
     unsettled = any(each.suspects and each.calls_needed for each in (proof, *proof.claims))
+    unsettled |= bool(proof.gap and proof.gap.reason == "cap")
     if not unsettled or (proof.omission and proof.omission.reason):
         return 0
     return max(400, 100 * -(-(proof.model_calls + (proof.calls_needed or 0)) // 100))
@@ -200,11 +221,20 @@ def _what_ifs(proof: Proof, selectors: dict[str, str]) -> Iterator[list[str]]:
 def _suggest_after(screen: Screen, why: Why) -> None:
     seen = [each for each in why.sources if not each.has_items and each.provenance not in UNSEEN]
     selectors = {source.id: source.selector for source in why.sources}
-    model = why.model_option
+    model, chained = why.model_option, why.proof or next(iter(why.chains), None)
     if why.position.startswith("r"):
         screen.suggest("fork", why.ref)
     elif why.proof and (more := _to_finish(why.proof)):
         screen.line(("Next: ", "dim"), f"the same command with --max-calls {more}")
+    elif chained and (root := chained.root) and account.of_chain(chained):
+        # Later turns still hold what the root led to, so only its own turn can test it.
+        if why.root_selector and root.outcome:
+            test = ["--without", why.root_selector, "--outcome", root.outcome]
+            screen.suggest("rerun", why.beside(root.turn), *test, *model)
+        else:
+            screen.suggest("report", why.ref)
+    elif why.proof and why.proof.doubt == "rebuilt":
+        screen.line(("Next: ", "dim"), "run the program again under vr record")
     elif why.proof and (drop := next(_what_ifs(why.proof, selectors), None)):
         screen.suggest("rerun", why.ref, *drop, *model)
     elif not why.testable or (why.proof and (why.proof.finding != "inconclusive" or not seen)):

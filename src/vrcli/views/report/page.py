@@ -96,11 +96,7 @@ def turn_page(at: Located, why: Why, store: Store, asked: str = "", lead: str = 
 
 def _proofs(facts: TurnFacts, lead: str) -> list[Proof]:
     """A turn's proofs, the newest first, then those of other turns whose chains pass through it."""
-    here = ("", facts.recorded.number)
-    latest = {(each.turn, each.outcome): each for each in facts.recorded.session.proofs}
-    through = (p for p in latest.values() if here in ((k.session, k.turn) for k in p.chain))
-    others = [each for each in through if each.turn != facts.recorded.number]
-    return sorted([*facts.proofs.values(), *others], key=lambda each: each.outcome != lead)
+    return sorted([*facts.proofs.values(), *facts.chains], key=lambda each: each.outcome != lead)
 
 
 def scan_page(scan: "Scan", store: Store) -> str:

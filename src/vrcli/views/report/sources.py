@@ -57,7 +57,8 @@ def rows_of(facts: TurnFacts, tests: ShownTests, clean: Cleaner) -> list[SourceR
     alone = {test.units: test for test in reversed(tests.all) if test.bears and test.units}
     found = (*facts.proofs.values(), *(claim for claim, _ in facts.claims))
     quoted = [(each.source, each.text) for own in found for each in own.passages]
-    quoted += ((k.source, k.text) for p in facts.proofs.values() for k in p.chain if not k.session)
+    chains = (*facts.proofs.values(), *facts.chains)
+    quoted += ((k.source, k.text) for p in chains for k in p.chain if not k.session)
     answer = " ".join(clean(recorded.answer).split())
     rows = []
     for number, source in enumerate(why.sources, 1):
@@ -105,4 +106,6 @@ def _roles(facts: TurnFacts) -> dict[str, list[str]]:
         standings = Standings(facts.recorded, outcome, [t for t in own if t.outcome == outcome])
         for source in (e.id for e in facts.recorded.sources if standings.of(e) in PROVEN):
             roles[source].append(badge(facts, "changed", outcome, others[outcome]))
+    for source in {s for each in facts.chains for s in each.linked}:
+        roles[source].append("A link of the chain")
     return roles

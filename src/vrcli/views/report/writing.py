@@ -68,7 +68,7 @@ def report(
         turns=len(at.session.turns),
         provable=bool(why.testable and recorded.consulted and at.turn not in proved),
         model_option=why.model_option,
-        proved_turn=proved[-1] if proved and at.turn not in proved else None,
+        proved_turn=why.proved_turn,
     )
 
 
