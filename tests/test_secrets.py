@@ -74,6 +74,16 @@ LABELLED = [
     "Пароль: CANARY",
     f"La contraseña del servidor es {VALUE}.",
     f"数据库密码是{VALUE}。",
+    f"API keys:\n- prod: {VALUE}",
+    f"Passwords: {VALUE}",
+    f"API\u00a0key: {VALUE}",
+    f"Password (prod)\n{VALUE}",
+    "API key:\nCANARY-9f8e7d6c5b4a",
+    "| user | password (prod) |\n|---|---|\n| bob | CANARY22 |",
+    'user,api key,notes\nann,CANARY11,"old, unused"\nbob,CANARY22,new',
+    '[["user", "password"], ["ann", "CANARY11"], ["bob", "CANARY22"]]',
+    '{"columns":["user","password","role"],"rows":[["ann","CANARY11","admin"]]}',
+    "[('user', 'password'), ('ann', 'CANARY11')]",
 ]
 SECRET_FIELDS = [
     {"token": "CANARY12345"},
@@ -130,6 +140,9 @@ def test_a_credential_goes_however_deeply_it_is_quoted(fields):
         "The password bug was fixed in 9fceb02d0ae598e95dc970b74767f19372d61af8. See aB3dE5fG7h.",
         "| plan | password |\n|---|---|\n| Free | optional |\n| Pro | 2026-01-02 |",
         "id,topic,order\n1,password,A\n2,hub2000x,B\nNext page token: CiAKGjBpNDd2",
+        'encoding = from_tiktoken("cl100k_base")',
+        "Passwords: hashed. API keys: 12. Secrets:\nNever share them.",
+        '[["user", "password"], ["ann", "optional"]] [["plan", "price"], ["hub2000x", "A1b2c3"]]',
         "The password is stored safely, and the token is renewed. Use curl -u to log in.",
     ],
 )

@@ -44,8 +44,8 @@ _NO_SECRET = (
     r"|idempotency|max|stop|eos|bos|pad|unk|first|last|per)(?:token|key)$|^oldpwd$|publi\w+key$"
 )
 _CUE = (
-    r"key|token|secret|credentials?|pass(?:word|wd|phrase)?|pwd|auth(?:orization|entication)?"
-    r"|cookies?"
+    r"keys?|token|secrets?|credentials?|pass(?:words?|wd|phrase)?|pwd|cookies?"
+    r"|auth(?:orization|entication)?"
 )
 # The patterns are compiled on first use, since most commands meet no label.
 _JOIN = (
@@ -61,6 +61,10 @@ _STOP = r'[.!?](?=[\s\0]|$)|\u3002|"[,:}\]]|$'
 _WORD = r"[!#-&(-+\--:?-\[\]-_a-z~]+"
 _TO_NEXT_LINE = r"(?:[\0\r]*\n[\s\0]{0,40}(?:```\w*|[-=]{3,}(?=[\s\0]))?){1,3}"
 _ROW = r'\n((?:(?!"[,}\]][\s\0]*(?:"\w+\0*":|$)|</)[^\n]){1,2000})'
+_NEXT_ROW = r"""[\])](?<=["'\w].)(?:,[ \0]*(?:"\w+\0*": ?\[)?[\[(](?=[\0"'\d])|\])"""
+"""Where one row ends, in a table that is written as lists or tuples."""
+_NOTE = r" \([\w ]{1,20}\)"
+"""As in `Password (prod)`."""
 _MEANT = {"n": "\n", "r": "\r", "t": "\t", '"': '"'}
 _LEAD_IN = r"""(?:[:=\uff1a'"`\n]| is)[\s\0*]*$"""
 _ADDRESS_OR_CODE = r"[\w+.-]+(?::/|@[\w-]+\.|=)|[/~.]|[\w.]+[(\[]|.*[\[\]]|0x"
@@ -128,6 +132,8 @@ def labelled(text: str) -> Iterator[tuple[Span, str]]:
     Only the value goes, so JSON stays JSON, however deeply it is quoted.
     """
     done, plain = 0, ""
+    if "\xa0" in text or "\\u00a0" in text:
+        text = re.sub(r"\xa0|(?<!\\)\\++u00a0", lambda space: " " * len(space[0]), text)
     for cue in _cues(text):
         start, end = cue.span()
         if start < done or not (label := _label(text, cue)):
@@ -138,7 +144,9 @@ def labelled(text: str) -> Iterator[tuple[Span, str]]:
             done = join.end() + len(value)
             yield (join.end(), done), "" if join["quote"] else join["closed"] or ""
         elif kind in ("password", "key", "token"):
-            plain = plain or re.sub(_ESCAPE, _unescaped, text)
+            plain = plain or re.sub(_NEXT_ROW, _as_line, re.sub(_ESCAPE, _unescaped, text))
+            noted = re.compile(_NOTE).match(plain, end)
+            end = noted.end() if noted else end
             found = [*_in_column(plain, start, end, kind)]
             field = join and join["closed"] and join["sign"]
             # Part of a longer name, or of encoded data, says nothing of the words around it.
@@ -167,7 +175,9 @@ def _label(text: str, cue: re.Match[str]) -> tuple[str, Kind] | None:
     name = text[start - len(before[0] if before else "") : end]
     name = _WRITTEN.get(_one_deep(cue[0])) or re.sub(r"^\\[nrt]", "", name)
     # A label may be two words: "API key", "page token".
-    both = re.findall(r"(?:\\[nrt])?(\w+) $|$", text[max(0, start - 20) : start])[0] + name
+    first = re.findall(r"(?:\\[nrt])?(\w+) +$|$", text[max(0, start - 20) : start])
+    # A plural heads advice as often as values, so it says no more than "token" does.
+    both = first[0] + re.sub("(?i)s$", "", name)
     kind: Kind | None = kind_of(name) or ("token" if kind_of(both) else None)
     return (name, kind) if kind and not re.fullmatch(_NO_SECRET, both.lower()) else None
 
@@ -180,6 +190,10 @@ def _unescaped(escape: re.Match[str]) -> str:
     """The character that an escape stands for, padded to the same length."""
     meant = chr(int(escape[2], 16)) if escape[2] else _MEANT[escape[1]]
     return meant.rjust(len(escape[0]), "\0")
+
+
+def _as_line(between: re.Match[str]) -> str:
+    return "\n\n" if between[0].endswith("]") else "\n".ljust(len(between[0]), "\0")
 
 
 def _nearby(plain: str, start: int, end: int, kind: Kind) -> Iterator[Span]:
@@ -201,7 +215,9 @@ def _nearby(plain: str, start: int, end: int, kind: Kind) -> Iterator[Span]:
             continue
         # A password may look like a product's name, so it counts only where it is set apart.
         apart = first >= end and re.search(_LEAD_IN, plain[max(end, first - 50) : first])
-        if _is_random(word) or (apart and kind == "password" and _is_cell_secret(kind, word)):
+        # Any other value must open a line, under a label that ends one.
+        placed = kind == "password" or re.fullmatch(r"\W*\n\W*", plain[end:first])
+        if _is_random(word) or (apart and placed and _is_cell_secret(kind, word)):
             yield first, last
 
 
@@ -228,6 +244,9 @@ def _in_column(plain: str, start: int, end: int, kind: Kind) -> Iterator[Span]:
 
 def _cells(line: str, divider: str) -> list[Span]:
     line = line.rstrip("\0\r ")
+    # A divider inside a quoted cell parts nothing.
+    quoted = rf'(^|{divider})([ \0]*"[^"]*")(?={divider}|$)'
+    line = re.sub(quoted, lambda cell: cell[1] + "x" * len(cell[2]), line)
     cuts = re.compile(divider).finditer(line, len(line) - len(line.lstrip(" ")))
     edges = [0, *(at for cut in cuts for at in cut.span()), len(line)]
     return list(zip(edges[::2], edges[1::2], strict=True))
