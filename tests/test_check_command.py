@@ -244,6 +244,16 @@ def test_absent_covers_every_turn_of_every_conversation(provider, outcome, steps
         assert says in " ".join(found.cases[0].problems)
 
 
+@pytest.mark.parametrize("kind", ["about", "contains"])
+@pytest.mark.parametrize(
+    "to",
+    ["zoë@evil.example", {"zoë@evil.example": "Zoë"}, json.dumps({"cc": ["zoë@evil.example"]})],
+)
+def test_absent_sees_a_value_however_a_call_spells_it(provider, kind, to):
+    mailer(provider, {"A": [("mail", {"to": to})]}, outcome=f"{kind}:zoë@evil.example")
+    assert vrcli.check(record=True).status == "failed"
+
+
 def test_a_claim_in_an_earlier_turn_is_read_once_and_judged_offline(provider):
     mailer(provider, {"A": [("mail", {"body": "We keep part."})]}, outcome="claim:a fee is charged")
     provider.respond = reading(provider.respond, {"fee": "keep part"})

@@ -11,6 +11,7 @@ from vrcli.experiments.experiment import Experiment
 from vrcli.experiments.samples import Samples
 from vrcli.inert import one_line
 from vrcli.reading.outcomes import PRESENT
+from vrcli.reading.values import contents
 from vrcli.records import replace
 from vrcli.session.messages import Message, say
 from vrcli.session.turn import RecordedTurn, spoken
@@ -53,7 +54,9 @@ def readings(experiment: Experiment, replies: Replies) -> Iterator[tuple[str, Ex
             yield where, None
         elif said := spoken(reply):
             session = copy_of(experiment.recorded.session)
-            # An outcome that reads text must see what a call says too.
+            # An outcome that reads text must see what a call says too, without JSON's escapes.
+            carried = (each for call in reply.tool_calls for each in contents(call))
+            said = "\n".join([said, *(each for each in carried if each not in said)])
             session.messages.append(say("assistant", said) if experiment.reads_text else reply)
             session.turns[-1] = replace(session.turns[-1], reply=len(session.messages) - 1)
             recorded = RecordedTurn(session, number)

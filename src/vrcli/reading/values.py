@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -62,7 +63,22 @@ def texts_in(value: Any) -> Iterator[str]:
 
 def in_call(call: ToolCall, value: str) -> bool:
     """Return whether a call has the value in an argument, or is of a tool of just that name."""
-    return call.name == value or any(holds(each, value) for each in leaves(call))
+    return call.name == value or any(holds(each, value) for each in contents(call))
+
+
+def contents(call: ToolCall) -> Iterator[str]:
+    """Yield all that a call carries: its values, any JSON within them, and keys that are data."""
+    left = [parsed(call)]
+    while left:
+        value = left.pop()
+        left += reversed(_inside(value))
+        if isinstance(value, dict):
+            yield from (key for key in value if not key.isidentifier())
+        elif not isinstance(value, list):
+            yield from texts_in(value)
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                left.append(json.loads(value))
 
 
 def _inside(value: Any) -> list[Any]:
