@@ -225,6 +225,24 @@ def test_a_scan_gives_each_conversation_its_own_documents(vr, provider, frame, m
     }
 
 
+def test_one_of_several_numbered_rules_can_be_deleted(provider):
+    provider.respond = lambda seen: "APPROVE." if RULE in seen.text else "DENY."
+    refund(f"{RULES}\n\nRule 1: {RULE}\n\nRule 2: Be kind.", "A refund?")
+    edited = vrcli.get_system_prompt().replace(f"Rule 1: {RULE}\n\n", "")
+    assert vrcli.rerun(system=edited).verdict == "changed"
+
+
+def test_a_marker_that_could_bring_back_the_old_rules_is_refused(provider):
+    provider.respond = lambda seen: "APPROVE." if RULE in seen.text else "DENY."
+    refund(f"{RULES}\n<rules>{RULE} Be kind.</rules>\n<context>Late.</context>", "A refund?")
+    with pytest.raises(vrcli.UsageError, match=r"documents from context\[1\]"):
+        vrcli.rerun(system="Be kind. {{Documents}}")
+    assert provider.seen == []
+
+    assert vrcli.rerun(system="Be kind. {{documents from context[1]}}").verdict == "changed"
+    assert "Be kind. <context>Late.</context>" in provider.seen[-1].text + provider.seen[0].text
+
+
 @pytest.mark.parametrize("copied", [False, True])
 def test_the_documents_in_a_new_system_prompt_are_still_sources(vr, copied):
     refund(f"{RULES}\n\n{DOCUMENTS}\n\nBe brief.", "May I have a refund?")

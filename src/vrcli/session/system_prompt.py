@@ -15,7 +15,8 @@ LONGEST_PLAIN = 300
 """Characters. An edit may take out this much prose without it being a document."""
 DOCUMENTS, NO_DOCUMENTS, QUESTION = "{{documents}}", "{{no documents}}", "{{question}}"
 _MARKER = re.compile(
-    r"\{\{ *(?:(question)|(no) documents|documents(?: from ([^\s{}]+)\[(\d{1,9})\])?) *\}\}"
+    r"\{\{ *(?:(question)|(no) documents|documents(?: from ([^\s{}]+)\[(\d{1,9})\])?) *\}\}",
+    re.IGNORECASE,
 )
 _NUMBERED = re.compile(r"\[\d+\]|[^\W\d]+ \d+:")
 _NEARBY = 2000
@@ -95,6 +96,13 @@ class OldPrompt:
                 return self._question
             alike = [each for each in self._blocks if each.kind == kind][int(number or 1) - 1 :]
             kept = [] if none else alike if kind else self._documents(text)
+            kinds = {each.kind: self._marker(each) for each in reversed(kept)}
+            if len(kinds) > 1 and not kept[0].marks[0].name:
+                raise UsageError(
+                    f"{DOCUMENTS} could stand for several parts of the old system prompt, and "
+                    f"some may be its rules. Put {' or '.join(sorted(kinds.values()))} in its "
+                    "place. Nothing was sent."
+                )
             settled = settled or bool(none or kept)
             return self._joined([each for each in kept if each.said not in text])
 
@@ -109,14 +117,17 @@ class OldPrompt:
             return sent, None
         gone = [each for each in self._blocks if each.said not in sent]
         lines = (line for each in gone for line in each.said.splitlines() if line not in sent)
-        lost = [each for each in self._documents(text) if each in gone]
+        documents = self._documents(text)
+        # A list that is partly written out was edited by hand, as numbered rules are.
+        edited = {each.kind for each in documents if each not in gone and not each.marks[0].name}
+        lost = [each for each in documents if each in gone and each.kind not in edited]
         # Prose may be rules or documents. Few edits of rules take out more than they leave.
         if lost or sum(map(len, lines)) > max(len(sent), LONGEST_PLAIN):
             raise losing(DOCUMENTS if lost else self._marker(gone[0]), (lost or gone)[0].said)
         return sent, {self._marker(each): each.said for each in self._blocks}
 
     def _documents(self, text: str) -> list[_Framed]:
-        """The named sources, or else the bulkiest kind. A tag that `text` writes out is its own."""
+        """The named sources, or else all set apart. A tag that `text` writes out is its own."""
         own = re.split(r"\{\{ *documents", text.lower())
         found = [
             each
@@ -124,10 +135,7 @@ class OldPrompt:
             if each.set_apart
             and not any(f"<{each.kind}" in piece and f"</{each.kind}>" in piece for piece in own)
         ]
-        kind = max(found, key=lambda each: len(each.said)).kind if found else ""
-        return [each for each in found if each.marks[0].name] or [
-            each for each in found if each.kind == kind
-        ]
+        return [each for each in found if each.marks[0].name] or found
 
     def _marker(self, block: _Framed) -> str:
         number = [each for each in self._blocks if each.kind == block.kind].index(block) + 1
