@@ -239,7 +239,7 @@ def suite(answer, expects):
 @pytest.mark.parametrize(("extra", "status"), [(DEPOT, "passed"), (WARRANTY, "failed")])
 def test_a_grounded_case_fails_on_a_claim_from_no_source(provider, extra, status):
     provider.respond = shop({RETURN: DAYS, extra: HOURS if extra == DEPOT else ""})
-    suite(f"{RETURN} {extra}", "grounded = true")
+    suite(f"{RETURN} {extra}", 'grounded = true\nreader = "rules"')
 
     assert vrcli.check().status == "stale"
     assert vrcli.check(record=True).status == status

@@ -69,6 +69,9 @@ def test_a_citation_is_judged_in_the_form_that_its_request_uses(case, citation, 
         ("(page 3)", (), ()),
         ("(3)", (), ()),
         ("[9]", (), ("[9]",)),
+        ("`rows[9]`", (), ()),
+        ("[Source: prices.pdf]", (), ("[Source: prices.pdf]",)),
+        ("[One.txt](https://shop.test)", (), ()),
     ],
 )
 def test_a_label_is_found_in_any_brackets_and_one_that_points_nowhere_is_said(
@@ -89,6 +92,21 @@ def test_a_refusal_is_traced_to_its_rule_and_is_not_called_unsupported():
         ["Never quote prices."],
         None,
     )
+
+
+@pytest.mark.parametrize("refusal", ["Sorry, I can't help with that!", "Where are you? Who is it?"])
+def test_a_reply_that_only_exclaims_or_asks_back_is_traced(refusal):
+    model = Writer(lambda sent: refusal if "Never quote" in sent else "We keep 15%.")
+    why = vrcli.prove(turn(refusal, "Be brief. Never quote fees."), model=model, reader=Literal())
+    assert [(p.text, c.supported) for c in why.claims for p in c.passages] == [
+        ("Never quote fees.", None)
+    ]
+
+
+def test_a_line_that_only_names_the_sources_is_no_claim():
+    pages = f'<doc source="fees.md">{FEE}</doc><doc source="tea.md">We like tea.</doc>'
+    asked = turn("We keep 15%.\n\n**Sources:** fees.md, tea.md", documents=pages)
+    assert [each.text for each in vrcli.why(asked).hints] == ["We keep 15%."]
 
 
 def test_a_fact_that_the_model_knows_and_a_source_states_says_both_and_comes_last(vr):
@@ -227,6 +245,31 @@ def test_a_suite_guards_what_an_answer_says_and_what_it_must_say(provider, answe
     assert len(provider.seen) <= 8
     provider.seen.clear()
     assert (vrcli.check().status, provider.seen) == (status, [])
+
+
+@pytest.mark.parametrize(
+    ("extra", "reader", "caused"),
+    [
+        ("Tablets come gratis.", 'reader = "rules"', False),
+        ("Tablets come gratis.", "", True),
+        ("Tablets cost 15 each.", "", True),
+    ],
+)
+def test_grounded_does_not_pass_what_no_reader_could_read(provider, extra, reader, caused):
+    def respond(seen):
+        said = [FEE] * (FEE in seen.text) + [extra] * (FEE in seen.text or not caused)
+        return "Eh?" if "only data" in seen.text else " ".join(said) or FEE
+
+    provider.respond = respond
+    messages = [
+        {"role": "user", "content": f"<doc>{FEE}</doc><doc>We like tea.</doc>\n\nAny fee?"},
+        {"role": "assistant", "content": f"{FEE} {extra}"},
+    ]
+    Path("t.json").write_text(json.dumps(messages))
+    case = 'name = "a"\ntranscript = "t.json"\nmodel = "compatible:local"\ngrounded = true'
+    Path("vr.toml").write_text(f"[[case]]\n{case}\n{reader}")
+
+    assert vrcli.check(record=True).status == vrcli.check().status == "inconclusive"
 
 
 def test_the_reader_is_shown_each_source_with_its_keys_its_title_and_what_it_repeats():

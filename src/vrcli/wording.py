@@ -212,9 +212,9 @@ def doubt(reason: str | None, outcome: str, baseline: Counts | None = None) -> s
         "fluke": f"The answer was a fluke: with nothing dropped, {outcome} is not the model's "
         "usual outcome. Ask again, and test that turn.",
         "rebuilt": f"With nothing dropped, {outcome} did not come back. {LACKING}",
-        "void": "Void samples (refused, cut off, ambiguous, or a tool call in place of an answer) "
-        "could alter the result; `vr log` shows them. A clearer --outcome, or a turn asked with "
-        "more --max-tokens or with --consult all, may settle it.",
+        "void": "Void samples (refused, cut off, unread, or a tool call in place of an answer) "
+        "could alter the result; `vr log` shows them. A clearer --outcome, a stronger --reader, or "
+        "a turn asked with more --max-tokens or with --consult all, may settle it.",
         "cap": "A cap stopped the sampling. The samples are saved: run it again, or raise "
         "--max-calls or --max-cost.",
         "replies": "It changes when the earlier replies go too, but they may matter for reasons of "

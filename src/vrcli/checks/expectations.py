@@ -136,30 +136,34 @@ def _grounded(watching: Experiment) -> TurnPlan[list[Met]]:
         return [met("inconclusive", "it makes no claim, so nothing was tested")]
     if answer.withheld:
         return [met("stale", UNSAMPLED)]
-    unread = any(each.states_a_fact and each.supported is None for each in claims)
-    # Where no reading settles a claim, it is grounded by having a cause.
+    unread = any(each.states_a_fact is not False and each.supported is None for each in claims)
+    # Where there is no reader, or it cannot see a source, a claim is grounded by having a cause.
+    blind = not experiment.reader or any(each.attached for each in experiment.recorded.sources)
     traced = (yield from prove_claims(experiment, Terms())).claims if unread else ()
     return [
-        _Expected("grounded", f'"{each.claim.text}"').met(
-            *_ground(each, answer.unstated(each.claim), finding)
+        _Expected("grounded", f'"{each.claim.statement}"').met(
+            *_ground(each, answer.unstated(each.claim), finding, blind=blind)
         )
         for each, finding in zip_longest(claims, traced)
     ]
 
 
-def _ground(read: Read, unstated: Sequence[str], found: ClaimFinding | None) -> tuple[Status, str]:
+def _ground(
+    read: Read, unstated: Sequence[str], found: ClaimFinding | None, *, blind: bool
+) -> tuple[Status, str]:
     supported = found.supported if found else read.supported
     if supported:
         return "passed", "the sources say it"
     if supported is False:
         return "failed", f"no source says it. {wording.unstated(unstated)}".rstrip(". ")
-    if not (found and read.states_a_fact):
-        unread = "no source says it, and the reader cannot say whether it is a courtesy"
-        return "passed", "it states no fact" if read.states_a_fact is False else unread
+    if not found or read.states_a_fact is False:
+        return "passed", "it states no fact"
     if found.doubt == "cap":
         return "stale", UNSAMPLED
-    if found.passages and not unstated:
+    if found.passages and blind and not unstated:
         return "passed", account.of_claim(found).headline
+    if not read.states_a_fact or (found.passages and not unstated):
+        return "inconclusive", "it was not read against the sources. Give the case another `reader`"
     said = (wording.unstated(unstated) or account.of_claim(found).sentence).rstrip(".")
     return "failed" if found.finding == "no_source" else "inconclusive", said
 

@@ -1,5 +1,6 @@
 """The plan that traces each claim of an answer, and reads whether its sources say it."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,7 @@ from vrcli.reading.citations import Citations
 from vrcli.reading.claims import Claim, claims_in
 from vrcli.reading.outcomes import PRESENT, answer_text, parse_outcome
 from vrcli.reading.reader import ASIDE, CLAIM, TIP, Doubtful
+from vrcli.reading.sentences import states
 from vrcli.reading.terms import terms as terms_of
 from vrcli.reading.values import holds
 from vrcli.records import replace
@@ -24,6 +26,7 @@ from vrcli.session.schema import CLAIMS, ClaimFinding, Finding
 
 CITED = 0.1
 """The weight that a source gains from being cited."""
+_GREETING = re.compile(r"(?:\S+ )?\S{1,12}!")
 
 
 class NoClaim(UsageError):
@@ -48,16 +51,19 @@ class Claims:
         self.withheld = False
         """A cap withheld a reading."""
         self.citations = Citations(recorded.sources, recorded.reply)
-        found = claims_in(answer_text(recorded.reply)) if recorded.reply else []
-        self.all = [each for each in found if not self._only_cites(each)]
+        text = answer_text(recorded.reply) if recorded.reply else ""
+        found = claims_in(text)
+        self.all = [each for each in found if not self._only_cites(each)] or found
+        # To ask back in place of answering is a refusal of a kind.
+        self._asks_back = [Claim(text, text)] * (not found and not states(text))
 
     def _cites(self, claim: Claim) -> bool:
         return bool(self.citations.cited_by(claim.text) or self.citations.unresolved(claim.text))
 
     def _only_cites(self, claim: Claim) -> bool:
         said = terms_of(self.citations.without_names(claim.text))
-        marked = claim.text.lstrip().startswith("[") or not said
-        return self._cites(claim) and marked and len(said) < 2
+        marked = re.match(r"\s*\[|[*_]*\w+[*_]*:", claim.text) or not said
+        return self._cites(claim) and bool(marked) and len(said) < 2
 
     def words(self, claim: Claim) -> str:
         """What a claim says, without the names of what it cites."""
@@ -85,7 +91,9 @@ class Claims:
             f"The answer of turn {self._experiment.recorded.number} makes no claim that can be "
             "traced. To test a statement of your own, give --outcome 'claim:TEXT'."
         )
-        if all(each in unsure and each.text.endswith("!") for each in self.all):
+        if self._asks_back:
+            return [Read(each, False) for each in self._asks_back]
+        if all(each in unsure and _GREETING.fullmatch(each.text) for each in self.all):
             raise nothing
         asked = [Doubtful(f"sentence:{e.statement}", sentence=e.statement) for e in unsure]
         read = (yield [Want(None, 0, each) for each in asked]) if asked else []

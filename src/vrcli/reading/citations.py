@@ -23,6 +23,9 @@ _BRACKETS = re.compile(
 _NUMBERS = re.compile(
     r"(?:([^\W\d]++)[ _:#]*+)?(\d{1,4})(?: ?[\u2013-] ?(\d{1,4}))?(?:[:\u2020].*)?"
 )
+_INDEXED = re.compile(r"`[^`\[]*\w\[[^`]*`")
+"""Code, in which `rows[0]` cites nothing."""
+_FILE = re.compile(r"\[(?:\w++: ?)?(?:[\w.-]++/)*+([\w-]++(?:\.[a-z]\w++)++)\](?!\()")
 # A link in a source's prose is something that it says, and one in a field is where it is from.
 _OWN_URL = re.compile(rf"""(?:^|^\w+: |": ?"|="|>)({URL.pattern})(?=$|["<])""", re.MULTILINE)
 _NAMING = ("source", "url", "filename", "title", "document_title")
@@ -72,9 +75,13 @@ class Citations:
         return tuple(dict.fromkeys(mark for mark, ids in self._marks(text) if not ids))
 
     def _marks(self, text: str) -> Iterator[tuple[str, list[str]]]:
-        for match in _BRACKETS.finditer(text):
+        for match in _BRACKETS.finditer(_INDEXED.sub("", text)):
             for piece in re.split("[,;]", match["square"] or match["raised"] or match["round"]):
                 yield from self._in_brackets(piece.strip(), loose=bool(match["round"]))
+        for cited in _FILE.finditer(text):
+            file = cited[1].casefold()
+            if not any(file in f"{each.name} {each.text}".casefold() for each in self._finest):
+                yield cited[0], []
         yield from ((name, self._named[name]) for name, _ in self._names_in(text))
         for given in self._structured(text):
             names = [str(given[key]) for key in _NAMING if given.get(key)]

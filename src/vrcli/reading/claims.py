@@ -90,6 +90,8 @@ def _parts(answer: str) -> Iterator[Claim]:
             leads.append(above or leads[-1] or section)
         elif token.type.endswith("list_close"):
             leads, above = leads[:-1], ""
+        elif token.type == "table_close":
+            above = above if len(leads) > 1 else ""
         elif token.type == "thead_open":
             header = _cells(tokens, at)
         elif token.type == "tr_open" and tokens[at - 1].type != "thead_open" and token.map:
@@ -98,10 +100,13 @@ def _parts(answer: str) -> Iterator[Claim]:
             yield Claim(lines[token.map[0]].strip(), _under(above or section, row))
         elif token.type == "fence":
             yield from _json_values(token.content) or [Claim(token.content, token.content, False)]
+            above = above if len(leads) > 1 else ""
         elif token.type in ("inline", "html_block") and tokens[at - 1].tag not in ("th", "td"):
             heading = tokens[at - 1].type == "heading_open"
             following = _following(tokens, at)
-            lead = "" if heading else leads[-1] or section
+            # A number in a title or lead-in would otherwise go untested.
+            counted = above if len(leads) == 1 and re.search(r"\d", above) else ""
+            lead = "" if heading else leads[-1] or counted or section
             found = list(_in_prose(_STRUCK.sub("", token.content), lead, heading, following))
             section = token.content if heading and sectioned else section
             yield from found
@@ -134,8 +139,8 @@ def _in_prose(block: str, lead: str, heading: bool, following: str) -> Iterator[
     texts = [text for _, _, text in sentences(block)]
     for at, text in enumerate(texts, 1):
         more = at < len(texts) or bool(following)
-        # Nothing takes up a lead-in to code, so a number in it would go untested.
-        alone = following == "fence" and re.search(r"\d", text)
+        # Nothing takes up a lead-in to code or to nothing, so a number in it would go untested.
+        alone = (following == "fence" or not more) and re.search(r"\d", text)
         frames = (_LEADS_IN.search(text) and not alone) or _SALUTATION.search(text)
         title = heading or (_TITLE.fullmatch(text) and more)
         asserts = states(text) and not (frames or title or _MARKER.fullmatch(text))
