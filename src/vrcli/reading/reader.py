@@ -200,9 +200,9 @@ def queries(
     for act in (each for each in outcomes if isinstance(each, OrderFor)):
         yield Query(_request(_ORDERS, _about_an_order(text, act.action)), (act.spec,), _SAID)
     for unsure in _batches([each for each in outcomes if type(each) is Doubtful]):
-        about = _about_sentences(question, [each.sentence for each in unsure])
+        listed = _about_sentences(question, [each.sentence for each in unsure])
         specs = tuple(each.spec for each in unsure)
-        yield Query(_request(_SORTING, about, len(unsure), _SORTS), specs, _SORTS)
+        yield Query(_request(_SORTING, listed, len(unsure), _SORTS), specs, _SORTS)
 
 
 def _batches(items: list[T]) -> Iterator[list[T]]:
