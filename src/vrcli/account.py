@@ -355,29 +355,41 @@ def of_chain(proof: Proof, names: Names | None = None) -> ToldChain | None:
     direct = [(each.turn, ((each.source,),)) for each in chain] == [(proof.turn, proof.causes)]
     if not gap and (direct or not chain):
         return None
-    links = [_link(*each) for each in zip_longest(chain, chain[1:])]
+    links = [_link(proof, *each) for each in zip_longest(chain, chain[1:])]
     relayed = any(each.kind in ("result", "echo", "answer") for each in chain)
     note = "What a tool gave back is read from the record: none was run." * relayed
     whole = {e.text for e in proof.passages} <= {e.text for e in chain} and bool(proof.passages)
+    whole &= any((each.session, each.turn) == ("", proof.turn) for each in chain)
     if not gap:
         where = wording.turn_in(chain[0].session, chain[0].turn)
         reason = f"It got in at {where}, and asking again confirmed each step from there."
+        if others := list(dict.fromkeys(map(source_name, _backups(proof, chain[0])))):
+            reason += f" Removing it alone may not help: {some(others, 4)} would do it too."
         return ToldChain(f"Root cause: {links[0].name}", reason, "", links, note, whole)
     reason = wording.gap(gap, called(gap.sources, {} if gap.session else names or {}, ids=True))
     stop = f"it stops at {wording.turn_in(gap.session, gap.turn)}: {one_line(gap.effect, 160)}"
     return ToldChain("No root is confirmed", reason, stop * bool(gap.effect), links, note, whole)
 
 
-def _link(link: Link, after: Link | None) -> ToldLink:
+def _backups(proof: Proof, link: Link) -> list[Passage]:
+    """What would stand in for a link, other than the rest of its own chain."""
+    return [each for each in link.backups if each.text not in {k.text for k in proof.chain}]
+
+
+def _link(proof: Proof, link: Link, after: Link | None) -> ToldLink:
     notes = [f'together with {source_name(e)} "{one_line(e.text)}"' for e in link.needs]
     alone = ["It is needed, but was not shown to be enough alone."] * (not link.alone)
+    spare = (
+        f'or else {source_name(e)} "{one_line(e.text)}", which was taken away with it'
+        for e in _backups(proof, link)[:MOST_QUOTED]
+    )
     last = not after or (after.session, after.turn) != (link.session, link.turn)
     return ToldLink(
         link,
         "A reply" if link.kind == "reply" else plain_name(link.source, link.name),
         VERBS[link.kind],
         _arms(link.kept, link.dropped) * bool(link.kept.samples),
-        notes or alone,
+        [*(notes or alone), *spare],
         wording.turn_in(link.session, link.turn) * last,
     )
 

@@ -181,8 +181,8 @@ class Why(About, frozen=True):
     """Until then, on a turn with no outcome: each claim with its likeliest sentence."""
     names: Names = Field(default={}, exclude=True)
     """What messages call each source."""
-    root_selector: str = Field(default="", exclude=True)
-    """What `--without` takes, in its own turn, for the root of the chain that is shown first."""
+    root_selectors: tuple[str, ...] = Field(default=(), exclude=True)
+    """What `--without` takes, in its own turn, for the first chain's root and any backups."""
     scorer: Scorer = "words"
     """What gave each `alignment`."""
     testable: bool = True

@@ -237,6 +237,9 @@ class Tracer:
         self, chain: Chain, step: _TracedStep, place: Place, kind: str, needs: list[Passage]
     ) -> Chain:
         said, none = _passage(step, place), Counts(held=0, samples=0)
+        places = step.experiment.passages.places
+        causes = ([places(at)[0] for at in sorted(each)] for each in step.traced.causes)
+        backups = (each for cause in causes if place in cause for each in cause if each != place)
         link = {
             "turn": step.at.turn,
             "source": {"call": said.name, "reply": "reply"}.get(kind, said.source),
@@ -250,6 +253,7 @@ class Tracer:
             "dropped": said.dropped or none,
             "alone": not needs,
             "needs": tuple(needs),
+            "backups": tuple(_passage(step, each) for each in backups),
         }
         return chain._replace(links=(*chain.links, Link.model_validate(link)))
 

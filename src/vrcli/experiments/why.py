@@ -84,7 +84,7 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
         outcome=outcome,
         chains=tuple(chains),
         proved_turn=proved[-1] if proved and not (recorded.number in proved or chains) else None,
-        root_selector=_root_selector(at, proof or next(iter(chains), None)),
+        root_selectors=_root_selectors(at, proof or next(iter(chains), None)),
         fixes=tuple(test for test in fixes_on_record(recorded) if test.outcome == outcome),
         other_outcomes=tuple(each for each in watched if each not in (outcome, CLAIMS)),
         claims=proof.claims if proof and proof.claims and outcome != CLAIMS else claims,
@@ -97,11 +97,12 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
     )
 
 
-def _root_selector(at: Located, proof: Proof | None) -> str:
+def _root_selectors(at: Located, proof: Proof | None) -> tuple[str, ...]:
     if not (proof and (root := proof.root) and not root.session):
-        return ""
+        return ()
     entered = RecordedTurn(at.session, root.turn)
-    return entered.selector(root.source) * any(e.id == root.source for e in entered.sources)
+    ids = dict.fromkeys([root.source, *(each.source for each in root.backups)])
+    return tuple(map(entered.selector, ids)) * (ids.keys() <= {e.id for e in entered.sources})
 
 
 def _tested(recorded: RecordedTurn) -> list[Rerun | Proof]:

@@ -428,6 +428,8 @@ class Link(Record, frozen=True):
     """No other passage was found to be needed with it."""
     needs: tuple[Passage, ...] = ()
     """Where it was not: the other sources that the turn was shown to need."""
+    backups: tuple[Passage, ...] = ()
+    """The other passages that are each enough in its place, and that `dropped` lacked too."""
 
 
 GapReason = Literal[

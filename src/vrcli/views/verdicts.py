@@ -228,8 +228,9 @@ def _suggest_after(screen: Screen, why: Why) -> None:
         screen.line(("Next: ", "dim"), f"the same command with --max-calls {more}")
     elif chained and (root := chained.root) and account.of_chain(chained):
         # Later turns still hold what the root led to, so only its own turn can test it.
-        if why.root_selector and root.outcome:
-            test = ["--without", why.root_selector, "--outcome", root.outcome]
+        if why.root_selectors and root.outcome:
+            test = [word for each in why.root_selectors for word in ("--without", each)]
+            test += ["--outcome", root.outcome]
             screen.suggest("rerun", why.beside(root.turn), *test, *model)
         else:
             screen.suggest("report", why.ref)
