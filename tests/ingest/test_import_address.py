@@ -105,6 +105,14 @@ def test_metadata_that_langfuse_cuts_is_fetched_whole(langfuse):
     assert load(Path(imported.path)).messages[0].text == prompt
 
 
+def test_metadata_that_is_no_object_does_not_stop_a_pull(langfuse, monkeypatch):
+    usual, odd = langfuse._observation, {"t0": "a string", "t1": ["x"], "t2": None}
+    monkeypatch.setattr(
+        langfuse, "_observation", lambda c, query: usual(c, query) | {"metadata": odd[c["trace"]]}
+    )
+    assert traces(vrcli.import_conversation(langfuse.address())) == ["t2", "t1", "t0"]
+
+
 def test_a_repeat_takes_new_scores_and_turns_and_keeps_the_samples(langfuse, provider):
     provider.respond = lambda seen: "YES"
     langfuse.scores = [("t0", "withdrawn", 1)]

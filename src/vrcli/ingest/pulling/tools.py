@@ -100,7 +100,7 @@ class Langfuse(TracingTool):
             "filter": written([among | {"value": traces}]),
         }
         rows = list(self._observations(**query))
-        metadata = (pair for row in rows for pair in (row.get("metadata") or {}).items())
+        metadata = (p for row in rows for p in (first(row, "metadata", kind=dict) or {}).items())
         read = ((key, written(v)) for key, v in metadata if key.startswith(("tools", "attributes")))
         if cut := sorted({key for key, value in read if len(value) == self._CUT}):
             rows = list(self._observations(**query, expandMetadata=",".join(cut)))
