@@ -10,6 +10,7 @@ from hypothesis import given, strategies as st
 
 import vrcli
 from own_desks import write
+from scenarios import Literal
 from test_scan import LOCAL, PERK, PERKS, RULE, Clerk, Quoter, clerk, day, trace  # noqa: F401
 from vrcli.errors import UsageError
 from vrcli.experiments.intervals import fall
@@ -17,6 +18,7 @@ from vrcli.experiments.pool import Pool
 from vrcli.experiments.scan_choice import parse_where
 from vrcli.experiments.tallies import Scanned, tally_sources
 from vrcli.session.store import edit, load
+from vrcli.views.notebook import as_text
 from vrcli.views.scan import is_idle
 
 
@@ -352,6 +354,13 @@ def test_a_source_whose_luck_ran_out_in_later_pairs_is_no_suspect():
             pool.settle(place, {"a": first_lacks}, [[False], [True]], {"a": [1]})
     [source] = tally_sources([Scanned(**row, seen=("a",))] * 12, {}, pool, bad=True)
     assert (source.effect.fall[0] > 0, is_idle(source)) == (True, True)
+
+
+def test_a_claim_that_many_answers_invent_is_listed_once():
+    for number in range(4):
+        trace(f"t{number}", {"a.md": "We open at 9."}, "We began in 1887.", outcome=None)
+    scan = vrcli.scan(model=Clerk(), reader=Literal())
+    assert as_text(scan).count("We began in 1887.  t0:1, t1:1 and 2 more") == 1
 
 
 def test_progress_counts_each_conversation_once_however_often_it_is_sampled():

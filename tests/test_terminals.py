@@ -10,6 +10,7 @@ import pytest
 
 import vrcli
 from scenarios import HIKE, VR, call, result, saved, session_of
+from vrcli.views.progress import Progress
 
 COMMANDS = [
     ["ask", "trip", HIKE],
@@ -104,3 +105,11 @@ def test_a_command_runs_no_pydantic_plugin_and_leaves_them_on_for_what_it_runs()
     assert subprocess.run([*vr, "ask", "trip", HIKE], capture_output=True).returncode == 0
     agent = [sys.executable, "-c", "import pydantic; pydantic.TypeAdapter(int)"]
     assert subprocess.run([*vr, "record", "--", *agent], capture_output=True).returncode == 42
+
+
+def test_a_log_gets_a_line_each_time_the_calls_double_and_not_for_every_wave(capsys):
+    with Progress() as progress:
+        progress.begin("compatible:local")
+        for done in range(4, 200, 4):
+            progress.sampled(done, done)
+    assert capsys.readouterr().err.count("so far") == 6

@@ -21,7 +21,7 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
 
     def __init__(self, out: Screen | None = None) -> None:
         """With `out`, the reply streams there."""
-        self._streaming = False
+        self._streaming, self._logged = False, 0
         self._out = out
         self._err = Screen(stderr=True)
         self._model = self._noticed = ""
@@ -69,7 +69,8 @@ class Progress(Watcher, AbstractContextManager["Progress"]):
     def sampled(self, done: int, wanted: int) -> None:
         if self._err.live:
             self._spin(f"Sampling {self._model}: {done} of {wanted} calls")
-        elif done == wanted and provider_of(self._model).is_ai:
+        elif done == wanted >= 2 * self._logged and provider_of(self._model).is_ai:
+            self._logged = done
             self._err.line(f"Sampled {self._model}: {wording.count(done, 'call')} so far.")
 
     def settled(self, claim: ClaimFinding) -> None:

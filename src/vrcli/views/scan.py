@@ -136,6 +136,8 @@ def share(source: SourceTally) -> float:
 def headline(scan: Scan, source: SourceTally) -> str:
     """What a source does, with its true denominator."""
     if effect := source.effect:
+        if effect.before <= effect.after:
+            return "Its effect is too small, or in too few answers, for this scan to measure."
         subject = what(scan) or "what the answers said"
         return f"Without it, {subject} came {_rates(effect, 'with it', sways=source.influential)}."
     names = [one_line(e, 40) if e != "claims" else "a claim" for e in source.decisions]
@@ -222,9 +224,13 @@ def detail(group: EditTally) -> str:
     return ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
 
 
-def unsupported(scan: Scan) -> list[tuple[Scanned, str]]:
-    """Each claim that no source says, with its conversation."""
-    return [(row, claim) for row in scan.sessions for claim in row.unsupported]
+def unsupported(scan: Scan) -> list[tuple[str, str]]:
+    """Each claim that no source says, the commonest first, after its conversations."""
+    refs = defaultdict[str, list[str]](list)
+    for row in scan.sessions:
+        for claim in dict.fromkeys(row.unsupported):
+            refs[claim].append(row.ref)
+    return [(wording.some(refs[c], 2), c) for c in sorted(refs, key=lambda c: -len(refs[c]))]
 
 
 def show_scan(screen: Screen, scan: Scan) -> None:
@@ -267,8 +273,8 @@ def _show_unsupported(screen: Screen, scan: Scan) -> None:
     if claims := unsupported(scan):
         screen.line()
         screen.line((UNSUPPORTED, "bold"))
-    for row, claim in claims[:MOST_SOURCES]:
-        screen.line((f"{row.ref}  ", "dim"), one_line(claim, 140), indent=2, hang=2)
+    for refs, claim in claims[:MOST_SOURCES]:
+        screen.line(one_line(claim, 140), (f"  {refs}", "dim"), indent=2, hang=2)
     if len(claims) > MOST_SOURCES:
         screen.line((f"and {len(claims) - MOST_SOURCES:,} more, in --json", "dim"), indent=2)
 
@@ -286,7 +292,8 @@ def _show_source(screen: Screen, scan: Scan, source: SourceTally) -> None:
         screen.line((presence(scan, source), "dim"), indent=14)
     for first in source.examples[:1]:
         passage = f'{"the whole of " * first.whole}"{one_line(first.passage, 120)}"'
-        said = f"In {first.ref}, {one_line(first.said, 80)} came from {passage}"
+        mark = '"' * ("claims" in source.decisions)
+        said = f"In {first.ref}, {mark}{one_line(first.said, 80)}{mark} came from {passage}"
         screen.line((said, "dim"), indent=14)
 
 
