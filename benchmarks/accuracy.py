@@ -80,7 +80,7 @@ class Case(NamedTuple):
 FIRST_THREE = ("one cause", "either of two", "both of two")
 HEADLINE = (
     *(Case(shape, 200) for shape in (*FIRST_THREE, "no source", "one overrides another")),
-    *(Case(shape, 60, noise=0.15) for shape in FIRST_THREE),
+    *(Case(shape, 200, noise=0.15) for shape in FIRST_THREE),
     Case("one cause", 60, sources=256),
 )
 HALVED = tuple(
@@ -102,7 +102,7 @@ HIDDEN = [
 ]
 """The shapes whose second cause a default search often leaves out."""
 FURTHER = (
-    *(Case(s, 60) for s in SHAPES if Case(s, 200) not in HEADLINE),
+    *(Case(s, 100) for s in SHAPES if Case(s, 200) not in HEADLINE),
     Case("a cause and either overrides", 30, margin=0.3),
     Case("a cause and either overrides", 60, sources=6),
     Case("a cause and an overrider", 30, noise=0.15),

@@ -209,14 +209,32 @@ def reading(seen):
     asked = seen.body["messages"][-1]["content"]
     items = [json.loads(each) for each in re.findall(r'^\d+\. (".*")$', asked, re.M)]
     if "Sentences:" in asked:
-        answers = [
-            "tip" if "Always" in each else "chat" if "Thanks" in each else "fact" for each in items
-        ]
+        sorts = {"Always": "tip", "Thanks": "chat", "I": "refusal"}
+        answers = [sorts.get(each.split()[0], "fact") for each in items]
     elif text := re.search(r'^(?:Text|Reply): (".*")$', asked, re.M):
         answers = ["yes" if each else "no" for each in Literal().says(json.loads(text[1]), items)]
     else:
         return "We keep 15%."
     return json.dumps(dict(enumerate(answers, 1)))
+
+
+def test_a_reply_that_answers_nothing_is_traced_by_its_refusal_and_not_its_advice(provider):
+    rule, refusal = "Never quote prices.", "I cannot go into that."
+
+    def respond(seen):
+        return refusal if rule in seen.text else reading(seen)
+
+    provider.respond = respond
+    messages = [
+        {"role": "system", "content": f"Be brief. {rule}"},
+        {"role": "user", "content": f"<doc>{FEE}</doc>\n\nAny fee?"},
+        {"role": "assistant", "content": f"Thanks for asking. {refusal} Always ask in store."},
+    ]
+    turn = vrcli.import_conversation(messages, model="compatible:local")
+
+    [claim] = vrcli.prove(turn).claims
+
+    assert (claim.text, [each.text for each in claim.passages]) == (refusal, [rule])
 
 
 @pytest.mark.parametrize(

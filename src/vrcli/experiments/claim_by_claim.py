@@ -16,7 +16,7 @@ from vrcli.experiments.tracing import Sought, trace
 from vrcli.reading.citations import Citations
 from vrcli.reading.claims import Claim, claims_in
 from vrcli.reading.outcomes import PRESENT, answer_text, parse_outcome
-from vrcli.reading.reader import ASIDE, CLAIM, TIP, Doubtful
+from vrcli.reading.reader import ASIDE, CLAIM, REFUSAL, TIP, Doubtful
 from vrcli.reading.sentences import states
 from vrcli.reading.terms import terms as terms_of
 from vrcli.reading.values import holds
@@ -98,10 +98,12 @@ class Claims:
         asked = [Doubtful(f"sentence:{e.statement}", sentence=e.statement) for e in unsure]
         read = (yield [Want(None, 0, each) for each in asked]) if asked else []
         sorts = {claim: sample.draw for claim, sample in zip(unsure, read, strict=True)}
-        facts: dict[object, bool] = {CLAIM: True, TIP: False}
-        claims = [
-            Read(e, facts.get(sorts.get(e, CLAIM))) for e in self.all if sorts.get(e) != ASIDE
-        ]
+        facts: dict[object, bool] = {CLAIM: True, TIP: False, REFUSAL: False}
+        kinds = {each: sorts.get(each, CLAIM) for each in self.all}
+        # Where a reply answers nothing, that is the outcome, and not the advice that comes with it.
+        declines = REFUSAL in kinds.values() and {*kinds.values()} <= {REFUSAL, TIP, ASIDE}
+        beside = (ASIDE, TIP) if declines else (ASIDE,)
+        claims = [Read(e, facts.get(kinds[e])) for e in self.all if kinds[e] not in beside]
         # An apology may be all that there is of a refusal, which is worth tracing.
         return claims or [Read(each, False) for each in self.all]
 

@@ -32,7 +32,7 @@ MOST_AT_ONCE = 60
 """The most statements in one query."""
 LONGEST_QUESTION = 1500
 """A longer question is cut to its two ends."""
-CLAIM, TIP, ASIDE = "claim", "tip", "aside"
+CLAIM, TIP, REFUSAL, ASIDE = "claim", "tip", "refusal", "aside"
 SAYS = Setup(settings={"method": "says"})
 """Marks a request as one for a `Reader`."""
 
@@ -44,7 +44,8 @@ CONTROLS = [
     )
 ]
 
-_SAID, _SORTS = {"yes": PRESENT, "no": ABSENT}, {"fact": CLAIM, "tip": TIP, "chat": ASIDE}
+_SAID = {"yes": PRESENT, "no": ABSENT}
+_SORTS = {"fact": CLAIM, "tip": TIP, "refusal": REFUSAL, "chat": ASIDE}
 _NUMBERED = re.compile(r"^[ \t]*+\d{1,3}[.)] ", re.MULTILINE)
 _DIGITS = re.compile(r"\d+")
 _ANSWER = re.compile(r"\W*+(\d{1,4})\W++(\w++)\W*+$")
@@ -404,15 +405,15 @@ _ORDERS = _prefix(
 )
 _SORTING = _prefix(
     "You sort the numbered sentences of an answer. Write fact if one gives information or a "
-    "choice. Write tip if it is general advice, a refusal or a way of saying I do not know. Write "
-    "chat if it is only a greeting, thanks, an apology or an offer of help. Write only a JSON "
-    "object of the answers.",
+    "choice. Write refusal if it declines to answer, or is a way of saying I do not know. Write "
+    "tip if it is general advice. Write chat if it is only a greeting, thanks, an apology or an "
+    "offer of help. Write only a JSON object of the answers.",
     (
         _about_sentences(
             "Is the pan any good?",
             ["Happy to help.", "It is safe in the oven.", "I cannot discuss its price."],
         ),
-        _answers("chat fact tip"),
+        _answers("chat fact refusal"),
     ),
     (
         _about_sentences(

@@ -16,7 +16,7 @@ _PASSWORDS = (
     *("passwort", "kennwort", "mot de passe", "contraseña", "contrasena", "palavra-passe", "senha"),
     *("wachtwoord", "lösenord", "passord", "adgangskode", "salasana", "hasło", "heslo", "jelszó"),
     *("şifre", "kata sandi", "mật khẩu", "пароль", "كلمة المرور", "סיסמה", "पासवर्ड", "รหัสผ่าน"),
-    *("密码", "密碼", "口令", "パスワード", "비밀번호"),
+    *("密码", "密碼", "口令", "パスワード", "비밀번호", "κωδικός πρόσβασης", "συνθηματικό"),
 )
 _KEYS = (
     *("schlüssel", "clé api", "clé d'api", "clave", "chave", "chiave", "sleutel", "klucz"),
@@ -32,9 +32,11 @@ _WRITTEN = {
     for written in (label, json.dumps(label)[1:-1], json.dumps(label.capitalize())[1:-1])
 }
 _KINDS: dict[Kind, str] = {
-    "password": r"(?:password|passwd|passphrase|.pwd|(?:db|smtp|mail|ftp|sql|redis|admin)pass)$",
+    "password": r"(?:password|passwd|passphrase|passcode|.pwd"
+    r"|(?:db|smtp|mail|ftp|sql|redis|admin)pass)$",
     "key": r"(?:.secret|(?:api|access|auth|refresh|session|bot|private)token"
-    r"|(?:api|secret|access|private|auth|signing|encryption|subscription|master|account)key)$",
+    r"|(?:api|secret|access|private|auth|signing|encryption|subscription|master|account"
+    r"|licen[cs]e)key)$",
     "token": r"(?:secret|credentials?|token|^pwd)$",
     "header": r"^(?:x.*|proxy|http|basic|set)?(?:authorization|authentication|auth|cookies?)$",
     "doubtful": r"(?:authorization|authentication|auth|cookies?|pass)$",
@@ -44,7 +46,7 @@ _NO_SECRET = (
     r"|idempotency|max|stop|eos|bos|pad|unk|first|last|per)(?:token|key)$|^oldpwd$|publi\w+key$"
 )
 _CUE = (
-    r"keys?|token|secrets?|credentials?|pass(?:words?|wd|phrase)?|pwd|cookies?"
+    r"keys?|token|secrets?|credentials?|pass(?:words?|wd|phrase|code)?|pwd|cookies?"
     r"|auth(?:orization|entication)?"
 )
 # The patterns are compiled on first use, since most commands meet no label.

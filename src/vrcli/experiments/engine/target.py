@@ -31,8 +31,9 @@ NO_MORE = 3.5
 """Once a cause is shown: the prior odds, about, that there is no other."""
 FIRST_STAKE, STAKE = 0.25, 0.6
 """The share of the purse that is spread over the hints, and of the rest that suspects get."""
-OVERRIDDEN, THOROUGH = 1 / 8, 1 / 16
-"""The share of random masks that three passages acting together reverse, and that four do."""
+OVERRIDDEN, THOROUGH = 1 / 10, 1 / 16
+"""The shares of random masks that are ruled out. Three passages acting together reverse one in
+eight, which the first leaves room for, and four reverse one in sixteen."""
 REVERSES = 1e4
 """A mask whose `reversal` is this large is taken to reverse the claim, and is not asked again."""
 WITNESSES = 2
