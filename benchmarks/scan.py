@@ -109,7 +109,7 @@ def each() -> None:
     print("| Steady | Calls a trace | Right | Wrong | Inconclusive | Culprits |")
     for steady in (1.0, 0.9):
         with traces(60) as sessions:
-            scan = vrcli.scan(model=Clerk(steady), each=True, sessions=sessions)
+            scan = vrcli.scan(model=Clerk(steady), each=True, max_calls=6000, sessions=sessions)
         settled = [row for row in scan.sessions if row.finding in ("found", "no_source")]
         right = sum({e.name for e in row.caused_by} == {CULPRIT} & {*row.seen} for row in settled)
         named = ", ".join(each.name for each in scan.sources if each.influential) or "none"

@@ -1,9 +1,9 @@
 """What messages call a source: its file, title, rule or call. Its id is only for typing."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from vrcli.markup import without_tags
 from vrcli.session.schema import Passage
 from vrcli.session.turn import RecordedTurn, split_id
 
@@ -27,7 +27,7 @@ def source_name(passage: Passage) -> str:
 
 def with_opening(name: str, text: str) -> str:
     """A name with the first words of its text, which tell it from others of that name."""
-    words = " ".join(re.sub(r"<[^<>]*>", " ", text).split()).strip('"')
+    words = without_tags(text).strip('"')
     if len(words) > OPENING:
         words = f"{words[:OPENING].rsplit(' ', 1)[0]}..."
     return f'{name} ("{words}")' if words else name

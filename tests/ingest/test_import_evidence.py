@@ -138,6 +138,17 @@ def test_a_mention_or_an_example_does_not_hide_the_documents(system, examples):
     assert list(found.values())[examples:] == blocks
 
 
+@pytest.mark.parametrize("title", ['"Under <5 kg"', '"Over >5 kg"', "'a <b> c'"])
+def test_a_bracket_in_a_title_ends_no_tag(provider, title):
+    provider.respond = zebra
+    asked = f'<doc title="Fees">Bags are free.</doc>\n<doc title={title} id="7">{RULE}</doc>\nGo?'
+    turn = vrcli.import_conversation([ASK | {"content": asked}, YES], **CHOICE)
+
+    [passage] = vrcli.prove(turn).proof.passages
+
+    assert (passage.source, passage.name, passage.text) == ("doc[2]", title[1:-1], RULE)
+
+
 def test_a_wrappers_own_words_stay_a_source():
     prompt = "<set>Newest first. <doc>one</doc><doc>two</doc></set><set>Nothing.</set>"
 

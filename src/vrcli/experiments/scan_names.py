@@ -1,18 +1,17 @@
 """What a scan calls each document and rule, so that it can be counted across conversations."""
 
-import re
 import sys
 from collections import defaultdict
 
 from vrcli.experiments.engine.masks import bits, members
 from vrcli.experiments.passages import Owner, Passages
 from vrcli.inert import one_line
+from vrcli.markup import without_tags
 from vrcli.session.edits import frame_of
 from vrcli.session.lineage import digest
 from vrcli.session.turn import RecordedTurn, Shown, sources_in, split_id
 
 NAME_CHARACTERS = 60
-_TAG = re.compile(r"<[^<>]*+>")
 
 
 def content(source: Shown) -> str:
@@ -55,6 +54,6 @@ def documents_of(recorded: RecordedTurn, passages: Passages) -> dict[str, int]:
 
 
 def _by_its_words(text: str) -> str:
-    said = " ".join(_TAG.sub(" ", text).split())
+    said = without_tags(text)
     short = one_line(said, NAME_CHARACTERS)
     return f'"{said}"' if short == said else f'"{short}" ({digest(said)[:6]})'

@@ -9,7 +9,7 @@ from vrcli.session.messages import UNSEEN, Message, Text
 from vrcli.session.turn import Shown, split_id
 
 _LABELS = (
-    re.compile(r"""\s*<\w+\s[^<>]*?\b(?:id|index)=["']?([\w.-]{1,40})"""),
+    re.compile(r"""\s*<\w+\s(?>="[^"\n]{0,300}+"|[^<>])*?\b(?:id|index)=["']?([\w.-]{1,40})"""),
     re.compile(r"""\s*(?:\{\s*"(?:\w+_)?(?:id|index)"|id): ?"?([\w.-]{1,40})""", re.IGNORECASE),
     re.compile(r"\s*\[(?:[^\W\d]+[ _:#]*)?(\d{1,4})\]"),
     re.compile(r"\s*(?:#+ )?[^\W\d]+ #?(\d{1,4}) ?(?::|$)", re.MULTILINE),

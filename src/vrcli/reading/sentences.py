@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from vrcli.markup import ATTRIBUTES
+
 Span = tuple[int, int]
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
@@ -15,7 +17,7 @@ _DATA_TOKEN = re.compile(
     r"|(?P<bare>[-+.\w]++)(?=\s*+[,:\]}]))"
 )
 _ESCAPE = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\u[0-9a-f]{4}|\\.", re.IGNORECASE)
-_TAG = re.compile(r"</?[^\W\d][\w:.-]*+(?:\s[^<>]*+)?/?>|<!\[CDATA\[|\]\]>|<!--|-->")
+_TAG = re.compile(rf"</?[^\W\d][\w:.-]*+(?:\s{ATTRIBUTES})?/?>|<!\[CDATA\[|\]\]>|<!--|-->")
 _LINE = re.compile(r"[^\r\n]+")
 _MARKER = re.compile(r"\s*+(?:(?:[-*+>\u2022\u2013]|#{1,6}|\(?\d{1,3}[.)]|\(?[a-z]\))\s++)*+")
 _FIELD = re.compile(r"\s*+(?:[\w-]++[:=]|\|)")

@@ -14,6 +14,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, assert_never
 
+from vrcli.markup import ATTRIBUTES
 from vrcli.records import canonical, replace
 from vrcli.session.messages import (
     Message,
@@ -40,7 +41,7 @@ EDITED = "replaced for a test"
 PARTLY_EDITED = "one of its items was replaced for a test"
 
 _TAGGED = re.compile(
-    r"(?P<opening><(?P<tag>[\w:.-]++)[^<>]*+>\s*+).*?(?P<closing>\n?</(?P=tag)>)", re.DOTALL
+    rf"(?P<opening><(?P<tag>[\w:.-]++){ATTRIBUTES}>\s*+).*?(?P<closing>\n?</(?P=tag)>)", re.DOTALL
 )
 _LABEL = re.compile(r"(?:\[[^\]\n]{1,200}\](?!\():?|(?:[^\W\d]{1,20} )?\d{1,5}[.:)]|[-*])\s+")
 _HEADER = re.compile(r"(?:[\w .-]{1,40}: [^\n]*+\n)+?\n|[\w .-]{1,40}: [^\n]*+\n")

@@ -5,9 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from vrcli.markup import ATTRIBUTES
+
 Stretch = tuple[int, int]
 
-TAG = re.compile(r"<(/?)([A-Za-z][\w.:-]{0,60}+)(?:\s[^<>]*+)?>")
+TAG = re.compile(rf"<(/?)([A-Za-z][\w.:-]{{0,60}}+)(?:\s{ATTRIBUTES})?>")
 WORD = re.compile(r"[^\W_]")
 BLANK_LINE = re.compile(r"\n(?:[ \t\r]*+\n)++")
 NEWLINE = re.compile(r"\n")

@@ -97,7 +97,9 @@ def repeats(blocks: Iterable[Chunk]) -> set[str]:
 
 def inside(text: str, block: Chunk) -> Stretch:
     """What lies between a block's own two tags."""
-    return text.index(">", block.at[0]) + 1, text.rindex("<", 0, block.at[1])
+    opening = TAG.match(text, block.at[0])
+    assert opening
+    return opening.end(), text.rindex("<", 0, block.at[1])
 
 
 def outermost(text: str, blocks: Iterable[Chunk]) -> list[Chunk]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vrcli.history.replay import new_messages, standing_reviews
 from vrcli.history.sessions import Branch, branch_of, session_tree
+from vrcli.markup import ATTRIBUTES
 from vrcli.session.messages import Message, Text
 from vrcli.session.refs import Located
 from vrcli.session.schema import Proof, Review, Session, Turn
@@ -15,7 +16,7 @@ from vrcli.views.report.text import Cleaner
 
 TURN_CHARACTERS = 4000
 
-_EMPTIED = re.compile(r"<([^\W\d][\w:.-]*+)(?:\s[^<>]*+)?>[\s\x00]*+</\1>")
+_EMPTIED = re.compile(rf"<([^\W\d][\w:.-]*+)(?:\s{ATTRIBUTES})?>[\s\x00]*+</\1>")
 
 
 @dataclass(frozen=True, kw_only=True)

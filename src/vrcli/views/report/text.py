@@ -12,6 +12,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from vrcli.inert import command, inert
+from vrcli.markup import ATTRIBUTES
 from vrcli.reading.sentences import Span, spans
 from vrcli.redaction import Redactor
 from vrcli.session.messages import Message
@@ -31,7 +32,7 @@ _FOLDERS = re.compile(
     r"""(?:/|[A-Za-z]:[/\\]+|\\\\)(?:[^\s"'`/\\]+[/\\]+)+"""
 )
 _ESCAPES = re.compile(r"(?<!\\)(?:\\u[0-9a-fA-F]{4})+")
-_ELEMENT = re.compile(r"\s*+<([^\W\d][\w:.-]*+)((?:\s[^<>]*+)?)>(.*?)</\1>", re.DOTALL)
+_ELEMENT = re.compile(rf"\s*+<([^\W\d][\w:.-]*+)((?:\s{ATTRIBUTES})?)>(.*?)</\1>", re.DOTALL)
 _ATTRIBUTE = re.compile(r"""\s([\w:-]++)=(["'])(.*?)\2""")
 _CALL = re.compile(r"([\w.-]+)\((\{.*\})\)", re.DOTALL)
 _HAS_JSON = re.compile(r"""[{\[]\s*["']|"\s*:""")
