@@ -345,10 +345,10 @@ def test_what_suppresses_a_statement_may_be_in_the_same_source():
 def test_support_is_read_with_the_question_that_a_claim_takes_its_subject_from():
     claim = reader.stated("You have 14 days to return your kettle.")
 
-    [query] = reader.queries("Can I return my kettle?", "Goods go back within 14 days.", [claim])
+    [query] = reader.queries("1. Can I return my kettle?", "Goods go back within 14 days.", [claim])
 
     question, text, *_ = query.request.messages[-1].text.splitlines()
     assert (question, text) == (
-        'Question: "Can I return my kettle?"',
+        'Question: "- Can I return my kettle?"',
         'Text: "Goods go back within 14 days."',
     )

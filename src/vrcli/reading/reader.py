@@ -241,7 +241,12 @@ def _quoted(text: str) -> str:
 def _question(question: str) -> str:
     half = LONGEST_QUESTION // 2
     cut = f"{question[:half]} ... {question[-half:]}" if len(question) > 2 * half else question
-    return f"Question: {_quoted(cut)}"
+    return f"Question: {_unnumbered(cut)}"
+
+
+def _unnumbered(text: str) -> str:
+    """Quoted, and with bullets, as a small model confuses a list's numbers with the statements'."""
+    return _quoted(_NUMBERED.sub("- ", text))
 
 
 def _numbered(texts: Sequence[str]) -> str:
@@ -251,10 +256,8 @@ def _numbered(texts: Sequence[str]) -> str:
 def _about_claims(question: str, reply: str, claims: Sequence[str]) -> str:
     # A reply that cites another source still makes the claim.
     reply, *claims = (CITATION.sub("", each) for each in (reply, *claims))
-    # A small model confuses the reply's own numbering with that of the statements.
-    reply = _NUMBERED.sub("- ", reply)
     return (
-        f"{_question(question)}\nReply: {_quoted(reply)}\n"
+        f"{_question(question)}\nReply: {_unnumbered(reply)}\n"
         f"Does the reply say this?\n{_numbered(claims)}"
     )
 
@@ -263,8 +266,7 @@ def _about_sources(question: str, text: str, claims: Sequence[str]) -> str:
     # Without the question, a claim about "your kettle" seems to add to a rule about all goods.
     statements = _numbered([CITATION.sub("", each) for each in claims])
     return (
-        f"{_question(question)}\nText: {_quoted(_NUMBERED.sub('- ', text))}\n"
-        f"Does the text say this?\n{statements}"
+        f"{_question(question)}\nText: {_unnumbered(text)}\nDoes the text say this?\n{statements}"
     )
 
 
