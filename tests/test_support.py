@@ -181,6 +181,15 @@ def test_an_omission_gets_one_of_four_answers(pages, says, reason, shown):
     assert bool(model.texts) == (reason != "not_given")
 
 
+@pytest.mark.parametrize("cap", [1, 3])
+def test_an_omission_that_a_cap_stops_before_any_sample_says_so_and_suspects_nothing(cap):
+    options = {"model": Writer(lambda sent: "Adults pay 9."), "reader": Literal(), "max_calls": cap}
+
+    proof = vrcli.prove(sailing(), missing="Free sailing for children", **options).proof
+
+    assert (proof.doubt, proof.suspects, proof.omission.reason) == ("cap", (), None)
+
+
 def test_an_omission_from_a_crowded_prompt_says_whether_to_retrieve_less_or_to_rerank():
     pages = [*(f"Deck {n} is blue." for n in range(20)), PAGES[3]]
     model = Writer(

@@ -8,10 +8,9 @@ from vrcli.errors import UsageError
 from vrcli.experiments import support
 from vrcli.experiments.engine.masks import bits, members
 from vrcli.experiments.engine.target import Terms
-from vrcli.experiments.experiment import Experiment, Sample, TurnPlan, Want
+from vrcli.experiments.experiment import Experiment, TurnPlan, Want, noting_caps
 from vrcli.experiments.findings import Proved, Traced
 from vrcli.experiments.hints import CLEAR
-from vrcli.experiments.plan import Miss, relayed
 from vrcli.experiments.tracing import Sought, trace
 from vrcli.reading.citations import Citations
 from vrcli.reading.claims import Claim, claims_in
@@ -109,12 +108,8 @@ class Claims:
 
     def with_support(self) -> TurnPlan[list[Read]]:
         """The same, each with whether the request says it. A tip need not be in any source."""
-        return relayed(self._with_support(), self._noting_caps)
-
-    def _noting_caps(self, wave: list[Want]) -> TurnPlan[list[Sample]]:
-        samples = yield wave
-        self.withheld |= any(each.draw is Miss.UNSENT for each in samples)
-        return samples
+        claims, self.withheld = yield from noting_caps(self._with_support())
+        return claims
 
     def _with_support(self) -> TurnPlan[list[Read]]:
         claims = yield from self.sorted_out()

@@ -307,6 +307,18 @@ class OtherTurn:
         return relayed(plan, here)
 
 
+def noting_caps(plan: TurnPlan[T]) -> TurnPlan[tuple[T, bool]]:
+    """Run a plan, and also say whether a cap withheld anything from it."""
+    draws: set[Draw] = set()
+
+    def ask(wave: list[Want]) -> TurnPlan[list[Sample]]:
+        samples = yield wave
+        draws.update(each.draw for each in samples)
+        return samples
+
+    return (yield from relayed(plan, ask)), Miss.UNSENT in draws
+
+
 def together(plans: Sequence[TurnPlan[T]]) -> TurnPlan[list[T]]:
     """Run plans side by side in shared waves. Each gets the samples that it would get alone."""
     results: dict[int, T] = {}

@@ -113,12 +113,14 @@ class _ReadOut:
             )
         suspicion, known = target.belief.suspicion, len(trial.outline.covers)
         likeliest = sorted((at for at in suspicion if at < known), key=lambda at: -suspicion[at])
+        # With no sample read, the likeliest passage is a mere hint.
+        suspects = (target.suspects[:MOST_SUSPECTS] or likeliest[:1]) if target.read else []
         doubt: Doubt = "void" if target.settled else "cap" if trial.capped else "unclear"
         needed = math.ceil(target.samples_needed(trial.enough) * price / 10) * 10
         return Finding(
             finding="inconclusive",
             baseline=target.counts(target.history.near),
-            suspects=tuple(self._quoted(target.suspects[:MOST_SUSPECTS] or likeliest[:1])),
+            suspects=tuple(self._quoted(suspects)),
             doubt=doubt,
             calls_needed=None if doubt == "void" else needed,
         )

@@ -4,7 +4,7 @@ from vrcli.errors import UsageError
 from vrcli.experiments.compare import measure
 from vrcli.experiments.engine.masks import bits, members
 from vrcli.experiments.engine.target import Terms
-from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan
+from vrcli.experiments.experiment import Arm, Experiment, Measurement, TurnPlan, noting_caps
 from vrcli.experiments.findings import Proved, Traced
 from vrcli.experiments.hints import CLEAR
 from vrcli.experiments.passages import Owner
@@ -34,20 +34,14 @@ def prove_omission(experiment: Experiment, terms: Terms) -> TurnPlan[Proved]:
             "--outcome 'claim:TEXT'."
         )
     comes = Measurement(experiment, outcome, PRESENT)
-    [given] = yield from supported(experiment, [outcome.claim])
-    if given is False and not is_read_whole(experiment.passages):
-        pieces = in_pieces(experiment.passages)
-        texts = [outcome.claim] * len(pieces)
-        found = yield from supported(experiment, texts, within=pieces, flag_at=2)
-        given = True if any(found) else None if None in found else False
+    given, capped = yield from noting_caps(_is_given(experiment, outcome.claim))
     omission = Omission(text=outcome.claim, reason="not_given" if given is False else None)
     finding = Finding(finding="inconclusive", baseline=Counts(held=0, samples=0), doubt="void")
     if given is False:
         return _proved(replace(finding, finding="no_source", doubt=None), outcome, omission)
     if not given:
-        return _proved(
-            replace(finding, doubt="cap" if read.withheld else "void"), outcome, omission
-        )
+        finding = replace(finding, doubt="cap" if capped else "void")
+        return _proved(finding, outcome, omission)
     holders = yield from _stating(experiment, outcome.claim)
     usual = yield from _usual(comes, experiment.masked(0))
     omission = replace(omission, stated_in=tuple(each.id for each in holders), full=usual)
@@ -56,6 +50,16 @@ def prove_omission(experiment: Experiment, terms: Terms) -> TurnPlan[Proved]:
         finding = replace(finding, baseline=lacks, doubt="fluke")
         return _proved(finding, outcome, replace(omission, reason="unlucky"))
     return (yield from _suppression(comes, outcome, omission, holders, terms))
+
+
+def _is_given(experiment: Experiment, statement: str) -> TurnPlan[bool | None]:
+    """Whether the request says a statement anywhere, however long it is."""
+    [given] = yield from supported(experiment, [statement])
+    if given is not False or is_read_whole(experiment.passages):
+        return given
+    pieces = in_pieces(experiment.passages)
+    found = yield from supported(experiment, [statement] * len(pieces), within=pieces, flag_at=2)
+    return True if any(found) else None if None in found else False
 
 
 def _suppression(
