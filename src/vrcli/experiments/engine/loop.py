@@ -75,7 +75,8 @@ class Trial:
 
     def _wave_size(self, open_: list[Target]) -> int:
         # Each sample can double a suspect's winnings, so half a wave may be all that is wanted.
-        nearly = self.enough / 2 ** (WAVE // 2)
+        # Claims that are named together need no more than one claim would.
+        nearly = min(self.enough, 1 / self.terms.level) / 2 ** (WAVE // 2)
         closing = all(
             (target.named or target.suspects)
             and all(target.purse.wealth.get(at, 0) >= nearly for at in target.suspects)
