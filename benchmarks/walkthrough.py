@@ -2,8 +2,8 @@
 
     python benchmarks/walkthrough.py compatible:MODEL
 
-The turns are answered and tested by the sample model, so each row costs one call. The sentences
-are printed too, since no check reads them.
+The turns are answered and tested by the sample model, so the calls are the walkthrough's own. Its
+sentences are printed too, and those that the reader did not find in the record are marked.
 """
 
 import os
@@ -36,4 +36,5 @@ if __name__ == "__main__":
                 print(f"{name}: {error}", flush=True)
                 continue
             sentences = "".join(f"\n  {point.text}" for point in told.points)
-            print(f"{name}: valid, {told.score}/{told.out_of}{sentences}", flush=True)
+            marked = "".join(f"\n  Not in the record: {each}" for each in told.unsupported)
+            print(f"{name}: valid, {told.score}/{told.out_of}{sentences}{marked}", flush=True)
