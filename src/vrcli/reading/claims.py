@@ -4,14 +4,15 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
-
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vrcli.reading.sentences import sentences, states
 from vrcli.reading.terms import CITATION
 from vrcli.session.nesting import deeper_than
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 DEEPEST = 100
 """JSON that nests deeper is read as prose."""
@@ -72,7 +73,9 @@ def _plain(text: str) -> str:
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
     # Only blocks are wanted. Indented text in an answer is seldom meant as code.
     return MarkdownIt("commonmark").enable("table").disable(["inline", "code", "reference"])
 
@@ -116,7 +119,7 @@ def _parts(answer: str) -> Iterator[Claim]:
             above = last.statement if titles or len(leads) > 1 else ""
 
 
-def _following(tokens: Sequence[Token], at: int) -> str:
+def _following(tokens: Sequence["Token"], at: int) -> str:
     """The type of the block that a text may lead in to. One item among several leads to none."""
     before, after = ([each.type for each in tokens[a : a + 2]] for a in (max(0, at - 3), at + 2))
     among = before[0] == "list_item_close" or after[1:] == ["list_item_open"]
@@ -125,7 +128,7 @@ def _following(tokens: Sequence[Token], at: int) -> str:
     return next((each.type for each in tokens[at + 1 : at + 9] if each.nesting >= 0), "")
 
 
-def _cells(tokens: Sequence[Token], start: int) -> list[str]:
+def _cells(tokens: Sequence["Token"], start: int) -> list[str]:
     stop = next(at for at in range(start, len(tokens)) if tokens[at].type == "tr_close")
     return [each.content for each in tokens[start:stop] if each.type == "inline"]
 

@@ -142,7 +142,7 @@ def _choice(value: str) -> Outcome:
 
 
 def _read_claim(claim: str, text: str, answer: str = "") -> str | None:
-    # The Markdown parser takes milliseconds to load, and most commands read no claim.
+    # Its patterns take milliseconds to compile, and most commands read no claim.
     from vrcli.reading.claims import makes
 
     made = makes(claim, text, answer)

@@ -146,7 +146,7 @@ def prose_spans(block: str) -> Iterator[Span]:
     from sentencex import get_sentence_boundaries  # type: ignore[import-untyped]
 
     # The language only chooses the abbreviations: every script's full stops are known.
-    flat = re.sub(r"\s", " ", block.encode(errors="replace").decode())
+    flat = re.sub(r"[^\S ]", " ", block.encode(errors="replace").decode())
     cuts, code = [0], {at for each in _CODE.finditer(flat) for at in range(*each.span())[1:]}
     for found in get_sentence_boundaries("en", flat)[1:]:
         # A citation after the full stop belongs to the sentence before it.

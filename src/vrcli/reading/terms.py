@@ -2,10 +2,9 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 CITATION = re.compile(
     r"\[\^?(?:[^\W\d]++[ _:#]*+)?(?P<square>\d{1,4}(?:\s*+[,;\u2013-]\s*+\d{1,4})*+)\]"
@@ -32,8 +31,7 @@ _TERM = re.compile(
 _SCALED = re.compile(r"(?<![\d.])(\d{1,3}(?:\.\d{1,3})?) 1((?:000){1,4})(?!\d)")
 
 
-@dataclass(frozen=True, slots=True)
-class Term:
+class Term(NamedTuple):
     """One number, name or word."""
 
     text: str
