@@ -3,7 +3,8 @@
 import re
 
 # Scripts written without spaces count a character as a word; 4.5 and 1,200 stay whole.
-WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+(?:[.,]\d+)+|[^\W\u3040-\u30ff\u3400-\u9fff]+")
+# Such wide ranges are slow to compile, so that is left to the first use.
+WORD = r"[\u3040-\u30ff\u3400-\u9fff]|\d+(?:[.,]\d+)+|[^\W\u3040-\u30ff\u3400-\u9fff]+"
 
 _COMMON = """
     a about after all also an and any are as at be because been before being both but by can could
@@ -17,7 +18,7 @@ COMMON = frozenset(_COMMON.split())
 
 def words(text: str) -> set[str]:
     """The distinct words that carry meaning, in lower case, with 250.00 the same as 250."""
-    found = set(WORD.findall(text.casefold())) - COMMON
+    found = set(re.findall(WORD, text.casefold())) - COMMON
     return {re.sub(r"\.0+$", "", word) if "." in word else word for word in found}
 
 

@@ -47,11 +47,11 @@ def scores(answer: str, sources: Sequence[str], question: str = "") -> list[floa
 
 def phrases(answer: str, source: str) -> list[str]:
     """The longest stretches of the answer whose neighbouring words the source also has."""
-    theirs = [_stem(word) for word in WORD.findall(source.casefold())]
+    theirs = [_stem(word) for word in re.findall(WORD, source.casefold())]
     vocabulary, pairs = set(theirs), set(pairwise(theirs))
     runs: list[list[re.Match[str]]] = []
     previous = ""
-    for match in WORD.finditer(answer):
+    for match in re.finditer(WORD, answer):
         stem = _stem(match[0].casefold())
         if (previous, stem) in pairs:
             runs[-1].append(match)

@@ -1,5 +1,6 @@
 """Finding the turn that wrote something: a value, an earlier message or a sub-agent's answer."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -99,7 +100,7 @@ def sub_agent(store: Store, at: Located, name: str, text: str) -> Located | None
 
 def _sessions_with(store: Store, at: Located, task: str) -> Iterator[Located]:
     """The other conversations beside this one. One that lacks a word of the task is not parsed."""
-    plain = (each for each in WORD.findall(task) if each.isascii())
+    plain = (each for each in re.findall(WORD, task) if each.isascii())
     word = max(plain, key=len, default="").encode()
     for path in sorted(at.path.parent.glob("*.json")) if store.holds(at.path) else ():
         with suppress(VrError):

@@ -14,8 +14,6 @@ KEY_WEIGHT = 4.0
 ASKED_WEIGHT = 0.15
 """A word that the question already held says little about any source."""
 
-_CHARACTER = re.compile(f"[{UNSPACED}]")
-
 
 class WordIndex:
     """Some texts, by the terms that they hold."""
@@ -69,6 +67,6 @@ def _features(said: Sequence[Term]) -> set[str]:
     found = {term.text[:6] if term.kind == "word" else term.text for term in said}
     found |= {term.text[:6] for term in said if term.kind == "name" and term.text.isalpha()}
     found |= {term.text for term in said[:1]}  # Its capital may be a name's.
-    characters = {each for each in found if _CHARACTER.match(each)}
+    characters = {each for each in found if not each.isascii() and re.match(f"[{UNSPACED}]", each)}
     pairs = (a.text + b.text for a, b in pairwise(said) if {a.text, b.text} <= characters)
     return (found - characters).union(pairs)

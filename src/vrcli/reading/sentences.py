@@ -25,7 +25,7 @@ _WRAPPED = re.compile(r"(?:,| [a-z]{1,4}) ?$")
 _NOTES = re.compile(
     r"(?:\s*+(?:\[\^?\d[\d, -]*+\](?:\([^()\s]*+\))?|\u3010[^\u3010\u3011]*+\u3011))+"
 )
-_CODE = re.compile(r"`[^`]{1,200}+`|(?<!\S)\.\.?/")
+_CODE = re.compile(r"`[^`]{1,200}+`|\.(?<!\S\.)\.?/")
 """Inline code or a relative path, whose full stops end no sentence."""
 _WRAP_WIDTH = 40
 """A shorter line was ended on purpose."""

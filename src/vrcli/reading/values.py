@@ -30,7 +30,7 @@ def holds(text: str, value: str) -> bool:
 
 def flat(text: str) -> str:
     """Return a text's words, in lower case and without what stands between them."""
-    return " ".join(WORD.findall(text.casefold()))
+    return " ".join(re.findall(WORD, text.casefold()))
 
 
 def parsed(call: ToolCall) -> Any:

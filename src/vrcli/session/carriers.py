@@ -34,7 +34,7 @@ _SENTENCE = (
     r"""(?:[^"'\\\n<>{}\[\].!?\u3002]|\\u\w{4}|[.'](?=\w)(?<=\w.))*+)"""
 )
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
-_TOKEN = rf"\\[nrt]|((?:\\u\w{{4}}|{WORD.pattern})+)"
+_TOKEN = rf"\\[nrt]|((?:\\u\w{{4}}|{WORD})+)"
 _LITERALS = {"true", "false", "null", "none"}
 _Sentence = tuple[str, ...]
 
@@ -76,7 +76,7 @@ def telling(source: Shown) -> str:
     """What a source says, or nothing where two could say it by coincidence, as with `ok`."""
     text = source.body
     enough = LEAST_WORDS if split_id(source.id)[2] is None else 1
-    worded = _worded(WORD.findall(text[:2000].casefold())) >= enough
+    worded = _worded(re.findall(WORD, text[:2000].casefold())) >= enough
     return text if worded and source.provenance != "unavailable" else ""
 
 
@@ -233,6 +233,6 @@ def _said(text: str) -> set[_Sentence]:
 
 def _sentences(text: str) -> Iterator[tuple[Span, _Sentence]]:
     for match in re.finditer(_SENTENCE, text):
-        tokens = tuple(WORD.findall(_plain(match[1] or "")))
+        tokens = tuple(re.findall(WORD, _plain(match[1] or "")))
         if _worded(tokens) > LEAST_WORDS:
             yield match.span(), tokens

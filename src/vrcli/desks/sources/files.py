@@ -212,11 +212,11 @@ def _one_step(value: str) -> str:
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
 # Chinese and Japanese have no spaces, so each character counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return re.findall(_WORD, unicodedata.normalize("NFKC", text).casefold())
 
 
 def _relevance(query: str, texts: Sequence[str]) -> list[float]:
