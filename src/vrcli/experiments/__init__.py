@@ -1,1 +1,1 @@
-"""Dropping, outcomes, verdicts, search and alignment. Pure: no I/O."""
+"""`rerun`, `why` and `scan`: their plans, their statistics, and the job that runs them."""

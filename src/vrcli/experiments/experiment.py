@@ -174,9 +174,9 @@ class Experiment:
         """The edit that drops the sources at these positions, if there are any."""
         return [Drop(sources=self.ids(positions))] if positions else []
 
-    def carriers(self, positions: Collection[int], *, copies: bool = True) -> Carried:
+    def carriers(self, positions: Collection[int]) -> Carried:
         """What may still repeat the sources at these positions."""
-        return find_carriers(self.editor, self.ids(positions), copies=copies)
+        return find_carriers(self.editor, self.ids(positions))
 
     def reaches(self, name: str) -> bool:
         """Whether a source is in the request, itself or through a carrier."""

@@ -11,6 +11,7 @@ from vrcli.experiments.standings import (
     claims_on_record,
     fixes_on_record,
     on_record,
+    proofs_on_record,
 )
 from vrcli.experiments.what_if import recorded_at
 from vrcli.models.providers import OWN, provider_of
@@ -66,9 +67,8 @@ def why_at(at: Located, scorer: Scorer = "words", outcome: str | None = None) ->
     if outcome and chains and outcome.startswith("about:"):
         watched.setdefault(outcome, chains[0].original)
     outcome = outcome or _leading_outcome(own, rows)
-    proofs = (each for each in reversed(recorded.session.proofs) if each.turn == recorded.number)
     tests = [test for test in on_record(recorded) if test.outcome == outcome]
-    proof = next((each for each in proofs if each.outcome == outcome), None)
+    proof = proofs_on_record(recorded).get(outcome or "")
     proved = [each.turn for each in recorded.session.proofs]
     claims = tuple(claim for claim, _ in claims_on_record(recorded))
     return Why(
