@@ -2,10 +2,14 @@
 
 import re
 
-# Scripts written without spaces count a character as a word; 4.5 and 1,200 stay whole.
-# Such wide ranges are slow to compile, so that is left to the first use.
-WORD = r"[\u3040-\u30ff\u3400-\u9fff]|\d+(?:[.,]\d+)+|[^\W\u3040-\u30ff\u3400-\u9fff]+"
+CJK = "\u3040-\u30ff\u3400-\u9fff"
+"""Chinese and Japanese, as ranges for a pattern. So wide a pattern is slow to compile."""
+UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff{CJK}"
+"""All the scripts that are written without spaces."""
+WORD = rf"[{CJK}]|\d+(?:[.,]\d+)+|[^\W{CJK}]+"
+"""A Chinese or Japanese character counts as a word, and 4.5 and 1,200 stay whole."""
 
+_RANGES = tuple(zip(UNSPACED[::3], UNSPACED[2::3], strict=True))
 _COMMON = """
     a about after all also an and any are as at be because been before being both but by can could
     did do does for from had has have he her here his how i if in into is it its just may me more
@@ -16,9 +20,19 @@ _COMMON = """
 COMMON = frozenset(_COMMON.split())
 
 
+def is_unspaced(text: str) -> bool:
+    """Whether a text starts in a script that is written without spaces."""
+    return not text.isascii() and any(first <= text[0] <= last for first, last in _RANGES)
+
+
+def every_word(text: str) -> list[str]:
+    """A text's words in order, in lower case."""
+    return re.findall(WORD, text.casefold())
+
+
 def words(text: str) -> set[str]:
     """The distinct words that carry meaning, in lower case, with 250.00 the same as 250."""
-    found = set(re.findall(WORD, text.casefold())) - COMMON
+    found = set(every_word(text)) - COMMON
     return {re.sub(r"\.0+$", "", word) if "." in word else word for word in found}
 
 

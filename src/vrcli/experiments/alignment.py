@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from vrcli.errors import UsageError
 from vrcli.reading.sentences import split_prose
-from vrcli.words import COMMON, WORD
+from vrcli.words import COMMON, WORD, every_word
 
 if TYPE_CHECKING:
     from vrcli.models.encoder import Embed
@@ -47,7 +47,7 @@ def scores(answer: str, sources: Sequence[str], question: str = "") -> list[floa
 
 def phrases(answer: str, source: str) -> list[str]:
     """The longest stretches of the answer whose neighbouring words the source also has."""
-    theirs = [_stem(word) for word in re.findall(WORD, source.casefold())]
+    theirs = [_stem(word) for word in every_word(source)]
     vocabulary, pairs = set(theirs), set(pairwise(theirs))
     runs: list[list[re.Match[str]]] = []
     previous = ""

@@ -10,6 +10,7 @@ from vrcli.errors import unknown
 from vrcli.reading.json_paths import QUOTED, number, path_of, show, value_at
 from vrcli.reading.values import holds, leaves, parsed, texts_in
 from vrcli.session.messages import Message, ToolCall
+from vrcli.words import CJK
 
 PHRASE_WORDS = 3
 """A value of more words is free text. One of up to this many may be a name."""
@@ -22,7 +23,7 @@ _LISTED = re.compile(rf"(?:{QUOTED}|[^,])+")
 _NAME = re.compile(r"(?:[^\W\d]|[-'&])+\.?")
 _OF_ONE_TOOL = re.compile(r"([\w.:/-]+)\((.+)\)")
 # Two characters of a script without spaces are about a word. It is slow to compile.
-_WORD = r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|\S+"
+_WORD = rf"[\u0e00-\u0eff{CJK}]{{1,2}}|\S+"
 
 _Keys = tuple[str | int, ...]
 

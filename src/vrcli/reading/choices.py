@@ -12,20 +12,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from vrcli.reading.sentences import split_prose
+from vrcli.words import is_unspaced
 
 FIELDS = ("answer", "decision", "result", "verdict")
 """The labels, headings, keys and tags of a plain form. `final` may come before one."""
 
-_UNSPACED = (
-    (0x0E00, 0x0EFF),
-    (0x1000, 0x109F),
-    (0x1780, 0x17FF),
-    (0x3040, 0x30FF),
-    (0x3400, 0x9FFF),
-    (0xAC00, 0xD7AF),
-)
-"""The first and last characters of scripts in which no space need follow a word. In a pattern such
-ranges take milliseconds to compile."""
 _EMPHASIS = re.compile(r"[*`\u2705\u2713\u2714\ufe0f\ufeff]|(?<!\w)_++|(?<!_)_++(?!\w)")
 _FENCE = re.compile(r"^ *```\w* *$", re.MULTILINE)
 _ELEMENT = re.compile(
@@ -184,9 +175,8 @@ def _either(words: Iterable[str]) -> str:
 
 
 def _is_unspaced(character: str) -> bool:
-    return not character.isascii() and any(
-        first <= ord(character) <= last for first, last in _UNSPACED
-    )
+    """Korean has spaces, but none need follow a word."""
+    return is_unspaced(character) or "\uac00" <= character <= "\ud7af"
 
 
 def _spaced(text: str) -> str:

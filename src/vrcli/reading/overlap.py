@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from vrcli.reading.sentences import scalars, sentences
-from vrcli.reading.terms import UNSPACED, Term, terms
+from vrcli.reading.terms import Term, terms
+from vrcli.words import is_unspaced
 
 KEY_WEIGHT = 4.0
 """How many ordinary words a new number or name counts for."""
@@ -67,6 +68,6 @@ def _features(said: Sequence[Term]) -> set[str]:
     found = {term.text[:6] if term.kind == "word" else term.text for term in said}
     found |= {term.text[:6] for term in said if term.kind == "name" and term.text.isalpha()}
     found |= {term.text for term in said[:1]}  # Its capital may be a name's.
-    characters = {each for each in found if not each.isascii() and re.match(f"[{UNSPACED}]", each)}
+    characters = set(filter(is_unspaced, found))
     pairs = (a.text + b.text for a, b in pairwise(said) if {a.text, b.text} <= characters)
     return (found - characters).union(pairs)

@@ -6,14 +6,14 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from vrcli.words import UNSPACED
+
 CITATION = re.compile(
     r"\[\^?(?:[^\W\d]++[ _:#]*+)?(?P<square>\d{1,4}(?:\s*+[,;\u2013-]\s*+\d{1,4})*+)\]"
     r"(?:\([^()\s]*+\))?|\u3010(?P<lenticular>\d{1,4})[^\u3010\u3011]*+\u3011"
 )
 """`[2]`, `[1, 3]`, `[^2]` or `[Source 2]`."""
 URL = re.compile(r"https?://[^\s<>\"'\])]*[^\s<>\"'\]).,;:!?]")
-UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-"""The scripts without spaces, in which each character is a term."""
 
 _MARKS = r"\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
 _LETTERS = rf"(?:[^\W\d_{UNSPACED}]|[{_MARKS}])++"

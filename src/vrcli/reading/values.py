@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from vrcli.session.messages import ToolCall
-from vrcli.words import WORD
+from vrcli.words import every_word
 
 DEEPEST = 100
 """Arguments that nest deeper are taken as one text."""
@@ -30,7 +30,7 @@ def holds(text: str, value: str) -> bool:
 
 def flat(text: str) -> str:
     """Return a text's words, in lower case and without what stands between them."""
-    return " ".join(re.findall(WORD, text.casefold()))
+    return " ".join(every_word(text))
 
 
 def parsed(call: ToolCall) -> Any:

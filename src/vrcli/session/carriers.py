@@ -21,7 +21,7 @@ from vrcli.session.lineage import LEAST_WORDS
 from vrcli.session.messages import Message, Text, ToolCall, ToolResult
 from vrcli.session.schema import Carrier, Drop, Edit, Replace, Rewrite
 from vrcli.session.turn import Shown, Span, sources_in, split_id
-from vrcli.words import WORD, words
+from vrcli.words import WORD, every_word, words
 
 SHOWN = 120
 """How many characters of a carrier are recorded."""
@@ -76,7 +76,7 @@ def telling(source: Shown) -> str:
     """What a source says, or nothing where two could say it by coincidence, as with `ok`."""
     text = source.body
     enough = LEAST_WORDS if split_id(source.id)[2] is None else 1
-    worded = _worded(re.findall(WORD, text[:2000].casefold())) >= enough
+    worded = _worded(every_word(text[:2000])) >= enough
     return text if worded and source.provenance != "unavailable" else ""
 
 

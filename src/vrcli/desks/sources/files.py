@@ -17,6 +17,7 @@ from vrcli.desks.sources.specs import Files
 from vrcli.desks.sources.template import Values, fill, placeholders
 from vrcli.redaction import without_private_keys
 from vrcli.wording import count, some
+from vrcli.words import CJK
 
 MAX_READ = 50_000_000
 """Bytes of text in all. Only `max_bytes` of it reach the model."""
@@ -211,8 +212,7 @@ def _one_step(value: str) -> str:
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
 # Chinese and Japanese have no spaces, so each character counts as a word.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
+_WORD = rf"[{CJK}]|[^\W_{CJK}]+"
 
 
 def _words(text: str) -> list[str]:
