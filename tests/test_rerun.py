@@ -14,9 +14,12 @@ import pytest
 import vrcli
 from fake_provider import Raw
 from scenarios import HIKE, MODELS, VR, call, documents, hiker, result, saved, session_of
-from vrcli.session.edits import PLACEHOLDER
+from vrcli.errors import UsageError
+from vrcli.session.edits import PLACEHOLDER, Editor
 from vrcli.session.messages import Message, Opaque, Text, Tool, ToolCall, say
+from vrcli.session.schema import Variant
 from vrcli.session.store import load
+from vrcli.session.turn import RecordedTurn
 
 LOCAL = "compatible:local"
 QUESTION = say("user", "Refund my order?")
@@ -372,3 +375,24 @@ def test_a_capped_proof_is_inconclusive_and_resumes(provider):
     assert (capped.finding, capped.causes, len(provider.seen)) == ("inconclusive", (), 9)
     assert vrcli.prove(path).proof.causes == (("doc[20]",),)
     assert vrcli.prove(saved(documents(32), "fresh.json")).model_calls * 2 == len(provider.seen)
+
+
+@pytest.mark.parametrize(("silent", "said"), [(False, f"See {PLACEHOLDER}"), (True, "See ")])
+def test_a_format_2_sample_that_put_back_the_words_beside_a_call_is_rebuilt(silent, said):
+    messages = [QUESTION, call("policy", prose="See page 9"), result("policy", "No refunds.")]
+    recorded = RecordedTurn(session_of(messages, say("assistant", "NO")), 1)
+    edit = {"type": "prose", "message": 1, "text": f"See {PLACEHOLDER}"}
+    variant = Variant.model_validate({"hash": "", "turn": 1, "edits": [edit], "silent": silent})
+    sent = Editor(recorded).request(variant).messages[1]
+    assert (sent.text, sent.tool_calls) == (said, messages[1].tool_calls)
+
+
+@pytest.mark.parametrize(
+    ("verb", "edit"), [("drop", {"without": "crowd"}), ("replace", {"replace": {"crowd": "Few."}})]
+)
+def test_a_source_that_the_model_never_saw_cannot_be_edited(verb, edit):
+    vrcli.ask("trip", HIKE, model="sample")
+    vrcli.rerun(without="crowd", model="sample")
+    fork = vrcli.fork()
+    with pytest.raises(UsageError, match=f"crowd was ignored in turn 1, so .* nothing to {verb}"):
+        vrcli.rerun(f"{fork.session}:1", model="sample", **edit)
