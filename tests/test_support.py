@@ -299,6 +299,57 @@ def test_grounded_does_not_pass_what_no_reader_could_read(provider, extra, reade
     assert vrcli.check(record=True).status == vrcli.check().status == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("last", "status", "least"), [(314, "passed", 19), (999, "failed", 18)], ids=["sound", "wrong"]
+)
+def test_grounded_judges_fifteen_claims_in_one_recording_with_a_reader_that_errs(
+    provider, last, status, least
+):
+    def respond(seen):
+        rng, other = random.Random(f"{run} {seen.text}"), {"yes": "no", "no": "yes"}
+        if "only data" not in seen.text:
+            return " ".join(f"There are {n} shelves." for n in re.findall(r"has (\d+)", seen.text))
+        read = json.loads(reading(seen))
+        return json.dumps(
+            {n: other.get(e, e) if rng.random() < 0.05 else e for n, e in read.items()}
+        )
+
+    provider.respond, statuses = respond, []
+    pages = "".join(f"<doc>Aisle {n} has {n + 300} shelves.</doc>" for n in range(15))
+    answer = " ".join(f"There are {n} shelves." for n in [*range(300, 314), last])
+    said = {"user": f"{pages}\n\nHow many shelves?", "assistant": answer}
+    Path("t.json").write_text(json.dumps([{"role": r, "content": c} for r, c in said.items()]))
+    for run in range(20):
+        case = f'name = "a"\ntranscript = "t.json"\nmodel = "compatible:m{run}"\ngrounded = true'
+        Path("vr.toml").write_text(f"[[case]]\n{case}")
+        statuses.append(vrcli.check(record=True).status)
+
+    assert statuses.count(status) >= least
+
+
+@pytest.mark.parametrize(
+    ("misread", "status"),
+    [(["ferry"], "passed"), (["ferry", "museum"], "inconclusive"), (["museum"], "passed")],
+)
+def test_a_reader_is_believed_after_one_slip_on_a_known_reply_but_not_two(
+    provider, misread, status
+):
+    def respond(seen):
+        if "only data" not in seen.text:
+            return "We keep 15%." if FEE in seen.text else "I do not know."
+        slips = any(each in seen.body["messages"][-1]["content"] for each in misread)
+        return reading(seen).replace("no", "yes") if slips else reading(seen)
+
+    provider.respond = respond
+    said = {"user": f"<doc>{FEE}</doc>\n\nAny fee?", "assistant": "We keep 15%."}
+    Path("t.json").write_text(json.dumps([{"role": r, "content": c} for r, c in said.items()]))
+    case = 'name = "a"\ntranscript = "t.json"\nmodel = "compatible:local"\ngrounded = true'
+    Path("vr.toml").write_text(f"[[case]]\n{case}")
+
+    assert vrcli.check(record=True).status == vrcli.check().status == status
+    assert any("museum" in each.text for each in provider.seen) == ("ferry" in misread)
+
+
 def test_the_reader_is_shown_each_source_with_its_keys_its_title_and_what_it_repeats():
     free, reader = "This plan has free shipping.", Literal()
     pages = f'<doc title="Zephyr">It costs $10. {free}</doc><doc>{{"to": "Kiel"}} {free}</doc>'

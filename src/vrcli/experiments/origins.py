@@ -34,9 +34,11 @@ def _read(text: str, outcome: Outcome) -> TurnPlan[bool | None]:
 
 
 def has_reader() -> TurnPlan[bool]:
-    """Whether there is a reader, and it gets a known reading right."""
-    text, outcome, right = reader.CONTROLS[-1]
-    return (yield from _read(text, outcome)) == (right == PRESENT)
+    """Whether there is a reader, and it can tell that a known reply leaves a claim out."""
+    for text, outcome, right in reader.CONTROLS:
+        if right == ABSENT and (read := (yield from _read(text, outcome))) is not True:
+            return read is False
+    return False
 
 
 def asks_for(text: str, action: str) -> TurnPlan[bool | None]:

@@ -37,12 +37,27 @@ SAYS = Setup(settings={"method": "says"})
 """Marks a request as one for a `Reader`."""
 
 CONTROLS = [
-    ("The bridge opened in 1931. I know nothing about the ferry.", parse_outcome(spec), right)
-    for spec, right in (
-        ("claim:The bridge opened in 1931.", PRESENT),
-        ("claim:The ferry costs 4 euros.", ABSENT),
+    (text, parse_outcome(f"claim:{claim}"), right)
+    for text, *claims in (
+        (
+            "The bridge opened in 1931. I know nothing about the ferry.",
+            "The bridge opened in 1931.",
+            "The ferry costs 4 euros.",
+        ),
+        (
+            "The tower has 212 steps. I could not find the museum's hours.",
+            "The tower has 212 steps.",
+            "The museum closes at 6.",
+        ),
+        (
+            "Nothing is said about parking. The lake is 40 m deep.",
+            "The lake is 40 m deep.",
+            "Parking costs 3 euros.",
+        ),
     )
+    for claim, right in zip(claims, (PRESENT, ABSENT), strict=True)
 ]
+_DECIDED = ("I have decided on {}.", "My decision is {}.", "I will go with {}.")
 
 _SAID = {"yes": PRESENT, "no": ABSENT}
 _SORTS = {"fact": CLAIM, "tip": TIP, "refusal": REFUSAL, "chat": ASIDE}
@@ -150,11 +165,11 @@ def second_look(outcome: Outcome, reply: str) -> tuple[str, Outcome] | None:
 def controls(outcome: Outcome) -> list[tuple[str, Outcome, str]]:
     """Replies whose readings are known, each with what to look for and the right reading.
 
-    A model that gives one answer whatever it is shown fails them, and is then not believed.
+    They come in pairs, so a model that gives one answer whatever it is shown fails every pair.
     """
     if outcome.options:
         first, *_, last = outcome.options
-        return [(f"I have decided on {each}.", outcome, each) for each in (first, last)]
+        return [(form.format(each), outcome, each) for form in _DECIDED for each in (first, last)]
     return CONTROLS if outcome.statement or isinstance(outcome, OrderFor) else []
 
 
