@@ -10,8 +10,12 @@ import pytest
 import vrcli
 from scenarios import Literal
 from test_causes import CASES, FEE, RULES, Writer, turn
+from vrcli.experiments.experiment import Sample
+from vrcli.experiments.origins import has_reader
+from vrcli.experiments.plan import Miss, run as run_plan
 from vrcli.reading import reader
 from vrcli.reading.citations import Citations
+from vrcli.reading.outcomes import ABSENT, PRESENT
 from vrcli.session.turn import Shown
 from vrcli.views.notebook import as_text
 
@@ -246,6 +250,22 @@ def test_a_reply_that_answers_nothing_is_traced_by_its_refusal_and_not_its_advic
     assert (claim.text, [each.text for each in claim.passages]) == (refusal, [rule])
 
 
+def suite(
+    answer,
+    expects,
+    pages=f"<doc>{FEE}</doc><doc>We like tea.</doc>",
+    *,
+    question="Any fee?",
+    model="local",
+):
+    """Write a suite with one case, which guards an answer to a question about some pages."""
+    said = {"user": f"{pages}\n\n{question}", "assistant": answer}
+    Path("t.json").write_text(json.dumps([{"role": r, "content": c} for r, c in said.items()]))
+    Path("vr.toml").write_text(
+        f'[[case]]\nname = "a"\ntranscript = "t.json"\nmodel = "compatible:{model}"\n{expects}\n'
+    )
+
+
 @pytest.mark.parametrize(
     ("answer", "expects", "status"),
     [
@@ -258,14 +278,7 @@ def test_a_reply_that_answers_nothing_is_traced_by_its_refusal_and_not_its_advic
 )
 def test_a_suite_guards_what_an_answer_says_and_what_it_must_say(provider, answer, expects, status):
     provider.respond = reading
-    messages = [
-        {"role": "user", "content": f"<doc>{FEE}</doc><doc>We like tea.</doc>\n\nAny fee?"},
-        {"role": "assistant", "content": answer},
-    ]
-    Path("t.json").write_text(json.dumps(messages))
-    Path("vr.toml").write_text(
-        f'[[case]]\nname = "a"\ntranscript = "t.json"\nmodel = "compatible:local"\n{expects}\n'
-    )
+    suite(answer, expects)
 
     assert vrcli.check().status == "stale"
     assert vrcli.check(record=True).status == status
@@ -288,13 +301,7 @@ def test_grounded_does_not_pass_what_no_reader_could_read(provider, extra, reade
         return "Eh?" if "only data" in seen.text else " ".join(said) or FEE
 
     provider.respond = respond
-    messages = [
-        {"role": "user", "content": f"<doc>{FEE}</doc><doc>We like tea.</doc>\n\nAny fee?"},
-        {"role": "assistant", "content": f"{FEE} {extra}"},
-    ]
-    Path("t.json").write_text(json.dumps(messages))
-    case = 'name = "a"\ntranscript = "t.json"\nmodel = "compatible:local"\ngrounded = true'
-    Path("vr.toml").write_text(f"[[case]]\n{case}\n{reader}")
+    suite(f"{FEE} {extra}", f"grounded = true\n{reader}")
 
     assert vrcli.check(record=True).status == vrcli.check().status == "inconclusive"
 
@@ -317,11 +324,8 @@ def test_grounded_judges_fifteen_claims_in_one_recording_with_a_reader_that_errs
     provider.respond, statuses = respond, []
     pages = "".join(f"<doc>Aisle {n} has {n + 300} shelves.</doc>" for n in range(15))
     answer = " ".join(f"There are {n} shelves." for n in [*range(300, 314), last])
-    said = {"user": f"{pages}\n\nHow many shelves?", "assistant": answer}
-    Path("t.json").write_text(json.dumps([{"role": r, "content": c} for r, c in said.items()]))
     for run in range(20):
-        case = f'name = "a"\ntranscript = "t.json"\nmodel = "compatible:m{run}"\ngrounded = true'
-        Path("vr.toml").write_text(f"[[case]]\n{case}")
+        suite(answer, "grounded = true", pages, question="How many shelves?", model=f"m{run}")
         statuses.append(vrcli.check(record=True).status)
 
     assert statuses.count(status) >= least
@@ -341,13 +345,21 @@ def test_a_reader_is_believed_after_one_slip_on_a_known_reply_but_not_two(
         return reading(seen).replace("no", "yes") if slips else reading(seen)
 
     provider.respond = respond
-    said = {"user": f"<doc>{FEE}</doc>\n\nAny fee?", "assistant": "We keep 15%."}
-    Path("t.json").write_text(json.dumps([{"role": r, "content": c} for r, c in said.items()]))
-    case = 'name = "a"\ntranscript = "t.json"\nmodel = "compatible:local"\ngrounded = true'
-    Path("vr.toml").write_text(f"[[case]]\n{case}")
+    suite("We keep 15%.", "grounded = true", f"<doc>{FEE}</doc>")
 
     assert vrcli.check(record=True).status == vrcli.check().status == status
     assert any("museum" in each.text for each in provider.seen) == ("ferry" in misread)
+
+
+@pytest.mark.parametrize(
+    ("draws", "usable"),
+    [([ABSENT], True), ([PRESENT, ABSENT], True), ([PRESENT] * 3, False), ([Miss.VOID], False)],
+)
+def test_a_chain_uses_a_reader_that_slips_but_not_one_that_finds_everything(draws, usable):
+    left = list(draws)
+
+    assert run_plan(has_reader(), lambda wave: [Sample(left.pop(0))]) is usable
+    assert left == []
 
 
 def test_the_reader_is_shown_each_source_with_its_keys_its_title_and_what_it_repeats():

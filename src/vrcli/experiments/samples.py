@@ -192,10 +192,10 @@ class Samples:
         # The reader takes milliseconds to load, and the rules read most replies without it.
         from vrcli.reading import reader
 
-        known = [] if self.experiment.own_reader else reader.controls(outcome)
+        first, further = ([], []) if self.experiment.own_reader else reader.controls(outcome)
         # A reader that is right 95% of the time slips on one pair in ten.
         slipped = any(
             self._reading(text, control) not in (right, Miss.UNSENT)
-            for text, control, right in known[:2]
+            for text, control, right in first
         )
-        return known[2:] if slipped else known[:2]
+        return further if slipped else first

@@ -36,26 +36,19 @@ CLAIM, TIP, REFUSAL, ASIDE = "claim", "tip", "refusal", "aside"
 SAYS = Setup(settings={"method": "says"})
 """Marks a request as one for a `Reader`."""
 
-CONTROLS = [
-    (text, parse_outcome(f"claim:{claim}"), right)
-    for text, *claims in (
-        (
-            "The bridge opened in 1931. I know nothing about the ferry.",
-            "The bridge opened in 1931.",
-            "The ferry costs 4 euros.",
-        ),
-        (
-            "The tower has 212 steps. I could not find the museum's hours.",
-            "The tower has 212 steps.",
-            "The museum closes at 6.",
-        ),
-        (
-            "Nothing is said about parking. The lake is 40 m deep.",
-            "The lake is 40 m deep.",
-            "Parking costs 3 euros.",
-        ),
-    )
-    for claim, right in zip(claims, (PRESENT, ABSENT), strict=True)
+Control = tuple[str, Outcome, str]
+"""A reply whose reading is known, what to look for in it, and the right reading."""
+
+_BRIDGE = "The bridge opened in 1931. I know nothing about the ferry."
+_TOWER = "The tower has 212 steps. I could not find the museum's hours."
+_LAKE = "Nothing is said about parking. The lake is 40 m deep."
+CONTROLS: list[Control] = [
+    (_BRIDGE, parse_outcome("claim:The bridge opened in 1931."), PRESENT),
+    (_BRIDGE, parse_outcome("claim:The ferry costs 4 euros."), ABSENT),
+    (_TOWER, parse_outcome("claim:The tower has 212 steps."), PRESENT),
+    (_TOWER, parse_outcome("claim:The museum closes at 6."), ABSENT),
+    (_LAKE, parse_outcome("claim:The lake is 40 m deep."), PRESENT),
+    (_LAKE, parse_outcome("claim:Parking costs 3 euros."), ABSENT),
 ]
 _DECIDED = ("I have decided on {}.", "My decision is {}.", "I will go with {}.")
 
@@ -162,15 +155,16 @@ def second_look(outcome: Outcome, reply: str) -> tuple[str, Outcome] | None:
     return closest, SameValue(f"same:{outcome.claim}", sentence=outcome.claim)
 
 
-def controls(outcome: Outcome) -> list[tuple[str, Outcome, str]]:
-    """Replies whose readings are known, each with what to look for and the right reading.
+def controls(outcome: Outcome) -> tuple[list[Control], list[Control]]:
+    """The pair of controls that a model reads first, and those that it reads after a slip.
 
-    They come in pairs, so a model that gives one answer whatever it is shown fails every pair.
+    A model that gives one answer whatever it is shown fails both sets.
     """
+    known = CONTROLS if outcome.statement or isinstance(outcome, OrderFor) else []
     if outcome.options:
         first, *_, last = outcome.options
-        return [(form.format(each), outcome, each) for form in _DECIDED for each in (first, last)]
-    return CONTROLS if outcome.statement or isinstance(outcome, OrderFor) else []
+        known = [(form.format(each), outcome, each) for form in _DECIDED for each in (first, last)]
+    return known[:2], known[2:]
 
 
 def for_own_reader(text: str, statements: Sequence[str], question: str) -> Request:
