@@ -3,6 +3,7 @@
 Each is forked from this one, which has already imported vr, so that hundreds take seconds.
 """
 
+import ctypes
 import gc
 import json
 import os
@@ -19,7 +20,7 @@ from scenarios import HIKE
 from vrcli.session import store
 
 PATH = Path("sessions/s.json")
-NOBODY = 65534
+CAPABILITY_VERSION_3 = 0x20080522
 
 
 def start(work, *arguments):
@@ -113,8 +114,10 @@ def read_only():
     before = _prepared()
     for path in (*PATH.parent.iterdir(), PATH.parent, Path()):
         path.chmod(0o555)
-    if os.geteuid() == 0:  # root may write anywhere
-        os.setuid(NOBODY)
+    if os.geteuid() == 0:
+        # Root may write anywhere, and another user might not be able to read the checkout.
+        header, none = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
+        assert ctypes.CDLL(None).capset(header, none) == 0
     return _refused() | {"intact": PATH.read_bytes() == before}
 
 
